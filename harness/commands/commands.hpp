@@ -1,0 +1,73 @@
+// What each subcommand takes. main.cpp fills these in; each function returns the exit status, or throws.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "launch/preload.hpp"
+
+namespace nagle {
+
+struct RunOptions {
+  PolicyFlags policy;
+  bool stats = false;
+  std::vector<std::string> command;
+};
+int run_command(const RunOptions& options);
+
+struct CheckOptions {
+  PolicyFlags policy;
+  std::string program;
+  std::string to;
+};
+int check_command(const CheckOptions& options);
+
+struct MeasureOptions {
+  std::vector<std::string> policies;
+  int runs = 5;
+  int warmup = 0;
+  std::string prepare;
+  std::string input;
+  std::vector<std::string> scans;
+  std::string serve;
+  std::string json;
+  std::string html;
+  std::vector<std::string> command;
+};
+int measure_command(const MeasureOptions& options);
+
+struct LabOptions {
+  std::string link = "lan";
+  std::string far;
+  std::vector<std::string> command;
+};
+int lab_command(const LabOptions& options);
+/// The presets and keys of a LINK, for --help.
+std::string link_help();
+
+struct TuneOptions {
+  std::string budget = "60s";
+  std::string ssh = "ssh";
+  bool save = false;
+  std::string json;
+  std::string html;
+  std::string host;
+};
+int tune_command(const TuneOptions& options);
+
+struct AttachOptions {
+  std::string policy;
+  pid_t pid = 0;
+};
+int attach_command(const AttachOptions& options);
+
+struct StatusOptions {
+  std::string json;
+  std::optional<pid_t> pid;
+};
+int status_command(const StatusOptions& options);
+
+}  // namespace nagle

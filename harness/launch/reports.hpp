@@ -1,0 +1,36 @@
+// Collects the library's reports from a whole process tree.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "socket/report.hpp"
+#include "support/descriptor.hpp"
+#include "support/environment.hpp"
+
+namespace nagle {
+
+/// A private temporary file for reports, removed with its owner.
+class ReportFile {
+ public:
+  ReportFile();
+  ReportFile(const ReportFile&) = delete;
+  ReportFile& operator=(const ReportFile&) = delete;
+  ~ReportFile();
+
+  /// Makes the library in a child, and in its descendants, report here.
+  void announce(EnvironmentChanges& environment) const;
+
+  /// One report for each connection, in order of first appearance: the most advanced one, if processes shared it.
+  [[nodiscard]] std::vector<Report> read() const;
+
+ private:
+  std::string path_;
+  Descriptor file_;
+};
+
+/// Payload that the program handed over: sent once or more, or still queued when the report was made.
+std::uint64_t payload_sent(const tcp_info& info);
+
+}  // namespace nagle

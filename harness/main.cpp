@@ -1,0 +1,228 @@
+// The command line. It is all in this file because CLI11 is slow to compile.
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <functional>
+
+#include "commands/commands.hpp"
+#include "support/failure.hpp"
+#include "support/format.hpp"
+#include "support/process.hpp"
+
+namespace nagle {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kWrongCall = 2;
+/// `run` and `lab` end with their command's status, so their own failures take the one that env uses.
+constexpr int kWrapperFailed = 125;
+
+using Action = std::function<int()>;
+
+std::string policy_help() {
+  std::vector<std::vector<std::string>> profiles;
+  for (const Profile& profile : kProfiles) {
+    const Message keys = print_settings(profile.settings);
+    profiles.push_back(
+        {"", std::string(profile.name), keys.view() == profile.name ? std::string(profile.help) : keys.c_str()});
+  }
+  std::vector<std::vector<std::string>> keys;
+  for (const Option& option : kOptions) keys.push_back({"", std::string(option.name), std::string(option.values)});
+  return "A POLICY is a profile and key=value items, such as lossy,max_rate=20Mbit.\n\nProfiles:\n" +
+         format_table(profiles, "lll") + "\nKeys (each also takes keep):\n" + format_table(keys, "lll");
+}
+
+/// Adds a subcommand that, once parsed, leaves its call in `action`.
+template <class Options>
+std::pair<CLI::App&, Options&> add(CLI::App& app, Action& action, int (*function)(const Options&),
+                                   const std::string& name, const std::string& summary) {
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand(name, summary)->group("Commands")->footer("");
+  command->callback([&action, function, options] { action = [function, options] { return function(*options); }; });
+  return {*command, *options};
+}
+
+CLI::Option* add_repeatable(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
+                            const std::string& help) {
+  return command.add_option(flag, values, help)->allow_extra_args(false);
+}
+
+void add_policy_flags(CLI::App& command, PolicyFlags& flags) {
+  add_repeatable(command, "-p,--policy", flags.policies, "Policy on top of the config files and NAGLE_POLICY")
+      ->option_text("POLICY");
+  command.add_option("--config", flags.config, "Read this file instead of the usual ones")->option_text("FILE");
+  command.footer(policy_help());
+}
+
+void add_outputs(CLI::App& command, std::string& json, std::string* html) {
+  command.add_option("--json", json, "Write the results as JSON; - is stdout")->option_text("FILE");
+  if (html != nullptr) command.add_option("--html", *html, "Write a page with plots")->option_text("FILE");
+}
+
+/// `after_dashes` is kept from CLI11, which would read "[a,b]" or "++" in it as its own syntax.
+void add_command_line(CLI::App& command, std::vector<std::string>& words,
+                      const std::vector<std::string>& after_dashes) {
+  command.add_option("CMD", words, "The command and its arguments, after --")->option_text("...");
+  command.positionals_at_end();
+  command.parse_complete_callback([&words, &after_dashes, name = command.get_name()] {
+    if (!words.empty() && !after_dashes.empty()) words.emplace_back("--");
+    words.insert(words.end(), after_dashes.begin(), after_dashes.end());
+    if (words.empty()) throw WrongCall(fmt::format("{0} needs a command: nagle {0} -- CMD...", name));
+  });
+}
+
+void define(CLI::App& app, Action& action, const std::vector<std::string>& after_dashes) {
+  {
+    auto [command, options] = add(app, action, run_command, "run", "Run a command under the library");
+    add_policy_flags(command, options.policy);
+    command.add_flag("--stats", options.stats, "Afterwards, describe each TCP connection on stderr");
+    add_command_line(command, options.command, after_dashes);
+  }
+  {
+    auto [command, options] = add(app, action, check_command, "check", "Validate a policy and show what it sets");
+    add_policy_flags(command, options.policy);
+    command.add_option("--program", options.program, "As for this program")->option_text("NAME");
+    command.add_option("--to", options.to, "As for a connection to this place")->option_text("HOST:PORT");
+  }
+  {
+    auto [command, options] = add(app, action, measure_command, "measure", "Time a command with and without policies");
+    add_repeatable(command, "-p,--policy", options.policies, "Policy to compare with off; repeatable (default: bulk)")
+        ->option_text("POLICY");
+    command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
+        ->option_text("N")
+        ->check(CLI::Range(1, 100'000));
+    command.add_option("--warmup", options.warmup, "Untimed runs of each variant (default: 0)")
+        ->option_text("N")
+        ->check(CLI::Range(0, 100'000));
+    command.add_option("--prepare", options.prepare, "Shell command to run, untimed, before each run")
+        ->option_text("SH");
+    command.add_option("--input", options.input, "The command's stdin (default: /dev/null)")->option_text("FILE");
+    add_repeatable(command, "--scan", options.scans, "Put each value in place of {NAME}; repeatable")
+        ->option_text("NAME=a,b");
+    command.add_option("--serve", options.serve, "Server or tunnel to keep running under each policy")
+        ->option_text("SH");
+    add_outputs(command, options.json, &options.html);
+    add_command_line(command, options.command, after_dashes);
+    command.footer(policy_help());
+  }
+  {
+    auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
+    command.add_option("--link", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)")
+        ->option_text("LINK");
+    command.add_option("--far", options.far, "Shell command to keep running on the host 'lab'")->option_text("SH");
+    add_command_line(command, options.command, after_dashes);
+    command.footer(link_help());
+  }
+  {
+    auto [command, options] = add(app, action, tune_command, "tune", "Find why ssh to a host is slow, and the cure");
+    command.add_option("--budget", options.budget, "The longest to take (default: 60s)")->option_text("TIME");
+    command.add_option("--ssh", options.ssh, "The ssh command, such as 'ssh -p 2222 -i key'")->option_text("SH");
+    command.add_flag("--save", options.save, "Write the policy to this host's section of your config");
+    add_outputs(command, options.json, &options.html);
+    command.add_option("HOST", options.host, "As you would give it to ssh")->required()->option_text(" ");
+  }
+  {
+    auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
+    command.add_option("-p,--policy", options.policy, "The policy to apply")->required()->option_text("POLICY");
+    command.add_option("PID", options.pid, "The process; its descendants are included")
+        ->required()
+        ->option_text(" ")
+        ->check(CLI::Range(1, INT32_MAX));
+    command.footer(policy_help());
+  }
+  {
+    auto [command, options] = add(app, action, status_command, "status", "List live connections and what limits each");
+    add_outputs(command, options.json, nullptr);
+    command.add_option("PID", options.pid, "Only this process and its descendants")
+        ->option_text(" ")
+        ->check(CLI::Range(1, INT32_MAX));
+  }
+}
+
+/// CLI11 would only say that a word was not expected.
+void reject_unknown_words(const CLI::App& app, const std::vector<std::string>& words) {
+  if (words.empty() || words.front().starts_with('-')) return;
+  std::vector<std::string> known;
+  const CLI::App* chosen = nullptr;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    known.push_back(command->get_name());
+    if (command->get_name() == words.front()) chosen = command;
+  }
+  const auto reject = [&known](std::string_view kind, const std::string& word) {
+    Suggestion suggestion(word);
+    for (const std::string& candidate : known) suggestion.consider(candidate);
+    throw WrongCall(Message::of("unknown ", kind, ' ', Quoted{word}, suggestion.hint()).c_str());
+  };
+  if (chosen == nullptr) return reject("command", words.front());
+  known.clear();
+  for (const CLI::Option* option : chosen->get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  for (const std::string& word : words) {
+    const std::string flag = word.substr(0, word.find('='));
+    if (flag.starts_with("--") && std::ranges::find(known, flag) == known.end()) reject("flag", flag);
+  }
+}
+
+int dispatch(std::vector<std::string> words, bool takes_command) {
+  std::vector<std::string> after_dashes;
+  if (const auto dashes = std::ranges::find(words, "--"); takes_command && dashes != words.end()) {
+    after_dashes.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
+
+  CLI::App app("Changes how an unmodified program uses TCP, and measures whether that helped.", "nagle");
+  app.set_version_flag("--version", "nagle " NAGLE_VERSION);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.require_subcommand(0, 1);
+  Action action;
+  define(app, action, after_dashes);
+  app.footer(
+      "nagle-ssh, nagle-rsync and nagle-borg are `nagle run` for those programs.\n"
+      "See `nagle COMMAND --help` and `man nagle`.");
+  try {
+    app.parse(std::vector(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    reject_unknown_words(app, words);
+    throw WrongCall(fmt::format("{}; see --help", error.what()));
+  }
+  if (action) return action();
+  std::fputs(app.help().c_str(), stderr);
+  return kWrongCall;
+}
+
+int complain(const std::exception& error, int status) {
+  std::fflush(stdout);
+  std::fputs(("nagle: " + printable(error.what(), true) + '\n').c_str(), stderr);
+  return status;
+}
+
+int run_main(std::string_view called_as, std::vector<std::string> words) {
+  if (called_as == "nagle-ssh" || called_as == "nagle-rsync" || called_as == "nagle-borg") {
+    words.insert(words.begin(), {"run", "--", std::string(called_as.substr(called_as.find('-') + 1))});
+  }
+  const std::string name = words.empty() ? "" : words.front();
+  const bool wrapper = name == "run" || name == "lab";
+  try {
+    const int status = dispatch(std::move(words), wrapper || name == "measure");
+    checked(std::fflush(stdout), "write to stdout");
+    return status;
+  } catch (const Interrupted& interrupted) {
+    exit_like({interrupted.signal});
+  } catch (const CannotExecute& error) {
+    return complain(error, wrapper ? error.status : kFailed);
+  } catch (const WrongCall& error) {
+    return complain(error, wrapper ? kWrapperFailed : kWrongCall);
+  } catch (const std::exception& error) {
+    return complain(error, wrapper ? kWrapperFailed : kFailed);
+  }
+}
+
+}  // namespace
+}  // namespace nagle
+
+int main(int argc, char** argv) {
+  if (argc < 1) return nagle::kWrongCall;
+  return nagle::run_main(nagle::base_name(argv[0]), {argv + 1, argv + argc});
+}

@@ -1,0 +1,29 @@
+// Figures and tables for people.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace nagle {
+
+/// "512 B", "8.0 MiB"
+std::string format_bytes(double bytes);
+/// "27.1 Mbit/s"
+std::string format_rate(double bytes_per_second);
+/// "250 us", "4.21 ms", "5.09 s"
+std::string format_time(std::chrono::duration<double> time);
+/// "1,234,567"
+std::string format_count(double count);
+
+/// Text that cannot steer a terminal: control characters become \xNN. Line breaks and tabs stay if `lines` is set.
+std::string printable(std::string_view text, bool lines = false);
+/// One word for a POSIX shell, quoted only if it needs to be.
+std::string shell_quote(std::string_view word);
+std::string shell_join(const std::vector<std::string>& words);
+
+/// Aligned columns. The first row is the heading; `alignment` has an 'l' or an 'r' for each column.
+std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+
+}  // namespace nagle

@@ -1,0 +1,206 @@
+#include "support/process.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "support/descriptor.hpp"
+#include "support/failure.hpp"
+
+namespace nagle {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+volatile std::sig_atomic_t interrupted_by = 0;
+
+/// Everything that exec needs, made before fork: the child of a process with threads must not allocate.
+class Image {
+ public:
+  explicit Image(const Command& command) : command_(command), arguments_(command.arguments) {
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      const std::string text = *entry;
+      if (!command.environment.contains(text.substr(0, text.find('=')))) variables_.push_back(text);
+    }
+    for (const auto& [name, value] : command.environment) {
+      if (value) variables_.push_back(name + '=' + *value);
+    }
+    argv_ = pointers(arguments_);
+    envp_ = pointers(variables_);
+  }
+
+  /// Returns only on failure, with the error number.
+  [[nodiscard]] int execute() const {
+    if (command_.own_group) setpgid(0, 0);
+    int target = STDIN_FILENO;
+    for (const int stream : {command_.input, command_.output, command_.errors}) {
+      if (stream >= 0 && (stream == target ? fcntl(stream, F_SETFD, 0) : dup2(stream, target)) < 0) return errno;
+      ++target;
+    }
+    execvpe(arguments_.front().c_str(), argv_.data(), envp_.data());
+    return errno;
+  }
+
+ private:
+  static std::vector<char*> pointers(std::vector<std::string>& strings) {
+    std::vector<char*> result;
+    result.reserve(strings.size() + 1);
+    for (std::string& text : strings) result.push_back(text.data());
+    result.push_back(nullptr);
+    return result;
+  }
+
+  const Command& command_;
+  std::vector<std::string> arguments_;
+  std::vector<std::string> variables_;
+  std::vector<char*> argv_;
+  std::vector<char*> envp_;
+};
+
+Seconds seconds_of(const timeval& time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
+}
+
+}  // namespace
+
+int Exit::status() const { return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status); }
+
+std::string Exit::describe() const {
+  if (!WIFSIGNALED(wait_status)) return fmt::format("exit status {}", status());
+  return fmt::format("signal {} ({})", WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
+}
+
+Child::Child(const Command& command) : own_group_(command.own_group) {
+  const Image image(command);
+  Pipe failure;
+  pid_ = checked(fork(), "start a process");
+  if (pid_ == 0) {
+    const int error = image.execute();
+    _exit(write(failure.writer.get(), &error, sizeof error) < 0 ? 126 : 127);
+  }
+  failure.writer.close();
+  const std::string reason = read_all(failure.reader.get());
+  if (int error = 0; reason.size() == sizeof error) {
+    std::memcpy(&error, reason.data(), sizeof error);
+    waitpid(pid_, nullptr, 0);
+    throw CannotExecute(command.arguments.front(), error);
+  }
+}
+
+Child::~Child() { stop(); }
+
+bool Child::reap(int flags) {
+  if (exit_) return true;
+  int status = 0;
+  rusage usage{};
+  const pid_t result = wait4(pid_, &status, flags, &usage);
+  if (result == pid_) exit_ = Exit{status, seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime)};
+  if (result < 0 && errno == ECHILD) exit_ = Exit{W_EXITCODE(125, 0)};  // SIGCHLD is ignored: the status is gone
+  return exit_.has_value();
+}
+
+bool Child::ends_within(Seconds patience, bool interruptible) {
+  if (exit_) return true;
+  const auto start = Clock::now();
+  // Without pidfd_open (Linux 5.3) poll only sleeps, so the naps are short.
+  const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+  const Seconds longest_nap = std::chrono::milliseconds(handle ? 200 : 1);
+  for (;;) {
+    const bool ended = reap(WNOHANG);
+    if (interruptible) throw_if_interrupted();
+    const Seconds left = patience - (Clock::now() - start);
+    if (ended || left <= Seconds::zero()) return ended;
+    pollfd entry{handle.get(), POLLIN, 0};
+    poll(&entry, 1,
+         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::min(left, longest_nap)).count()));
+  }
+}
+
+Exit Child::wait() { return *wait_for(Seconds::max()); }
+
+std::optional<Exit> Child::wait_for(Seconds patience) {
+  ends_within(patience, true);
+  return exit_;
+}
+
+Exit Child::wait_forwarding_signals() {
+  sigset_t watched;
+  sigemptyset(&watched);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH}) {
+    sigaddset(&watched, signal);
+  }
+  sigset_t before;
+  pthread_sigmask(SIG_BLOCK, &watched, &before);
+  const timespec recheck{1, 0};  // another thread may take the SIGCHLD
+  while (!reap(WNOHANG)) {
+    siginfo_t info{};
+    const int signal = sigtimedwait(&watched, &info, &recheck);
+    // What the terminal sends has reached the whole foreground group already.
+    if (signal > 0 && signal != SIGCHLD && (info.si_code != SI_KERNEL || own_group_)) send(signal);
+  }
+  for (const timespec now{}; sigtimedwait(&watched, nullptr, &now) > 0;) {
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return *exit_;
+}
+
+Exit Child::stop(Seconds grace) {
+  if (!exit_) {
+    send(SIGTERM);
+    if (!ends_within(grace, false)) send(SIGKILL);
+    ends_within(Seconds::max(), false);
+  }
+  return *exit_;
+}
+
+void Child::send(int signal) const {
+  if (!exit_) kill(own_group_ ? -pid_ : pid_, signal);
+}
+
+Captured capture(Command command) {
+  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  const Descriptor output = memory_file();
+  const Descriptor errors = memory_file();
+  if (command.input < 0) command.input = nothing.get();
+  command.output = output.get();
+  command.errors = errors.get();
+  const Exit exit = Child(command).wait();
+  return {exit, read_all(output.get()), read_all(errors.get())};
+}
+
+void execute(const Command& command) { throw CannotExecute(command.arguments.front(), Image(command).execute()); }
+
+void exit_like(const Exit& exit) {
+  std::fflush(nullptr);
+  if (WIFSIGNALED(exit.wait_status)) {
+    const rlimit no_core{};  // the child's core is the one worth having
+    setrlimit(RLIMIT_CORE, &no_core);
+    std::signal(WTERMSIG(exit.wait_status), SIG_DFL);
+    std::raise(WTERMSIG(exit.wait_status));
+  }
+  _exit(exit.status());
+}
+
+void catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int signal) { interrupted_by = signal; };
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
+    struct sigaction before {};
+    sigaction(signal, nullptr, &before);
+    if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // nohup means it
+  }
+}
+
+void throw_if_interrupted() {
+  if (interrupted_by != 0) throw Interrupted{interrupted_by};
+}
+
+}  // namespace nagle

@@ -1,0 +1,90 @@
+// Starting, waiting for and ending child processes.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/environment.hpp"
+
+namespace nagle {
+
+struct Command {
+  std::vector<std::string> arguments;
+  EnvironmentChanges environment{};
+  /// Descriptors that become the child's streams; -1 inherits ours.
+  int input = -1;
+  int output = -1;
+  int errors = -1;
+  /// In a process group of its own, signals reach all its descendants, but it cannot read the terminal.
+  bool own_group = false;
+
+  static Command shell(const std::string& script) { return {{"/bin/sh", "-c", script}}; }
+};
+
+struct Exit {
+  int wait_status = 0;
+  std::chrono::duration<double> cpu{};  ///< user and system, with the descendants that it waited for
+
+  /// As a shell gives it: 128 plus the number for a signal.
+  [[nodiscard]] int status() const;
+  [[nodiscard]] bool succeeded() const { return wait_status == 0; }
+  /// "exit status 3" or "signal 9 (Killed)"
+  [[nodiscard]] std::string describe() const;
+};
+
+/// Owns a child: one that still runs when its owner goes is stopped and reaped.
+class Child {
+ public:
+  /// Throws CannotExecute.
+  explicit Child(const Command& command);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t pid() const { return pid_; }
+
+  /// Throws Interrupted, after catch_interrupts().
+  Exit wait();
+  /// Nothing if it still runs after `patience`. Throws Interrupted, after catch_interrupts().
+  std::optional<Exit> wait_for(std::chrono::duration<double> patience);
+  /// Waits with the signals that are sent to this process handed on to the child, as a wrapper should.
+  Exit wait_forwarding_signals();
+  /// SIGTERM, then SIGKILL if it has not ended after `grace`.
+  Exit stop(std::chrono::duration<double> grace = std::chrono::seconds(2));
+  /// To the whole group, if it has its own.
+  void send(int signal) const;
+
+ private:
+  bool reap(int flags);
+  bool ends_within(std::chrono::duration<double> patience, bool interruptible);
+
+  pid_t pid_ = -1;
+  bool own_group_;
+  std::optional<Exit> exit_;
+};
+
+struct Captured {
+  Exit exit;
+  std::string output;
+  std::string errors;
+};
+
+/// Runs a command to its end and keeps what it printed. Its input is /dev/null unless it has one.
+Captured capture(Command command);
+
+/// Replaces this process. Throws CannotExecute.
+[[noreturn]] void execute(const Command& command);
+
+/// Ends this process the way that the child ended, by its signal if need be.
+[[noreturn]] void exit_like(const Exit& exit);
+
+/// From now on SIGINT, SIGTERM and SIGHUP make waits throw Interrupted, so that destructors run.
+void catch_interrupts();
+/// For loops that wait in other ways. Their system calls fail with EINTR when the signal comes.
+void throw_if_interrupted();
+
+}  // namespace nagle

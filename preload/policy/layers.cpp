@@ -1,0 +1,123 @@
+#include "policy/layers.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cerrno>
+
+#include "base/kernel.hpp"
+
+namespace nagle {
+namespace {
+
+using Error = std::optional<Message>;
+using FileName = Text<255>;
+
+enum class IfMissing : std::uint8_t { skip, fail };
+
+Message unusable(const Path& path, std::string_view cause) { return Message::of(Place{path}.print(), ": ", cause); }
+
+Message unreadable(const Path& path, int error) {
+  return unusable(path, Message::of("cannot be read: ", kernel::describe(error)));
+}
+
+/// EACCES from stat is about a directory on the way, as when a service has dropped root but kept root's HOME.
+bool is_absence(int error) { return error == ENOENT || error == ENOTDIR || error == EACCES; }
+
+Error load_file(const Path& path, IfMissing if_missing, Policy& policy) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) {
+    const int error = errno;
+    const bool dangling_link = lstat(path.c_str(), &status) == 0;
+    if (if_missing == IfMissing::skip && is_absence(error) && !dangling_link) return std::nullopt;
+    return unreadable(path, error);
+  }
+  if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return std::nullopt;  // /dev/null
+  if (S_ISDIR(status.st_mode)) return unusable(path, "is a directory, not a config file");
+  if (S_ISFIFO(status.st_mode)) return unusable(path, "is a FIFO, not a config file: every process must read it anew");
+  if (!S_ISREG(status.st_mode)) return unusable(path, "is a device or a socket, not a config file");
+
+  const kernel::File file(path.c_str(), O_RDONLY);
+  if (!file) return unreadable(path, file.error());
+  Arena scratch;
+  const auto size = static_cast<std::size_t>(std::min<std::int64_t>(status.st_size, kMostConfigBytes + 1));
+  const std::span<char> text = scratch.make<char>(size);
+  if (text.data() == nullptr) return unreadable(path, ENOMEM);
+  std::size_t filled = 0;
+  while (filled < text.size()) {
+    const long count = kernel::call(SYS_read, file.fd(), &text[filled], text.size() - filled);
+    if (count == 0) break;
+    if (count < 0) return unreadable(path, static_cast<int>(-count));
+    filled += static_cast<std::size_t>(count);
+  }
+  return policy.add_config({text.data(), filled}, path);
+}
+
+/// Calls `visit` with the name of each *.conf file. opendir would allocate.
+template <class Visit>
+long each_config_name(const kernel::File& directory, Visit visit) {
+  alignas(dirent64) std::array<char, 1024> entries{};
+  long length = kernel::call(SYS_lseek, directory.fd(), 0, SEEK_SET);
+  while (length >= 0 && (length = kernel::call(SYS_getdents64, directory.fd(), entries.data(), entries.size())) > 0) {
+    for (const char* at = entries.data(); at < entries.data() + length;) {
+      const std::string_view name = at + offsetof(dirent64, d_name);
+      if (name.ends_with(".conf") && !name.starts_with('.')) visit(name);
+      at += reinterpret_cast<const dirent64*>(at)->d_reclen;
+    }
+  }
+  return length;
+}
+
+Error load_directory(const Path& path, Policy& policy) {
+  const kernel::File directory(path.c_str(), O_RDONLY | O_DIRECTORY);
+  if (!directory) return directory.error() == ENOENT ? Error{} : unreadable(path, directory.error());
+
+  Arena scratch;
+  std::size_t count = 0;
+  each_config_name(directory, [&](std::string_view) { ++count; });
+  const std::span<FileName> room = scratch.make<FileName>(count);
+  if (room.data() == nullptr) return unreadable(path, ENOMEM);
+  count = 0;
+  const long result = each_config_name(directory, [&](std::string_view name) {
+    if (count < room.size()) room[count++].add(name);
+  });
+  if (result < 0) return unreadable(path, static_cast<int>(-result));
+
+  const std::span<FileName> names = room.first(count);
+  std::ranges::make_heap(names, {}, &FileName::view);
+  std::ranges::sort_heap(names, {}, &FileName::view);
+  for (const FileName& name : names) {
+    if (Error error = load_file(Path::of(path, '/', name), IfMissing::fail, policy)) return error;
+  }
+  return std::nullopt;
+}
+
+Error load_files(const Sources& sources, Policy& policy) {
+  if (!sources.config.empty()) return load_file(Path::of(sources.config), IfMissing::fail, policy);
+  Path path = Path::of(sources.system_directory, "/nagle.conf");
+  if (Error error = load_file(path, IfMissing::skip, policy)) return error;
+  if (Error error = load_directory(path.add(".d"), policy)) return error;
+  path = user_config_path(sources);
+  return path.empty() ? Error{} : load_file(path, IfMissing::skip, policy);
+}
+
+}  // namespace
+
+Path user_config_path(const Sources& sources) {
+  // A relative path would make the policy depend on the working directory; the XDG rules call it invalid.
+  if (sources.config_home.starts_with('/')) return Path::of(sources.config_home, "/nagle/nagle.conf");
+  return sources.home.starts_with('/') ? Path::of(sources.home, "/.config/nagle/nagle.conf") : Path{};
+}
+
+Error load_layers(const Sources& sources, Policy& policy) {
+  if (Error error = load_files(sources, policy)) return error;
+  if (Error error = policy.add_string(sources.policy, kPolicyVariable)) return error;
+  for (std::string_view overrides = sources.overrides; !overrides.empty();) {
+    if (Error error = policy.add_string(take_until(overrides, "\n"), "-p")) return error;
+  }
+  return std::nullopt;
+}
+
+}  // namespace nagle

@@ -1,0 +1,120 @@
+#include "policy/match.hpp"
+
+#include "policy/glob.hpp"
+#include "policy/values.hpp"
+
+namespace nagle {
+namespace {
+
+template <class T, class Test>
+bool absent_or_any(std::span<const T> list, Test test) {
+  return list.empty() || std::ranges::any_of(list, test);
+}
+
+bool names(std::string_view pattern, std::string_view name) { return !name.empty() && glob_matches(pattern, name); }
+
+Parsed<std::string_view> parse_program(std::string_view text) {
+  if (text.find('/') != std::string_view::npos) return {.error = "is a path; give the program's name alone"};
+  return {text};
+}
+
+Parsed<std::string_view> parse_host(std::string_view text) {
+  if (text.find('/') != std::string_view::npos) return {.error = "is not a name; match a network with address="};
+  if (text.find('@') != std::string_view::npos) return {.error = "names a user; give the host's name alone"};
+  if (text.starts_with('[') && text.ends_with(']') && Address::parse(text))
+    text = first(skip(text, 1), text.size() - 2);
+  if (text.size() > 1 && text.ends_with('.')) text.remove_suffix(1);
+  return {text};
+}
+
+Parsed<std::uint16_t> parse_port(std::string_view text) {
+  const Parsed<std::int64_t> port = parse_number(text);
+  if (!port || port.value < 1 || port.value > 65535) return {.error = "is not a number from 1 to 65535"};
+  return {static_cast<std::uint16_t>(port.value)};
+}
+
+Parsed<Direction> parse_direction(std::string_view text) {
+  if (same_word(text, "in")) return {Direction::in};
+  if (same_word(text, "out")) return {Direction::out};
+  return {.error = "is neither 'in' nor 'out'"};
+}
+
+template <class T>
+std::optional<Message> parse_list(std::string_view name, std::string_view text, Parsed<T> (*parse)(std::string_view),
+                                  Arena& arena, std::span<const T>& list) {
+  if (!list.empty()) return Message::of(name, " is given twice; list its values with commas");
+  text = unquote(text);
+  const std::span<T> items = arena.make<T>(static_cast<std::size_t>(std::ranges::count(text, ',')) + 1);
+  if (items.empty()) return Message::of("out of memory");
+  for (T& item : items) {
+    const std::string_view written = unquote(trim(take_until(text, ",")));
+    if (written.empty()) return Message::of(name, " has an empty value");
+    if (written.find_first_of("\"'=") != std::string_view::npos || written.starts_with('!')) {
+      return Message::of(name, ": ", Quoted{written},
+                         " has a stray quote, '=' or '!'; separate conditions with spaces and values with commas");
+    }
+    const Parsed<T> parsed = parse(written);
+    if (!parsed) return Message::of(name, ": ", Quoted{written}, ' ', parsed.error);
+    item = parsed.value;
+  }
+  list = items;
+  return std::nullopt;
+}
+
+/// Removes one list from the front of `text`. Blanks end it, unless they are beside a comma.
+std::string_view take_list(std::string_view& text) {
+  std::string_view rest = text;
+  std::size_t length = 0;
+  for (bool more = true; more;) {
+    const std::string_view word = first(rest, find_unquoted(rest, kBlanks));
+    length = static_cast<std::size_t>(word.end() - text.begin());
+    rest = trim(skip(rest, word.size()));
+    more = !rest.empty() && (word.ends_with(',') || rest.starts_with(','));
+  }
+  const std::string_view list = first(text, length);
+  text = rest;
+  return list;
+}
+
+}  // namespace
+
+bool Conditions::hold_for(const Subject& subject) const {
+  return absent_or_any(directions, [&](Direction direction) { return direction == subject.direction; }) &&
+         absent_or_any(ports, [&](std::uint16_t port) { return port == subject.port; }) &&
+         absent_or_any(networks, [&](const Network& net) { return subject.peer && net.contains(*subject.peer); }) &&
+         absent_or_any(hosts, [&](std::string_view glob) { return names(glob, subject.host); }) &&
+         absent_or_any(programs, [&](std::string_view glob) {
+           return names(glob, subject.program) || names(glob, subject.invoked_as);
+         });
+}
+
+std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Conditions& conditions) {
+  for (text = trim(text); !text.empty();) {
+    const std::string_view name = first(text, text.find_first_of("= \t"));
+    text = trim(skip(text, name.size()));
+    if (text.starts_with('=')) text = trim(skip(text, 1));
+    const std::string_view list = take_list(text);
+
+    std::optional<Message> error;
+    if (same_word(name, "program")) {
+      error = parse_list("program", list, parse_program, arena, conditions.programs);
+    } else if (same_word(name, "host")) {
+      error = parse_list("host", list, parse_host, arena, conditions.hosts);
+    } else if (same_word(name, "address")) {
+      error = parse_list("address", list, Network::parse, arena, conditions.networks);
+    } else if (same_word(name, "port")) {
+      error = parse_list("port", list, parse_port, arena, conditions.ports);
+    } else if (same_word(name, "direction")) {
+      error = parse_list("direction", list, parse_direction, arena, conditions.directions);
+    } else {
+      Suggestion suggestion(name);
+      for (const std::string_view known : {"program", "host", "address", "port", "direction"})
+        suggestion.consider(known);
+      error = Message::of("unknown condition ", Quoted{name}, suggestion.hint());
+    }
+    if (error) return error;
+  }
+  return std::nullopt;
+}
+
+}  // namespace nagle

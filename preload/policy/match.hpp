@@ -1,0 +1,41 @@
+// The conditions of a [match] section, and the connection that they are held against.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "policy/address.hpp"
+#include "policy/arena.hpp"
+#include "policy/text.hpp"
+
+namespace nagle {
+
+enum class Direction : std::uint8_t { out, in };
+
+/// What is known of a connection. A condition on something unknown does not hold.
+struct Subject {
+  std::string_view program{};     ///< the name of the file that was executed
+  std::string_view invoked_as{};  ///< argv[0]'s last part, which for a script is its interpreter
+  std::string_view host{};        ///< the name that resolved to the peer, else the peer's address as text
+  std::optional<Address> peer{};
+  std::optional<std::uint16_t> port{};  ///< the service's: the peer's when out, the local one when in
+  Direction direction = Direction::out;
+};
+
+/// An empty list is a condition that was not given.
+struct Conditions {
+  std::span<const std::string_view> programs;
+  std::span<const std::string_view> hosts;
+  std::span<const Network> networks;
+  std::span<const std::uint16_t> ports;
+  std::span<const Direction> directions;
+
+  [[nodiscard]] bool hold_for(const Subject& subject) const;
+};
+
+/// Parses what follows the word `match`. The result points into `text` and `arena`.
+[[nodiscard]] std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Conditions& conditions);
+
+}  // namespace nagle

@@ -1,0 +1,153 @@
+// The syntax of policy strings and config files.
+#include "policy/policy.hpp"
+
+namespace nagle {
+namespace {
+
+using Error = std::optional<Message>;
+
+Message located(Place place, std::string_view cause) { return Message::of(place.print(), ": ", cause); }
+
+template <class Table>
+const typename Table::value_type* find_named(const Table& table, std::string_view name, Suggestion& suggestion) {
+  for (const auto& row : table) {
+    if (same_word(row.name, name)) return &row;
+  }
+  for (const auto& row : table) suggestion.consider(row.name);
+  return nullptr;
+}
+
+Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
+  Suggestion suggestion(name);
+  const Profile* profile = find_named(kProfiles, name, suggestion);
+  if (profile == nullptr) {
+    if (const Option* option = find_named(kOptions, name, suggestion)) {
+      return Message::of(option->name, " needs a value (", option->values, "), as in ", option->name, "=VALUE");
+    }
+    if (name.empty()) return Message::of("profile needs a value, such as bulk");
+    if (same_word(name, "cork") || same_word(name, "buffer")) {
+      return Message::of("unknown profile ", Quoted{name}, "; did you mean 'coalesce=", name, "'?");
+    }
+    return Message::of("unknown profile ", Quoted{name}, suggestion.hint());
+  }
+  if (rule.profile != nullptr) {
+    return Message::of("two profiles, '", rule.profile->name, "' and '", profile->name,
+                       "'; keep one and add keys to it");
+  }
+  rule.profile = profile;
+  rule.profile_line = line;
+  return std::nullopt;
+}
+
+Error set_key(Rule& rule, std::string_view name, std::string_view value, std::uint32_t line) {
+  if (same_word(name, "profile")) return set_profile(rule, value, line);
+  Suggestion suggestion(name);
+  const Option* option = find_named(kOptions, name, suggestion);
+  if (option == nullptr) {
+    if (same_word(name, "match")) return Message::of("a section stands in brackets: [match host=example.org]");
+    if (same_word(name, "nodelay") || same_word(name, "tcp_nodelay")) {
+      return Message::of("unknown key ", Quoted{name}, "; did you mean 'nagle'? nagle=off sets TCP_NODELAY");
+    }
+    return Message::of("unknown key ", Quoted{name}, suggestion.consider("profile").hint());
+  }
+  rule.key_lines[index_of(option->key)] = line;
+  return parse_value(*option, value, rule.keys[option->key]);
+}
+
+/// Removes the next item from a policy string. No item starts with a digit, so "1,5M" stays one bad value.
+std::string_view take_item(std::string_view& text) {
+  constexpr std::string_view kSeparators = ", \t\r\n";
+  std::size_t end = text.find_first_of(kSeparators);
+  while (end < text.size() - 1 && text[end] == ',' && is_digit(text[end + 1])) {
+    end = text.find_first_of(kSeparators, end + 1);
+  }
+  const std::string_view item = first(text, end);
+  text = skip(text, item.size() + 1);
+  return item;
+}
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = first(text, text.find_first_of("\r\n"));
+  text = skip(text, line.size());
+  text = skip(text, text.starts_with("\r\n") ? 2 : 1);
+  return line;
+}
+
+}  // namespace
+
+Text<319> Place::print() const {
+  constexpr std::size_t kLongest = 256;
+  Text<319> text;
+  if (source.size() > kLongest) text.add("...");
+  for (const char letter : skip(source, source.size() - std::min(source.size(), kLongest))) {
+    text.add(static_cast<unsigned char>(letter) < 0x20 ? '?' : letter);
+  }
+  return line == 0 ? text : text.add(':', line);
+}
+
+Rule* Policy::add_rule(Place place) {
+  Rule* rule = arena_.make<Rule>(1).data();
+  if (rule == nullptr || place.source.data() == nullptr) return nullptr;
+  rule->place = place;
+  (last_ != nullptr ? last_->next : first_) = rule;
+  return last_ = rule;
+}
+
+Error Policy::add_string(std::string_view text, std::string_view source) {
+  Rule* rule = add_rule({arena_.copy(source)});
+  if (rule == nullptr) return located({source}, "out of memory");
+  while (!text.empty()) {
+    std::string_view item = take_item(text);
+    if (item.empty()) continue;
+    const bool bare = item.find('=') == std::string_view::npos;
+    const std::string_view name = take_until(item, "=");
+    if (const Error error = bare ? set_profile(*rule, name, 0) : set_key(*rule, name, unquote(item), 0)) {
+      return located({source}, *error);
+    }
+  }
+  return std::nullopt;
+}
+
+Error Policy::add_config(std::string_view text, std::string_view path) {
+  if (text.size() > kMostConfigBytes) return located({path}, "is larger than 1 MiB, the most that a config may be");
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || first(text, 2).find('\0') < 2) {
+    return located({path, 1}, "the file is UTF-16 or not text; save it as UTF-8");
+  }
+  Place place{arena_.copy(path)};
+  text = arena_.copy(text);
+  if (text.data() == nullptr || add_rule(place) == nullptr) return located({path}, "out of memory");
+  while (!text.empty()) {
+    ++place.line;
+    if (const Error error = add_config_line(take_line(text), place)) return located(place, *error);
+  }
+  return std::nullopt;
+}
+
+Error Policy::add_config_line(std::string_view line, Place place) {
+  if (line.find('\0') != std::string_view::npos) return Message::of("the line holds a NUL byte, so it is not text");
+  // On any line, since files that start with a byte-order mark get joined with cat.
+  if (line.starts_with("\xef\xbb\xbf")) line = skip(line, 3);
+  line = trim(first(line, find_unquoted(line, "#;")));
+  if (line.empty()) return std::nullopt;
+
+  if (!line.starts_with('[')) {
+    const std::string_view name = first(line, line.find_first_of("= \t"));
+    std::string_view value = trim(skip(line, name.size()));
+    if (value.empty()) return set_profile(*last_, unquote(name), place.line);
+    if (value.starts_with('=')) value = trim(skip(value, 1));
+    if (value.find('=') != std::string_view::npos && !same_word(name, "match")) {
+      return Message::of(Quoted{line}, " is more than one setting; give each its own line");
+    }
+    return set_key(*last_, unquote(name), trim(unquote(value)), place.line);
+  }
+
+  if (!line.ends_with(']')) return Message::of("the section ", Quoted{line}, " does not end with ']'");
+  std::string_view header = trim(first(skip(line, 1), line.size() - 2));
+  const std::string_view kind = take_until(header, kBlanks);
+  if (!same_word(kind, "match")) return Message::of("unknown section ", Quoted{kind}, "; did you mean 'match'?");
+  if (++sections_ > kMostSections) return Message::of("more than ", kMostSections, " sections");
+  if (add_rule(place) == nullptr) return Message::of("out of memory");
+  return parse_conditions(header, arena_, last_->conditions);
+}
+
+}  // namespace nagle

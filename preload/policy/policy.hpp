@@ -1,0 +1,71 @@
+// A policy is a list of rules, weakest first. Resolving it for one connection gives that connection's settings.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "policy/arena.hpp"
+#include "policy/match.hpp"
+#include "policy/profiles.hpp"
+#include "policy/settings.hpp"
+
+namespace nagle {
+
+inline constexpr std::size_t kMostConfigBytes = 1024 * 1024;
+inline constexpr std::size_t kMostSections = 10'000;
+
+/// Where something was written: a file and its line, or a variable or flag (line 0).
+struct Place {
+  std::string_view source;
+  std::uint32_t line = 0;
+
+  [[nodiscard]] Text<319> print() const;
+};
+
+/// A policy string, a [match] section, or the lines of a file before its first section.
+struct Rule {
+  Place place;
+  Conditions conditions;
+  const Profile* profile = nullptr;
+  std::uint32_t profile_line = 0;
+  Settings keys;
+  std::array<std::uint32_t, kKeyCount> key_lines{};
+  Rule* next = nullptr;
+};
+
+struct Origin {
+  Place place;                       ///< no source: the default
+  const Profile* profile = nullptr;  ///< the profile that gave the key, if one did
+};
+
+struct Resolution {
+  Settings settings;
+  std::array<Origin, kKeyCount> origins{};
+  Origin profile;  ///< the profile in force, if any
+};
+
+/// After an error the policy is incomplete and must not be used.
+class Policy {
+ public:
+  /// Adds a layer such as "lossy,max_rate=20Mbit". Errors are placed at `source`.
+  [[nodiscard]] std::optional<Message> add_string(std::string_view text, std::string_view source);
+  /// Adds the text of a config file as a layer.
+  [[nodiscard]] std::optional<Message> add_config(std::string_view text, std::string_view path);
+
+  [[nodiscard]] Resolution resolve(const Subject& subject) const;
+  /// Follow Rule::next for the rest.
+  [[nodiscard]] const Rule* first_rule() const { return first_; }
+
+ private:
+  Rule* add_rule(Place place);
+  std::optional<Message> add_config_line(std::string_view line, Place place);
+
+  Arena arena_;
+  Rule* first_ = nullptr;
+  Rule* last_ = nullptr;
+  std::size_t sections_ = 0;
+};
+
+}  // namespace nagle

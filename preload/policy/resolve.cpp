@@ -1,0 +1,41 @@
+// How layers override one another.
+#include "policy/policy.hpp"
+
+namespace nagle {
+namespace {
+
+void apply_profile(const Profile& profile, Place place, Resolution& result) {
+  result.profile = {place, &profile};
+  result.settings.adaptive = profile.settings.adaptive;
+  for (std::size_t key = 0; key < kKeyCount; ++key) {
+    const Value& value = profile.settings.values[key];
+    if (value.is_set() || &profile == &kOff || result.origins[key].profile != nullptr) {
+      result.settings.values[key] = value;
+      result.origins[key] = value.is_set() ? result.profile : Origin{};
+    }
+  }
+}
+
+}  // namespace
+
+Resolution Policy::resolve(const Subject& subject) const {
+  Resolution result;
+  bool said = false;
+  for (const Rule* rule = first_; rule != nullptr; rule = rule->next) {
+    if (!rule->conditions.hold_for(subject)) continue;
+    if (rule->profile != nullptr) {
+      apply_profile(*rule->profile, {rule->place.source, rule->profile_line}, result);
+      said = true;
+    }
+    for (std::size_t key = 0; key < kKeyCount; ++key) {
+      if (rule->keys.values[key].state == Value::State::unset) continue;
+      result.settings.values[key] = rule->keys.values[key];
+      result.origins[key] = {{rule->place.source, rule->key_lines[key]}};
+      said = true;
+    }
+  }
+  if (!said) apply_profile(kDefaultProfile, {}, result);
+  return result;
+}
+
+}  // namespace nagle

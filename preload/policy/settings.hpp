@@ -1,0 +1,85 @@
+// What a policy says about one connection.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "policy/options.hpp"
+#include "policy/text.hpp"
+
+namespace nagle {
+
+enum class Coalesce : std::uint8_t { off, cork, buffer };
+
+/// The value of `sndbuf=auto` and `rcvbuf=auto`.
+inline constexpr std::int64_t kAutotune = -1;
+
+/// In seconds. A zero interval or count is left to the program.
+struct Keepalive {
+  int idle = 0;
+  int interval = 0;
+  int count = 0;
+
+  [[nodiscard]] constexpr std::int64_t pack() const {
+    return std::int64_t{idle} | std::int64_t{interval} << 16 | std::int64_t{count} << 32;
+  }
+  static constexpr Keepalive unpack(std::int64_t packed) {
+    return {static_cast<int>(packed & 0xffff), static_cast<int>(packed >> 16 & 0xffff), static_cast<int>(packed >> 32)};
+  }
+};
+
+/// One key's value; its option's Type gives the meaning. Laid out alike on 32 and 64 bits, as reports carry it.
+struct alignas(8) Value {
+  enum class State : std::uint8_t {
+    unset,  ///< nothing was said: left to the program, or to `auto`
+    keep,   ///< left to the program, even under `auto`
+    set,
+  };
+
+  std::int64_t number = 0;
+  std::array<char, 16> name{};  ///< NUL-terminated
+  State state = State::unset;
+
+  static constexpr Value of(std::int64_t number) { return {.number = number, .state = State::set}; }
+  static constexpr Value named(std::string_view name) {
+    Value value = of(0);
+    std::copy_n(name.begin(), std::min(name.size(), value.name.size() - 1), value.name.begin());
+    return value;
+  }
+
+  [[nodiscard]] constexpr bool is_set() const { return state == State::set; }
+  bool operator==(const Value&) const = default;
+};
+
+/// Parses a value, or says why the text is none, with the nearest valid word where the key takes words.
+[[nodiscard]] std::optional<Message> parse_value(const Option& option, std::string_view text, Value& value);
+Word print_value(const Option& option, const Value& value);
+
+struct Settings {
+  std::array<Value, kKeyCount> values{};
+  bool adaptive = false;  ///< profile `auto`: the controller decides the keys that are unset
+
+  constexpr Value& operator[](Key key) { return values[index_of(key)]; }
+  constexpr const Value& operator[](Key key) const { return values[index_of(key)]; }
+  bool operator==(const Settings&) const = default;
+
+  [[nodiscard]] constexpr std::int64_t number_or(Key key, std::int64_t fallback) const {
+    return (*this)[key].is_set() ? (*this)[key].number : fallback;
+  }
+  [[nodiscard]] constexpr bool is_on(Key key) const { return number_or(key, 0) != 0; }
+  [[nodiscard]] constexpr Coalesce coalesce() const { return static_cast<Coalesce>(number_or(Key::coalesce, 0)); }
+  [[nodiscard]] constexpr std::size_t coalesce_size() const {
+    return static_cast<std::size_t>(number_or(Key::coalesce_size, 64 * 1024));
+  }
+  [[nodiscard]] constexpr std::chrono::microseconds coalesce_delay() const {
+    return std::chrono::microseconds{number_or(Key::coalesce_delay, 1000)};
+  }
+};
+
+/// A policy string that gives these settings; "off" if nothing is said.
+Message print_settings(const Settings& settings);
+
+}  // namespace nagle

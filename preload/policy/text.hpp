@@ -1,0 +1,124 @@
+// Text without allocation or exceptions, which the preloaded library cannot have.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace nagle {
+
+/// A user's text inside a message: printed in quotes, shortened, with control characters escaped.
+struct Quoted {
+  std::string_view text;
+};
+
+/// A NUL-terminated string of fixed capacity. What does not fit is cut off.
+template <std::size_t Capacity>
+class Text {
+ public:
+  constexpr Text() = default;
+
+  template <class... Parts>
+  static Text of(const Parts&... parts) {
+    Text text;
+    text.add(parts...);
+    return text;
+  }
+
+  template <class... Parts>
+  Text& add(const Parts&... parts) {
+    (append(parts), ...);
+    return *this;
+  }
+
+  [[nodiscard]] constexpr std::string_view view() const { return {bytes_.data(), size_}; }
+  [[nodiscard]] constexpr const char* c_str() const { return bytes_.data(); }
+  [[nodiscard]] constexpr bool empty() const { return size_ == 0; }
+  [[nodiscard]] constexpr bool full() const { return size_ == Capacity; }
+  constexpr operator std::string_view() const { return view(); }
+
+ private:
+  [[gnu::noinline]] void append(std::string_view text) {
+    const std::size_t count = std::min(text.size(), Capacity - size_);
+    std::copy_n(text.data(), count, bytes_.data() + size_);
+    size_ += count;
+  }
+
+  void append(char letter) { append(std::string_view{&letter, 1}); }
+
+  void append(std::integral auto number) {
+    std::array<char, 24> digits{};
+    const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+    append(std::string_view{digits.data(), static_cast<std::size_t>(end - digits.data())});
+  }
+
+  void append(Quoted quoted) {
+    constexpr std::size_t kLongest = 100;
+    constexpr std::string_view kHex = "0123456789abcdef";
+    append('\'');
+    for (const char letter : std::string_view{quoted.text.data(), std::min(quoted.text.size(), kLongest)}) {
+      const auto byte = static_cast<unsigned char>(letter);
+      if (byte < 0x20 || byte == 0x7f) {
+        add("\\x", kHex[byte / 16], kHex[byte % 16]);
+      } else {
+        append(letter);
+      }
+    }
+    append(quoted.text.size() > kLongest ? "...'" : "'");
+  }
+
+  std::array<char, Capacity + 1> bytes_{};
+  std::size_t size_ = 0;
+};
+
+/// One line for a person: a cause and, where there is one, the remedy.
+using Message = Text<511>;
+/// A value as a policy would spell it.
+using Word = Text<63>;
+
+constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+constexpr char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter; }
+
+// string_view::substr throws, which would link the C++ runtime. These two clamp instead.
+constexpr std::string_view first(std::string_view text, std::size_t count) {
+  return {text.data(), std::min(count, text.size())};
+}
+constexpr std::string_view skip(std::string_view text, std::size_t count) {
+  text.remove_prefix(std::min(count, text.size()));
+  return text;
+}
+
+inline constexpr std::string_view kBlanks = " \t\r\n";
+
+std::string_view trim(std::string_view text);
+/// Removes one pair of enclosing quotes, if there is one.
+std::string_view unquote(std::string_view text);
+/// Removes and returns the text before the first of `separators`, and drops that separator.
+std::string_view take_until(std::string_view& text, std::string_view separators);
+/// Like find_first_of, but blind inside quotes.
+std::size_t find_unquoted(std::string_view text, std::string_view letters);
+std::string_view base_name(std::string_view path);
+/// Equal but for letter case and `-` in place of `_`.
+bool same_word(std::string_view left, std::string_view right);
+
+/// Finds the valid word nearest to a mistyped one.
+class Suggestion {
+ public:
+  explicit Suggestion(std::string_view typed) : typed_(typed) {}
+  Suggestion& consider(std::string_view candidate);
+  [[nodiscard]] std::string_view best() const { return best_; }
+  [[nodiscard]] std::size_t distance() const { return distance_; }
+  /// "; did you mean 'best'?"
+  [[nodiscard]] Word hint() const { return Word::of("; did you mean ", Quoted{best_}, '?'); }
+
+ private:
+  std::string_view typed_;
+  std::string_view best_;
+  std::size_t distance_ = SIZE_MAX;
+};
+
+}  // namespace nagle

@@ -1,0 +1,196 @@
+#include "socket/apply.hpp"
+
+#include <cerrno>
+#include <climits>
+#include <cstring>
+
+#include "base/kernel.hpp"
+
+namespace nagle {
+namespace {
+
+using kernel::get_option;
+using kernel::set_option;
+
+// SO_BUF_LOCK and its bits, which headers older than Linux 5.14 lack.
+constexpr int kBufferLock = 72;
+constexpr int lock_bit(const Option& option) { return option.key == Key::sndbuf ? 1 : 2; }
+
+/// An option's integer in a policy's terms.
+Value from_kernel(const Option& option, int raw) {
+  if (option.key == Key::nagle) return Value::of(raw == 0 ? 1 : 0);
+  const std::int64_t number = static_cast<unsigned>(raw);
+  switch (option.type) {
+    case Type::toggle: return Value::of(raw != 0 ? 1 : 0);
+    case Type::marking: return Value::of(number & 0xfc);
+    case Type::duration: return Value::of(number * 1000);
+    case Type::rate: return number == UINT_MAX ? Value{} : Value::of(number);
+    default: return Value::of(number);
+  }
+}
+
+int to_kernel(const Option& option, const Value& value) {
+  if (option.key == Key::nagle) return value.number == 0 ? 1 : 0;
+  return static_cast<int>(option.type == Type::duration ? value.number / 1000 : value.number);
+}
+
+Value from_wide_rate(unsigned long rate) {
+  return rate >= static_cast<unsigned long>(LONG_MAX) ? Value{} : Value::of(static_cast<std::int64_t>(rate));
+}
+
+int set_marking(int fd, int marking) {
+  // IP_TOS overwrites SO_PRIORITY. One that the old marking cannot have caused is the program's own, and stays.
+  const int old_marking = get_option(fd, IPPROTO_IP, IP_TOS).value_or(0) & 0xfc;
+  const int priority = get_option(fd, SOL_SOCKET, SO_PRIORITY).value_or(0);
+  constexpr std::array kPriorityOfMarking{0, 2, 6, 4};
+  // An IPv6 socket uses IP_TOS towards a mapped IPv4 address, so it needs both.
+  int error = set_option(fd, IPPROTO_IP, IP_TOS, marking);
+  if (priority != kPriorityOfMarking[static_cast<std::size_t>(old_marking >> 3 & 3)]) {
+    set_option(fd, SOL_SOCKET, SO_PRIORITY, priority);
+  }
+  if (get_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET6) error = set_option(fd, IPPROTO_IPV6, IPV6_TCLASS, marking);
+  return error;
+}
+
+Value read_marking(int fd, const Option& option) {
+  const int v4 = get_option(fd, IPPROTO_IP, IP_TOS).value_or(0) & 0xfc;
+  return from_kernel(option, v4 != 0 ? v4 : get_option(fd, IPPROTO_IPV6, IPV6_TCLASS).value_or(0));
+}
+
+int set_buffer(int fd, const Option& option, const Value& value) {
+  if (value.number == kAutotune) {
+    const std::optional<int> locks = get_option(fd, SOL_SOCKET, kBufferLock);
+    if (!locks) return ENOPROTOOPT;
+    return (*locks & lock_bit(option)) == 0 ? 0 : set_option(fd, SOL_SOCKET, kBufferLock, *locks & ~lock_bit(option));
+  }
+  const int size = to_kernel(option, value);
+  const int error = set_option(fd, SOL_SOCKET, option.number, size);
+  if (error == 0 && get_option(fd, SOL_SOCKET, option.number).value_or(0) / 2 < size) {
+    set_option(fd, SOL_SOCKET, option.key == Key::sndbuf ? SO_SNDBUFFORCE : SO_RCVBUFFORCE, size);
+  }
+  return error;
+}
+
+Value read_buffer(int fd, const Option& option) {
+  const std::optional<int> locks = get_option(fd, SOL_SOCKET, kBufferLock);
+  if (locks && (*locks & lock_bit(option)) == 0) return Value::of(kAutotune);
+  return Value::of(get_option(fd, SOL_SOCKET, option.number).value_or(0) / 2);
+}
+
+int set_keepalive(int fd, Keepalive keepalive) {
+  for (const auto& [name, number] :
+       {std::pair{TCP_KEEPIDLE, keepalive.idle}, {TCP_KEEPINTVL, keepalive.interval}, {TCP_KEEPCNT, keepalive.count}}) {
+    if (const int error = number != 0 ? set_option(fd, IPPROTO_TCP, name, number) : 0) return error;
+  }
+  return set_option(fd, SOL_SOCKET, SO_KEEPALIVE, keepalive.idle != 0 ? 1 : 0);
+}
+
+Value read_keepalive(int fd) {
+  if (get_option(fd, SOL_SOCKET, SO_KEEPALIVE).value_or(0) == 0) return Value::of(0);
+  const auto get = [fd](int name) { return get_option(fd, IPPROTO_TCP, name).value_or(0); };
+  return Value::of(Keepalive{get(TCP_KEEPIDLE), get(TCP_KEEPINTVL), get(TCP_KEEPCNT)}.pack());
+}
+
+int set_value(int fd, const Option& option, const Value& value) {
+  switch (option.type) {
+    case Type::marking: return set_marking(fd, to_kernel(option, value));
+    case Type::buffer: return set_buffer(fd, option, value);
+    case Type::algorithm: return set_option(fd, option.level, option.number, value.name);
+    case Type::keepalive: return set_keepalive(fd, Keepalive::unpack(value.number));
+    case Type::rate:
+      return set_option(
+          fd, option.level, option.number,
+          static_cast<unsigned long>(std::min<std::uint64_t>(static_cast<std::uint64_t>(value.number), ULONG_MAX)));
+    default: return set_option(fd, option.level, option.number, to_kernel(option, value));
+  }
+}
+
+void add_remedy(Message& message, const Option& option, const Value& wanted, int error) {
+  const std::string_view name = wanted.name.data();
+  if (option.type == Type::algorithm && error == ENOENT) {
+    message.add("this kernel has not loaded it; try: sudo modprobe tcp_", name);
+  } else if (option.type == Type::algorithm && error == EPERM) {
+    message.add("it is not allowed here; add it with: sudo sysctl net.ipv4.tcp_allowed_congestion_control='", name,
+                " cubic reno'");
+  } else if (option.type == Type::buffer && error == ENOPROTOOPT) {
+    message.add("turning autotuning back on needs Linux 5.14; give a size instead");
+  } else if (error == EPERM) {
+    message.add("it needs CAP_NET_ADMIN", option.key == Key::priority ? "; 0 to 6 do not" : "");
+  } else if (error == ENOPROTOOPT || error == EOPNOTSUPP) {
+    message.add("this kernel lacks it for this kind of socket");
+  } else {
+    message.add(kernel::describe(error));
+  }
+}
+
+}  // namespace
+
+Outcome apply_option(int fd, const Option& option, const Value& value) {
+  const int error = set_value(fd, option, value);
+  return {error, read_option(fd, option)};
+}
+
+Value read_option(int fd, const Option& option) {
+  if (option.timing == Timing::library) return {};
+  switch (option.type) {
+    case Type::marking: return read_marking(fd, option);
+    case Type::buffer: return read_buffer(fd, option);
+    case Type::keepalive: return read_keepalive(fd);
+    case Type::algorithm: {
+      const auto name = get_option<std::array<char, 16>>(fd, option.level, option.number);
+      return name ? Value::named({name->data(), strnlen(name->data(), name->size())}) : Value{};
+    }
+    case Type::rate:
+      return from_wide_rate(get_option<unsigned long>(fd, option.level, option.number).value_or(ULONG_MAX));
+    default: {
+      const std::optional<int> raw = get_option(fd, option.level, option.number);
+      return raw ? from_kernel(option, *raw) : Value{};
+    }
+  }
+}
+
+std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome) {
+  const bool clamped = option.type == Type::buffer && wanted.number != kAutotune &&
+                       outcome.granted.number != kAutotune && outcome.granted.number < wanted.number - 1;
+  if (outcome.error == 0 && !clamped) return std::nullopt;
+
+  Message message = Message::of(option.name, '=', print_value(option, wanted));
+  if (outcome.error != 0) {
+    add_remedy(message.add(" is refused: "), option, wanted, outcome.error);
+    return message;
+  }
+  return message.add(" is clamped to ", print_value(option, outcome.granted), " and turns autotuning off; use ",
+                     option.name, "=auto, or: sudo sysctl net.core.", option.key == Key::sndbuf ? 'w' : 'r',
+                     "mem_max=", wanted.number);
+}
+
+const Option* option_for(int level, int name) {
+  if (level == IPPROTO_IPV6 && name == IPV6_TCLASS) return &option_of(Key::tos);
+  if (level == SOL_SOCKET && name == SO_SNDBUFFORCE) return &option_of(Key::sndbuf);
+  if (level == SOL_SOCKET && name == SO_RCVBUFFORCE) return &option_of(Key::rcvbuf);
+  if (level == IPPROTO_TCP && (name == TCP_KEEPIDLE || name == TCP_KEEPINTVL || name == TCP_KEEPCNT)) {
+    return &option_of(Key::keepalive);
+  }
+  for (const Option& option : kOptions) {
+    if (option.timing != Timing::library && option.level == level && option.number == name) return &option;
+  }
+  return nullptr;
+}
+
+Value requested_value(const Option& option, int name, const void* data, socklen_t length) {
+  if (data == nullptr || length == 0) return {};
+  const auto* bytes = static_cast<const char*>(data);
+  if (option.type == Type::algorithm) return Value::named({bytes, strnlen(bytes, std::min<socklen_t>(length, 15))});
+  if (option.type == Type::rate && length >= sizeof(unsigned long)) {
+    unsigned long rate = 0;
+    std::memcpy(&rate, data, sizeof rate);
+    return from_wide_rate(rate);
+  }
+  int raw = static_cast<unsigned char>(*bytes);  // IP_TOS also takes a single byte
+  if (length >= sizeof raw) std::memcpy(&raw, data, sizeof raw);
+  if (option.type != Type::keepalive) return from_kernel(option, raw);
+  if (name == TCP_KEEPIDLE) return Value::of(Keepalive{raw}.pack());
+  return name == SO_KEEPALIVE && raw == 0 ? Value::of(0) : Value{};
+}
+
+}  // namespace nagle

@@ -1,0 +1,32 @@
+// Sets and reads one key on one socket. The library, `check` and `attach` share it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "policy/settings.hpp"
+
+namespace nagle {
+
+struct Outcome {
+  int error = 0;  ///< why the kernel refused, or 0
+  Value granted;  ///< what is in force afterwards
+};
+
+/// `option` must be a socket option, not one with Timing::library.
+Outcome apply_option(int fd, const Option& option, const Value& value);
+
+/// The kernel's value in a policy's terms: a buffer is `auto` or half of what getsockopt says, as it was asked for.
+/// Unset if the kernel has none, as for an unlimited rate.
+Value read_option(int fd, const Option& option);
+
+/// Why a setting was refused or clamped, with the remedy; nothing if it was granted.
+std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome);
+
+/// The key that governs a setsockopt call, if any.
+const Option* option_for(int level, int name);
+
+/// What a program's setsockopt call, which the kernel accepts, asks for. Unset if a policy has no word for it.
+Value requested_value(const Option& option, int name, const void* data, socklen_t length);
+
+}  // namespace nagle

@@ -1,0 +1,60 @@
+// What the library tells `nagle run --stats`, `measure` and `tune` about each connection.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <type_traits>
+
+#include "policy/address.hpp"
+#include "policy/match.hpp"
+#include "policy/settings.hpp"
+#include "policy/tcp.hpp"
+
+namespace nagle {
+
+/// Names an existing file, to which every process appends a Report when a connection starts and when it ends.
+/// It is private between a `nagle` and the library of the same build.
+inline constexpr const char* kReportVariable = "NAGLE_REPORT";
+
+struct OptionReport {
+  Value asked;    ///< by the program
+  Value policy;   ///< by the policy, or last by `auto`
+  Value granted;  ///< by the kernel
+};
+
+struct Report {
+  static constexpr std::uint32_t kMagic = 0x6e61676c;
+
+  std::uint32_t magic = kMagic;
+  std::int32_t pid = 0;
+  std::uint64_t cookie = 0;  ///< the kernel's name for the socket, alike in every process that shares it
+  std::array<char, 32> program{};
+  std::array<char, 256> host{};  ///< the name that resolved to the peer, if any
+  Endpoint local;
+  Endpoint peer;
+  Direction direction = Direction::out;
+  bool final = false;               ///< false if no later report came: the process was killed, or is still running
+  std::int32_t send_buffer = 0;     ///< as getsockopt gives it
+  std::int32_t receive_buffer = 0;  ///< as getsockopt gives it
+  std::array<OptionReport, kKeyCount> options{};
+  /// Room for the tcp_info of kernels newer than the headers. Read it with info().
+  alignas(8) std::array<std::uint8_t, 320> raw_info{};
+
+  [[nodiscard]] tcp_info info() const {
+    tcp_info result{};
+    std::copy_n(raw_info.begin(), std::min(sizeof result, raw_info.size()), reinterpret_cast<std::uint8_t*>(&result));
+    return result;
+  }
+
+  /// Expiries of the retransmission timer: tcpi_total_rto, which kernels before 6.7 leave 0.
+  [[nodiscard]] std::uint16_t timeouts() const {
+    constexpr std::size_t kOffset = 240;
+    std::uint16_t count = 0;
+    std::copy_n(&raw_info[kOffset], sizeof count, reinterpret_cast<std::uint8_t*>(&count));
+    return count;
+  }
+};
+
+static_assert(std::is_trivially_copyable_v<Report>);
+
+}  // namespace nagle

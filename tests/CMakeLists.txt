@@ -1,0 +1,39 @@
+find_package(GTest REQUIRED)
+find_package(Threads REQUIRED)
+include(GoogleTest)
+
+# Not in bin/, which holds only what is installed.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_subdirectory(programs)
+
+# nagle_tests(NAME LABEL FOLDER): one GoogleTest program from a folder. Tests need no optimiser, and build faster so.
+function(nagle_tests name label folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE nagle_test_support)
+  target_compile_options(${name} PRIVATE -O0 -Wp,-U_FORTIFY_SOURCE)
+  target_precompile_headers(${name} PRIVATE <gmock/gmock.h> <gtest/gtest.h> <nlohmann/json.hpp> <fmt/format.h>)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${label} TIMEOUT 300 ${ARGN})
+endfunction()
+
+if(NAGLE_HARNESS)
+  file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+  add_library(nagle_test_support STATIC ${support_sources})
+  target_include_directories(nagle_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(nagle_test_support PUBLIC nagle_harness GTest::gmock_main)
+  target_compile_definitions(nagle_test_support PRIVATE NAGLE_BUILD_DIR="${PROJECT_BINARY_DIR}"
+                                                        NAGLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_dependencies(nagle_test_support libnagle)
+
+  nagle_tests(unit_tests unit unit)
+  nagle_tests(library_tests library integration/library)
+  nagle_tests(command_tests command integration/command)
+  # These need user namespaces, and a core for the emulated link.
+  nagle_tests(lab_tests lab integration/lab PROCESSORS 2)
+  nagle_tests(slow_tests slow integration/slow PROCESSORS 2)
+endif()
