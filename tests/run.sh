@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests.
+# usage: tests/run.sh [--slow] [-DNAME=VALUE]... [ctest's arguments, such as -R Policy or -L unit]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+groups=(build test)
+selection=(--label-exclude slow)
+options=(-DBUILD_TESTING=ON)
+arguments=()
+for argument; do
+  case $argument in
+    --slow)
+      groups+=(slow)
+      selection=()
+      ;;
+    -D*=*) options+=("$argument") ;;
+    *) arguments+=("$argument") ;;
+  esac
+done
+
+scripts/install-deps.sh "${groups[@]}"
+scripts/build.sh "${options[@]}"
+exec ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" "${selection[@]}" "${arguments[@]}"
