@@ -1,0 +1,166 @@
+#include "diagnose/diagnose.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "support/format.hpp"
+
+namespace nagle {
+namespace {
+
+using namespace std::chrono_literals;
+using Seconds = std::chrono::duration<double>;
+
+constexpr double kLeastBytes = 16 * 1024;
+/// Below this, loss holds no sender back on any path that ssh's window could fill.
+constexpr double kLeastLoss = 0.0002;
+/// A limit counts once it stalls the sender for this part of the period.
+constexpr double kStalled = 0.25;
+
+double growth(const Evidence& evidence, auto tcp_info::*counter) {
+  return static_cast<double>(evidence.info.*counter - (evidence.earlier ? (*evidence.earlier).*counter : 0));
+}
+
+double share_of_period(const Evidence& evidence, auto tcp_info::*microseconds) {
+  return growth(evidence, microseconds) / 1e6 / evidence.period.count();
+}
+
+/// A sender that loss holds back sends so little that a short period may see none, so its whole life counts then.
+double loss_of(const Evidence& evidence) {
+  const double again = growth(evidence, &tcp_info::tcpi_total_retrans);
+  if (again > 0) return again / std::max(again, growth(evidence, &tcp_info::tcpi_data_segs_out));
+  return evidence.info.tcpi_total_retrans / std::max<double>(1, evidence.info.tcpi_data_segs_out);
+}
+
+/// Whether TCP had more to send than it dared to.
+bool has_backlog(const Evidence& evidence) {
+  // At a connection's end the queue is empty, but the kernel still has its last rate sample that was not idle.
+  if (!evidence.earlier) return evidence.info.tcpi_notsent_bytes > 1 || !evidence.info.tcpi_delivery_rate_app_limited;
+  return evidence.info.tcpi_notsent_bytes > 0 && evidence.earlier->tcpi_notsent_bytes > 0;
+}
+
+/// Judged by the shorter of the round trips, so that one late acknowledgement does not pass for a queue.
+bool has_queue(const Evidence& evidence, const Diagnosis& figures) {
+  const std::chrono::microseconds rtt(
+      std::min(evidence.info.tcpi_rtt, evidence.earlier.value_or(evidence.info).tcpi_rtt));
+  return rtt > figures.base_rtt * 1.4 + 2ms;
+}
+
+Diagnosis concluded(Diagnosis figures, Cause cause, std::string cure = "", bool far_end = false) {
+  figures.cause = cause;
+  figures.cure = std::move(cure);
+  figures.far_end = far_end;
+  return figures;
+}
+
+Diagnosis blame_the_path(const Evidence& evidence, const Diagnosis& figures) {
+  const bool lossy = figures.loss >= kLeastLoss && !has_queue(evidence, figures);
+  const bool shrugs_off_loss = evidence.congestion.starts_with("bbr");
+  if (lossy && !shrugs_off_loss) return concluded(figures, Cause::loss, "congestion=bbr");
+  if (figures.loss >= 0.005 && shrugs_off_loss && (evidence.info.tcpi_options & TCPI_OPT_SACK) == 0) {
+    return concluded(figures, Cause::sack);
+  }
+  return concluded(figures, Cause::link, marks_as_bulk(evidence.tos) ? "tos=none" : "");
+}
+
+}  // namespace
+
+std::string_view cause_word(Cause cause) {
+  switch (cause) {
+    case Cause::idle: return "idle";
+    case Cause::program: return "program";
+    case Cause::cpu: return "cpu";
+    case Cause::ssh_window: return "ssh-window";
+    case Cause::buffer: return "buffer";
+    case Cause::receiver: return "receiver";
+    case Cause::max_rate: return "max-rate";
+    case Cause::loss: return "loss";
+    case Cause::sack: return "sack";
+    case Cause::marking: return "marking";
+    case Cause::link: return "link";
+  }
+  return "";
+}
+
+Diagnosis diagnose(const Evidence& evidence) {
+  const tcp_info& info = evidence.info;
+  Diagnosis figures;
+  figures.rtt = std::chrono::microseconds(info.tcpi_rtt);
+  figures.base_rtt = std::chrono::microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt));
+  if (evidence.period <= Seconds::zero()) return figures;
+  const double delivered = growth(evidence, &tcp_info::tcpi_bytes_acked);
+  figures.rate = delivered / evidence.period.count();
+  figures.loss = loss_of(evidence);
+
+  const bool peer_stalls = share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) > kStalled;
+  if (delivered < kLeastBytes && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls) return figures;
+  if (figures.rate >= 0.85 * static_cast<double>(info.tcpi_max_pacing_rate) && info.tcpi_max_pacing_rate != 0) {
+    return concluded(figures, Cause::max_rate);
+  }
+
+  const double in_flight = figures.rate * figures.base_rtt.count();
+  if (evidence.ssh && in_flight >= 0.6 * kSshWindow) return concluded(figures, Cause::ssh_window);
+  if (evidence.cpu_share >= 0.85) return concluded(figures, Cause::cpu);
+
+  // With a standing queue the path is full, and a larger buffer would only lengthen the queue.
+  const bool queue = has_queue(evidence, figures);
+  if (peer_stalls && (!queue || info.tcpi_snd_wnd < info.tcpi_snd_mss)) {
+    // A peer that keeps up offers its whole buffer each round trip; a slow one offers next to nothing.
+    const bool window_is_used =
+        figures.base_rtt > 1ms && info.tcpi_snd_wnd >= 4 * info.tcpi_snd_mss && in_flight >= 0.5 * info.tcpi_snd_wnd;
+    return concluded(figures, window_is_used ? Cause::buffer : Cause::receiver, "", true);
+  }
+  if (!queue && share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled) {
+    return concluded(figures, Cause::buffer, evidence.send_buffer_fixed ? "sndbuf=auto" : "");
+  }
+
+  const bool busy = share_of_period(evidence, &tcp_info::tcpi_busy_time) > 0.5;
+  // Delayed acknowledgements lengthen the round trip too, but only while a segment or two is out.
+  const bool fills_queue = queue && figures.rate * figures.rtt.count() > 8.0 * info.tcpi_snd_mss;
+  if (busy && (fills_queue || has_backlog(evidence))) return blame_the_path(evidence, figures);
+  return concluded(figures, Cause::program);
+}
+
+std::string explain(const Diagnosis& diagnosis) {
+  const std::string rate = format_rate(diagnosis.rate);
+  const std::string base_rtt = format_time(diagnosis.base_rtt);
+  const std::string loss = fmt::format("{:.2f}%", diagnosis.loss * 100);
+  switch (diagnosis.cause) {
+    case Cause::idle: return "Too little was sent to tell what limits it.";
+    case Cause::program: return fmt::format("The network would take more than the {} that the program hands it.", rate);
+    case Cause::cpu: return fmt::format("The CPU is the limit, at {}: the network would take more.", rate);
+    case Cause::ssh_window:
+      return fmt::format("ssh keeps at most 2 MiB in flight, which over a round trip of {} allows {} at best.",
+                         base_rtt, format_rate(kSshWindow / diagnosis.base_rtt.count()));
+    case Cause::buffer:
+      return fmt::format("The {} buffer lets only about {} be in flight, which over a round trip of {} gives {}.",
+                         diagnosis.far_end ? "far end's socket" : "socket's",
+                         format_bytes(diagnosis.rate * diagnosis.base_rtt.count()), base_rtt, rate);
+    case Cause::receiver: return fmt::format("The far end reads only {}, and TCP waits for it.", rate);
+    case Cause::max_rate: return fmt::format("The socket's own ceiling (max_rate) holds it to {}.", rate);
+    case Cause::loss:
+      return fmt::format("The path loses packets ({} were sent again), and the sender takes that for congestion.",
+                         loss);
+    case Cause::sack:
+      return fmt::format("Selective acknowledgements (SACK) are off, so the {} of packets lost are slow to repair.",
+                         loss);
+    case Cause::marking:
+      return fmt::format("The packets are marked as bulk, and something on the path holds such packets to {}.", rate);
+    case Cause::link:
+      if (diagnosis.rtt < diagnosis.base_rtt * 1.4) return fmt::format("The link is full at {}.", rate);
+      return fmt::format("The link is full at {}: a queue builds, and the round trip grows from {} to {}.", rate,
+                         base_rtt, format_time(diagnosis.rtt));
+  }
+  return "";
+}
+
+bool marks_as_bulk(int tos) {
+  // Lower effort, the old "maximise throughput" bit, and class 1, which Wi-Fi maps to its background queue.
+  const int dscp = tos & 0xfc;
+  return dscp == 0x04 || dscp == 0x08 || (dscp >= 0x20 && dscp < 0x40);
+}
+
+bool is_ssh(std::string_view program) { return program == "ssh" || program == "sshd" || program == "sshd-session"; }
+
+}  // namespace nagle

@@ -1,0 +1,110 @@
+#include "inspect/sockets.hpp"
+
+#include <libmnl/libmnl.h>
+#include <linux/inet_diag.h>
+#include <linux/sock_diag.h>
+
+#include <array>
+#include <memory>
+#include <unordered_set>
+
+#include "inspect/processes.hpp"
+#include "support/failure.hpp"
+
+namespace nagle {
+namespace {
+
+// The kernel's TCP states, which only <netinet/tcp.h> names.
+constexpr unsigned kSynReceived = 3;
+constexpr unsigned kTimeWait = 6;
+constexpr unsigned kClosed = 7;
+constexpr unsigned kListening = 10;
+constexpr unsigned kWantedStates = 0xfff & ~(1U << kSynReceived | 1U << kTimeWait | 1U << kClosed);
+
+/// A kernel's record may be shorter or longer than the headers'.
+template <class T>
+T payload_as(const nlattr* attribute) {
+  T value{};
+  std::memcpy(&value, mnl_attr_get_payload(attribute),
+              std::min<std::size_t>(sizeof value, mnl_attr_get_payload_len(attribute)));
+  return value;
+}
+
+int on_attribute(const nlattr* attribute, void* data) {
+  TcpSocket& socket = *static_cast<TcpSocket*>(data);
+  switch (mnl_attr_get_type(attribute)) {
+    case INET_DIAG_INFO: socket.info = payload_as<tcp_info>(attribute); break;
+    case INET_DIAG_CONG: socket.congestion = mnl_attr_get_str(attribute); break;
+    case INET_DIAG_TOS:
+    case INET_DIAG_TCLASS:
+      if ((mnl_attr_get_type(attribute) == INET_DIAG_TOS) == socket.local.address.is_v4()) {
+        socket.tos = mnl_attr_get_u8(attribute) & 0xfc;
+      }
+      break;
+    case INET_DIAG_SKMEMINFO:
+      socket.send_buffer = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute)[SK_MEMINFO_SNDBUF];
+      break;
+    default: break;
+  }
+  return MNL_CB_OK;
+}
+
+int on_socket(const nlmsghdr* header, void* data) {
+  const auto& message = *static_cast<const inet_diag_msg*>(mnl_nlmsg_get_payload(header));
+  TcpSocket& socket = static_cast<std::vector<TcpSocket>*>(data)->emplace_back();
+  socket.inode = message.idiag_inode;
+  socket.cookie = std::uint64_t{message.id.idiag_cookie[1]} << 32 | message.id.idiag_cookie[0];
+  socket.user = message.idiag_uid;
+  socket.listening = message.idiag_state == kListening;
+  socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
+  socket.peer = {Address::from(message.idiag_family, message.id.idiag_dst), ntohs(message.id.idiag_dport)};
+  return mnl_attr_parse(header, sizeof message, on_attribute, &socket);
+}
+
+void dump(std::uint8_t family, std::vector<TcpSocket>& sockets) {
+  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
+  const std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> netlink(mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC),
+                                                                  mnl_socket_close);
+  checked(netlink ? 0 : -1, kWhat);
+
+  std::vector<char> buffer(32 * 1024);
+  nlmsghdr* header = mnl_nlmsg_put_header(buffer.data());
+  header->nlmsg_type = SOCK_DIAG_BY_FAMILY;
+  header->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+  auto& request = *static_cast<inet_diag_req_v2*>(mnl_nlmsg_put_extra_header(header, sizeof(inet_diag_req_v2)));
+  request.sdiag_family = family;
+  request.sdiag_protocol = IPPROTO_TCP;
+  request.idiag_states = kWantedStates;
+  for (const int extension : {INET_DIAG_INFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
+    request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
+  }
+  checked(mnl_socket_sendto(netlink.get(), header, header->nlmsg_len), kWhat);
+
+  for (int state = MNL_CB_OK; state > MNL_CB_STOP;) {
+    const ssize_t length = checked(mnl_socket_recvfrom(netlink.get(), buffer.data(), buffer.size()), kWhat);
+    state = checked(mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0, on_socket, &sockets), kWhat);
+  }
+}
+
+}  // namespace
+
+std::vector<TcpSocket> tcp_sockets() {
+  std::vector<TcpSocket> sockets;
+  dump(AF_INET, sockets);
+  dump(AF_INET6, sockets);
+  return sockets;
+}
+
+std::vector<TcpSocket> tcp_sockets_of_tree(pid_t root) {
+  std::unordered_set<std::uint64_t> inodes;
+  for (const Process& process : process_tree(root)) {
+    for (const OpenSocket& socket : open_sockets(process.pid).value_or(std::vector<OpenSocket>{})) {
+      inodes.insert(socket.inode);
+    }
+  }
+  std::vector<TcpSocket> sockets = tcp_sockets();
+  std::erase_if(sockets, [&inodes](const TcpSocket& socket) { return !inodes.contains(socket.inode); });
+  return sockets;
+}
+
+}  // namespace nagle
