@@ -51,6 +51,14 @@ std::string printable(std::string_view text, bool lines) {
   return result;
 }
 
+std::string shortened(std::string_view text, std::size_t most) {
+  if (text.size() <= most) return std::string(text);
+  const std::size_t dots = std::min<std::size_t>(most, 3);
+  std::size_t kept = most - dots;
+  while (kept > 0 && (text[kept] & 0xc0) == 0x80) --kept;
+  return std::string(text.substr(0, kept)).append(dots, '.');
+}
+
 std::string shell_quote(std::string_view word) {
   constexpr std::string_view kSafe = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=,./:@%";
   if (!word.empty() && word.find_first_not_of(kSafe) == std::string_view::npos) return std::string(word);

@@ -19,6 +19,8 @@ std::string format_count(double count);
 
 /// Text that cannot steer a terminal: control characters become \xNN. Line breaks and tabs stay if `lines` is set.
 std::string printable(std::string_view text, bool lines = false);
+/// At most `most` bytes, ending in "..." if it was cut, and never cut inside a UTF-8 character.
+std::string shortened(std::string_view text, std::size_t most);
 /// One word for a POSIX shell, quoted only if it needs to be.
 std::string shell_quote(std::string_view word);
 std::string shell_join(const std::vector<std::string>& words);

@@ -1,0 +1,40 @@
+// One self-contained page: no scripts, nothing fetched, light and dark.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace nagle::html {
+
+/// Text that stays text in an element or a quoted attribute.
+std::string escape(std::string_view text);
+
+/// Markup from plots.hpp. It is a type of its own so that a user's text cannot be passed in its place.
+struct Plot {
+  std::string markup;
+};
+
+/// Every string that it takes is plain text.
+class Page {
+ public:
+  explicit Page(std::string_view title) : title_(title) {}
+
+  Page& heading(std::string_view text);
+  Page& paragraph(std::string_view text);
+  Page& warning(std::string_view text);
+  Page& code(std::string_view text);
+  /// Takes what format_table takes.
+  Page& table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+  Page& figure(const Plot& plot, std::string_view caption);
+
+  [[nodiscard]] std::string render() const;
+
+ private:
+  Page& element(std::string_view tag, std::string_view attributes, std::string_view text);
+
+  std::string title_;
+  std::string body_;
+};
+
+}  // namespace nagle::html

@@ -1,0 +1,204 @@
+#include "html/plots.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "support/format.hpp"
+
+namespace nagle::html {
+namespace {
+
+constexpr double kWidth = 960;
+constexpr double kRowHeight = 28;
+constexpr double kLetterWidth = 7.3;
+constexpr std::size_t kLongestLabel = 52;
+
+struct Point {
+  double x;
+  double y;
+};
+
+/// `style` is a list of the page's classes.
+class Canvas {
+ public:
+  void line(Point from, Point to, std::string_view style) {
+    body_ += fmt::format("<path class='{}' d='M{:.1f} {:.1f}L{:.1f} {:.1f}'/>\n", style, from.x, from.y, to.x, to.y);
+  }
+  void band(Point corner, Point opposite) {
+    body_ += fmt::format("<path class='band' d='M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}Z'/>\n", corner.x, corner.y,
+                         opposite.x, opposite.y, corner.x);
+  }
+  void dot(Point at, std::string_view style, std::string_view tip) {
+    body_ += fmt::format("<circle class='{}' cx='{:.1f}' cy='{:.1f}' r='4'><title>{}</title></circle>\n", style, at.x,
+                         at.y, escape(tip));
+  }
+  void text(Point at, std::string_view anchor, std::string_view style, std::string_view words,
+            std::size_t longest = kLongestLabel) {
+    const std::string tip = words.size() > longest ? "<title>" + escape(words) + "</title>" : "";
+    body_ += fmt::format("<text class='{}' x='{:.1f}' y='{:.1f}' text-anchor='{}'>{}{}</text>\n", style, at.x, at.y + 4,
+                         anchor, escape(shortened(words, longest)), tip);
+  }
+  [[nodiscard]] Plot finish(double height) const {
+    return {fmt::format("<svg role='img' viewBox='0 0 {:.0f} {:.0f}'>\n{}</svg>\n", kWidth, height, body_)};
+  }
+
+ private:
+  std::string body_;
+};
+
+/// Maps values to a coordinate: the first tick to `start`, the last to `end`.
+struct Axis {
+  std::vector<double> ticks;
+  double start;
+  double end;
+  bool logarithmic = false;
+
+  [[nodiscard]] double place(double value) const {
+    const auto scale = [this](double number) { return logarithmic ? std::log(number) : number; };
+    const double offset = scale(std::clamp(value, ticks.front(), ticks.back())) - scale(ticks.front());
+    return start + (end - start) * offset / (scale(ticks.back()) - scale(ticks.front()));
+  }
+};
+
+/// Round steps from 0 to `most` or just past it.
+std::vector<double> linear_ticks(double most) {
+  if (most <= 0) return {0, 1};
+  double step = std::pow(10, std::floor(std::log10(most / 6)));
+  for (const double factor : {2.0, 2.5, 2.0}) step *= most / step > 6 ? factor : 1;
+  std::vector<double> ticks{0};
+  while (ticks.back() < most) ticks.push_back(step * static_cast<double>(ticks.size()));
+  return ticks;
+}
+
+/// Round ratios on both sides of 1, as far as is needed to take in `least` and `most`.
+std::vector<double> ratio_ticks(double least, double most) {
+  const std::vector<double> fine{1.1, 1.25, 1.5, 2};
+  const std::vector<double> coarse{2, 5, 10, 20, 50, 100, 200, 500, 1000, 10'000};
+  std::vector<double> ticks{1};
+  for (const double factor : most <= 2 && least >= 0.5 ? fine : coarse) {
+    if (ticks.back() < most) ticks.push_back(factor);
+    if (ticks.front() > least) ticks.insert(ticks.begin(), 1 / factor);
+  }
+  return ticks;
+}
+
+double middle_of_row(std::size_t row) { return (static_cast<double>(row) + 0.5) * kRowHeight; }
+double height_of(std::size_t rows) { return static_cast<double>(rows) * kRowHeight; }
+
+template <class Row>
+double room_for_labels(const std::vector<Row>& rows) {
+  std::size_t longest = 0;
+  for (const Row& row : rows) longest = std::max(longest, std::min(row.label.size(), kLongestLabel));
+  return static_cast<double>(longest) * kLetterWidth + 24;
+}
+
+template <class Row>
+void draw_frame(Canvas& canvas, const std::vector<Row>& rows, const Axis& axis, const Format& format) {
+  for (const double tick : axis.ticks) {
+    canvas.line({axis.place(tick), 0}, {axis.place(tick), height_of(rows.size())}, "grid");
+    canvas.text({axis.place(tick), height_of(rows.size()) + 12}, "middle", "faint", format(tick));
+  }
+  for (std::size_t row = 0; row < rows.size(); ++row)
+    canvas.text({0, middle_of_row(row)}, "start", "", rows[row].label);
+}
+
+}  // namespace
+
+Plot plot_runs(const std::vector<RunsRow>& rows, const Format& format) {
+  double most = 0;
+  for (const RunsRow& row : rows) {
+    for (const double value : row.values) most = std::max(most, value);
+  }
+  const Axis axis{linear_ticks(most), room_for_labels(rows), kWidth - 110};
+  Canvas canvas;
+  draw_frame(canvas, rows, axis, format);
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const std::vector<double>& values = rows[row].values;
+    const std::string colour(name_of(rows[row].verdict));
+    const double y = middle_of_row(row);
+    canvas.text({kWidth, y}, "end", colour, values.empty() ? "failed" : format(median(values)));
+    if (values.empty()) continue;
+    for (std::size_t run = 0; run < values.size(); ++run) {
+      // Earlier runs stand higher, so that equal values do not hide one another.
+      const double lift = 12 * ((static_cast<double>(run) + 0.5) / static_cast<double>(values.size()) - 0.5);
+      canvas.dot({axis.place(values[run]), y + lift}, "dot " + colour,
+                 fmt::format("run {}: {}", run + 1, format(values[run])));
+    }
+    const double x = axis.place(median(values));
+    canvas.line({x, y - 11}, {x, y + 11}, "mark " + colour);
+  }
+  return canvas.finish(height_of(rows.size() + 1));
+}
+
+Plot plot_speedups(const std::vector<SpeedupRow>& rows) {
+  double least = 0.95;
+  double most = 1.05;
+  for (const SpeedupRow& row : rows) {
+    // A very wide interval runs off the plot, so as not to squeeze the others.
+    const Speedup& speedup = row.comparison.speedup;
+    least = std::min(least, speedup.has_interval() ? std::max(speedup.low, speedup.ratio / 4) : speedup.ratio);
+    most = std::max(most, speedup.has_interval() ? std::min(speedup.high, speedup.ratio * 4) : speedup.ratio);
+  }
+  const Axis axis{ratio_ticks(least, most), room_for_labels(rows), kWidth - 240, true};
+  Canvas canvas;
+  canvas.band({axis.place(0.95), 0}, {axis.place(1.05), height_of(rows.size())});
+  draw_frame(canvas, rows, axis, [](double tick) { return fmt::format("{:.3g}x", tick); });
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const auto& [speedup, verdict] = rows[row].comparison;
+    const std::string colour(name_of(verdict));
+    const double y = middle_of_row(row);
+    const bool compared = verdict != Verdict::baseline && verdict != Verdict::failed;
+    const std::string words = compared ? format_speedup(speedup) + ' ' + colour : colour;
+    canvas.text({kWidth, y}, "end", colour, words);
+    if (verdict == Verdict::failed) continue;
+    if (speedup.has_interval()) {
+      canvas.line({axis.place(speedup.low), y}, {axis.place(speedup.high), y}, "mark " + colour);
+    }
+    canvas.dot({axis.place(speedup.ratio), y}, colour, words);
+  }
+  return canvas.finish(height_of(rows.size() + 1));
+}
+
+Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>& series, const Format& format) {
+  double most = 0;
+  for (const Series& line : series) {
+    for (const std::optional<double>& value : line.values) most = std::max(most, value.value_or(0));
+  }
+  constexpr double kLeft = 100;
+  const double right = kWidth - room_for_labels(series) - 20;
+  const double step_width = (right - kLeft) / static_cast<double>(steps.size());
+  const auto place_step = [&](std::size_t step) { return kLeft + step_width * (static_cast<double>(step) + 0.5); };
+  const Axis axis{linear_ticks(most), 210, 10};
+
+  Canvas canvas;
+  for (const double tick : axis.ticks) {
+    canvas.line({kLeft, axis.place(tick)}, {right, axis.place(tick)}, "grid");
+    canvas.text({kLeft - 8, axis.place(tick)}, "end", "faint", format(tick));
+  }
+  // Labels take turns on two lines, which gives each the width of two steps.
+  const auto room = static_cast<std::size_t>(step_width / kLetterWidth);
+  const bool crowded = std::ranges::any_of(steps, [room](const std::string& step) { return step.size() >= room; });
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    const double y = axis.start + (crowded && step % 2 == 1 ? 32 : 16);
+    canvas.text({place_step(step), y}, "middle", "", steps[step], std::max<std::size_t>(2 * room, 5) - 1);
+  }
+  for (std::size_t index = 0; index < series.size(); ++index) {
+    const std::string colour = fmt::format("s{}", index == 0 ? 0 : (index - 1) % 6 + 1);
+    const auto& [label, values] = series[index];
+    canvas.dot({right + 20, middle_of_row(index)}, colour, label);
+    canvas.text({right + 32, middle_of_row(index)}, "start", colour, label);
+    std::optional<Point> previous;
+    for (std::size_t step = 0; step < values.size(); ++step) {
+      const std::optional<double>& value = values[step];
+      const Point here{place_step(step), axis.place(value.value_or(0))};
+      if (value && previous) canvas.line(*previous, here, "mark " + colour);
+      if (value) canvas.dot(here, colour, fmt::format("{}, {}: {}", label, steps.at(step), format(*value)));
+      previous = value ? std::optional(here) : std::nullopt;
+    }
+  }
+  return canvas.finish(std::max(axis.start + 44, height_of(series.size())));
+}
+
+}  // namespace nagle::html
