@@ -1,10 +1,48 @@
 #include "commands/commands.hpp"
+#include "lab/emulator.hpp"
+#include "lab/files.hpp"
+#include "lab/isolation.hpp"
+#include "lab/link.hpp"
+#include "lab/network.hpp"
+#include "lab/servers.hpp"
+#include "lab/sweeper.hpp"
 #include "support/failure.hpp"
+#include "support/process.hpp"
 
 namespace nagle {
+namespace {
 
-std::string link_help() { return ""; }
+Child start_on(const lab::NetworkNamespace& host, const Command& command) {
+  const lab::Visit visit(host);
+  return Child(command);
+}
 
-int lab_command(const LabOptions& /*options*/) { throw Failure("lab is not built yet"); }
+/// This process stays between the two hosts, in a third namespace, and carries their packets.
+Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
+  lab::set_up_files(lab::isolate());
+  const lab::NetworkNamespace near;
+  const lab::NetworkNamespace far;
+  const lab::Sweeper sweeper(near, far);
+  lab::set_up_host(near, lab::kNear, link);
+  lab::set_up_host(far, lab::kFar, link);
+  lab::Emulator emulator(link, lab::kNear.port, lab::kFar.port);
+
+  const std::unique_ptr<Child> sshd = lab::start_sshd(far);
+  const std::unique_ptr<Child> script = options.far.empty() ? nullptr : lab::start_far_script(far, options.far);
+  const Exit exit = start_on(near, {options.command}).wait_forwarding_signals();
+  lab::Sweeper::adopt_orphans();
+
+  if (const auto ended = script ? script->wait_for({}) : std::nullopt; ended && !ended->succeeded()) {
+    warn("the --far command ended early, with " + ended->describe());
+  }
+  if (const auto complaint = emulator.stop().complaint()) warn(*complaint);
+  return exit;
+}
+
+}  // namespace
+
+std::string link_help() { return lab::describe_links(); }
+
+int lab_command(const LabOptions& options) { exit_like(run_in_lab(lab::parse_link(options.link), options)); }
 
 }  // namespace nagle

@@ -1,0 +1,108 @@
+#include "lab/files.hpp"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <filesystem>
+
+#include "lab/network.hpp"
+#include "policy/text.hpp"
+#include "support/failure.hpp"
+
+namespace nagle::lab {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string text_of(const std::string& path) { return access(path.c_str(), R_OK) == 0 ? read_file(path) : ""; }
+
+/// The lines of `text` that start with none of `prefixes`.
+std::string without_lines(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  std::string kept;
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, "\n");
+    const auto starts_line = [line](std::string_view prefix) { return trim(line).starts_with(prefix); };
+    if (std::ranges::none_of(prefixes, starts_line)) kept.append(line) += '\n';
+  }
+  return kept;
+}
+
+void make_directory(const std::string& path, mode_t mode) {
+  checked(mkdir(path.c_str(), mode), "make " + path);
+  checked(chmod(path.c_str(), mode), "make " + path);  // whatever the umask
+}
+
+/// Makes /run a directory of the lab's own, with the machine's entries mounted into it. The lab needs room for its
+/// files, sshd needs /run/sshd, and making either on the machine would leave something behind after a SIGKILL.
+void take_over_run() {
+  const Descriptor original(checked(open("/run", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open /run"));
+  checked(mount("nagle-lab", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"), "mount the lab's /run");
+  make_directory(kLabDirectory, 0755);
+  make_directory(kLabHome, 0700);
+  make_directory("/run/sshd", 0755);
+
+  for (const fs::directory_entry& entry : fs::directory_iterator(fmt::format("/proc/self/fd/{}", original.get()))) {
+    const fs::path name = entry.path().filename();
+    const fs::path target = "/run" / name;
+    // nscd would answer from the machine's files, and sshd would note logins in utmp.
+    if (name == "nscd" || name == "utmp" || fs::exists(target)) continue;
+    std::error_code gone;  // entries come and go, and the lab does without one that cannot be had
+    if (entry.is_symlink(gone)) {
+      fs::copy_symlink(entry.path(), target, gone);
+      continue;
+    }
+    if (entry.is_directory(gone)) {
+      make_directory(target, 0755);
+    } else {
+      write_file(target, "");
+    }
+    mount(entry.path().c_str(), target.c_str(), nullptr, MS_BIND | MS_REC, nullptr);
+  }
+}
+
+void name_hosts() {
+  utsname machine{};
+  uname(&machine);
+  cover_file("/etc/hosts", fmt::format("{} {}\n{} {}\n127.0.0.1 localhost {}\n::1 ip6-localhost\n", kFar.address,
+                                       kFar.name, kNear.address, kNear.name, machine.nodename));
+  cover_file("/etc/nsswitch.conf",
+             "hosts: files\nshadow: files\n" + without_lines(text_of("/etc/nsswitch.conf"), {"hosts:", "shadow:"}));
+}
+
+void name_user(Privilege privilege) {
+  const passwd* account = getpwuid(geteuid());
+  const std::string name = account != nullptr ? account->pw_name : "nagle";
+  const char* shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
+  cover_file("/etc/passwd", fmt::format("{}:*:{}:{}::{}:{}\n", name, geteuid(), getegid(), kLabHome, shell) +
+                                without_lines(text_of("/etc/passwd"), {name + ':'}));
+  cover_file("/etc/shadow", "");  // sshd refuses an account whose password is locked, as root's often is
+  if (privilege == Privilege::root) {
+    for (const char* record : {"/var/log/wtmp", "/var/log/btmp", "/var/log/lastlog"}) cover_file(record, "");
+  } else {
+    // sshd gives up on a terminal that it cannot hand to the group tty, which has no number in a user namespace.
+    cover_file("/etc/group", without_lines(text_of("/etc/group"), {"tty:"}) +
+                                 fmt::format("tty:x:{}:\n", trim(read_file("/proc/sys/kernel/overflowgid"))));
+  }
+}
+
+}  // namespace
+
+void cover_file(const std::string& path, const std::string& text) {
+  struct stat original {};
+  if (stat(path.c_str(), &original) != 0) return;
+  const std::string cover = fmt::format("{}/{}", kLabDirectory, base_name(path));
+  write_file(cover, text);
+  checked(chmod(cover.c_str(), original.st_mode & 0644), "write " + cover);
+  checked(mount(cover.c_str(), path.c_str(), nullptr, MS_BIND, nullptr), "give the lab its own " + path);
+}
+
+void set_up_files(Privilege privilege) {
+  take_over_run();
+  name_hosts();
+  name_user(privilege);
+}
+
+}  // namespace nagle::lab

@@ -1,0 +1,173 @@
+#include "lab/link.hpp"
+
+#include <vector>
+
+#include "policy/values.hpp"
+#include "support/failure.hpp"
+#include "support/format.hpp"
+
+namespace nagle::lab {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Preset {
+  std::string_view name;
+  std::string_view keys;
+};
+
+constexpr auto kPresets = std::to_array<Preset>({
+    {"lan", "rate=500Mbit,rtt=1ms,queue=1000"},
+    {"dsl", "rate=16Mbit,rtt=20ms,queue=100"},
+    {"wifi", "rate=40Mbit,rtt=4ms,queue=200,packet_cost=100us"},
+    {"wifi-qos", "rate=28Mbit,rtt=4ms,queue=200,bulk_share=13%"},
+    {"lossy", "rate=100Mbit,rtt=40ms,queue=1000,loss=1%"},
+    {"longfat", "rate=500Mbit,rtt=100ms,queue=5000"},
+});
+
+/// Why a value was refused, completing "'VALUE' ...". Empty if it was taken.
+using Refusal = std::string_view;
+
+template <class Field, class T>
+Refusal assign(Field& field, Parsed<T> parsed, std::type_identity_t<T> least, std::type_identity_t<T> most,
+               Refusal out_of_range) {
+  if (!parsed) return parsed.error;
+  if (parsed.value < least || parsed.value > most) return out_of_range;
+  field = static_cast<Field>(parsed.value);
+  return {};
+}
+
+Parsed<double> parse_percentage(std::string_view text) {
+  double percent = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), percent, std::chars_format::fixed);
+  const std::string_view unit(end, text.end());
+  // from_chars also reads "nan", which no range check would catch.
+  if (error == std::errc{} && percent >= 0 && (unit == "%" || (unit.empty() && percent == 0))) return {percent / 100};
+  return {.error = "is not a percentage such as 1% or 0.5%"};
+}
+
+Refusal set_sack(Link& link, std::string_view text) {
+  const Parsed<bool> parsed = parse_switch(text);
+  link.sack = parsed.value;
+  return parsed.error;
+}
+
+Refusal set_congestion(Link& link, std::string_view text) {
+  constexpr std::size_t kLongestName = 15;
+  link.congestion.clear();
+  for (const char letter : text) link.congestion += lower(letter);
+  const bool plain = link.congestion.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string::npos;
+  return plain && text.size() <= kLongestName ? "" : "is not the name of a congestion control, such as cubic or bbr";
+}
+
+struct LinkKey {
+  std::string_view name;
+  std::string_view example;
+  std::string_view help;
+  Refusal (*set)(Link&, std::string_view);
+};
+
+constexpr auto kKeys = std::to_array<LinkKey>({
+    {"rate", "20Mbit", "each way, counting IP and TCP headers",
+     [](Link& link, std::string_view text) {
+       return assign(link.rate, parse_rate(text), 1'000, 1'250'000'000, "is not between 8kbit and 10Gbit");
+     }},
+    {"rtt", "40ms", "the round trip of the empty link",
+     [](Link& link, std::string_view text) {
+       return assign(link.rtt, parse_duration(text), 0s, 10s, "is longer than 10s");
+     }},
+    {"loss", "1%", "packets lost at random, each way",
+     [](Link& link, std::string_view text) {
+       return assign(link.loss, parse_percentage(text), 0, 1, "is more than 100%");
+     }},
+    {"queue", "200", "packets that can wait for the link; more are dropped",
+     [](Link& link, std::string_view text) {
+       return assign(link.queue, parse_number(text), 1, 100'000, "is not between 1 and 100000 packets");
+     }},
+    {"packet_cost", "100us", "air time that each packet takes, whatever its size",
+     [](Link& link, std::string_view text) {
+       return assign(link.packet_cost, parse_duration(text), 0s, 1s, "is longer than 1s");
+     }},
+    {"bulk_share", "13%", "a model of Wi-Fi's background queue: the part of the rate left to packets marked as bulk",
+     [](Link& link, std::string_view text) {
+       return assign(link.bulk_share, parse_percentage(text), 0.001, 1, "is not between 0.1% and 100%");
+     }},
+    {"sack", "off", "selective acknowledgements at both ends (default: on)", set_sack},
+    {"congestion", "bbr", "both ends' default congestion control (default: cubic)", set_congestion},
+    {"seed", "7", "decides which packets are lost (default: 1)",
+     [](Link& link, std::string_view text) { return assign(link.seed, parse_number(text), 0, INT64_MAX, ""); }},
+});
+
+template <class... Parts>
+[[noreturn]] void refuse(const Parts&... parts) {
+  throw WrongCall(Message::of("--link: ", parts...).c_str());
+}
+
+template <class Row, std::size_t Count>
+const Row* find(const std::array<Row, Count>& rows, std::string_view name) {
+  const auto* found = std::ranges::find_if(rows, [&](const Row& row) { return same_word(row.name, name); });
+  return found == rows.end() ? nullptr : found;
+}
+
+template <class Row, std::size_t Count>
+const Row& require(const std::array<Row, Count>& rows, std::string_view name, std::string_view kind) {
+  if (const Row* row = find(rows, name)) return *row;
+  Suggestion suggestion(name);
+  for (const Row& row : rows) suggestion.consider(row.name);
+  refuse("unknown ", kind, ' ', Quoted{name}, suggestion.hint());
+}
+
+std::vector<std::string_view> items_of(std::string_view text) {
+  std::vector<std::string_view> items;
+  for (std::size_t start = 0, at = 0; at <= text.size(); ++at) {
+    // The comma of "1,5%" stays in its value, whose parser then refuses it.
+    const bool in_number = at > start && at + 1 < text.size() && is_digit(text[at - 1]) && is_digit(text[at + 1]);
+    if (at < text.size() && (text[at] == ',' ? in_number : kBlanks.find(text[at]) == std::string_view::npos)) continue;
+    if (at > start) items.push_back(text.substr(start, at - start));
+    start = at + 1;
+  }
+  return items;
+}
+
+void set_key(Link& link, std::string_view item) {
+  const LinkKey& key = require(kKeys, take_until(item, "="), "key");
+  const std::string_view value = unquote(item);
+  if (value.empty()) refuse(key.name, " needs a value, as in ", key.name, '=', key.example);
+  if (const Refusal refusal = key.set(link, value); !refusal.empty()) {
+    refuse(key.name, ": ", Quoted{value}, ' ', refusal);
+  }
+}
+
+}  // namespace
+
+Link parse_link(std::string_view text) {
+  Link link;
+  const Preset* preset = nullptr;
+  std::vector<std::string_view> overrides;
+  for (const std::string_view item : items_of(text)) {
+    if (item.find('=') != std::string_view::npos || find(kKeys, item) != nullptr) {
+      set_key(link, item);  // now, so that the first mistake is the one reported
+      overrides.push_back(item);
+      continue;
+    }
+    const Preset& named = require(kPresets, item, "preset");
+    if (preset != nullptr) refuse("two presets, ", Quoted{preset->name}, " and ", Quoted{named.name}, "; name one");
+    preset = &named;
+  }
+  for (const std::string_view item : items_of((preset != nullptr ? *preset : kPresets[0]).keys)) set_key(link, item);
+  for (const std::string_view item : overrides) set_key(link, item);
+  return link;
+}
+
+std::string describe_links() {
+  std::vector<std::vector<std::string>> presets;
+  for (const Preset& preset : kPresets) presets.push_back({"", std::string(preset.name), std::string(preset.keys)});
+  std::vector<std::vector<std::string>> keys;
+  for (const LinkKey& key : kKeys) {
+    keys.push_back({"", fmt::format("{}={}", key.name, key.example), std::string(key.help)});
+  }
+  return "A LINK is a preset and key=value items, such as lossy,rtt=80ms.\n\nPresets:\n" +
+         format_table(presets, "lll") + "\nKeys:\n" + format_table(keys, "lll");
+}
+
+}  // namespace nagle::lab

@@ -1,0 +1,164 @@
+#include "lab/network.hpp"
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <libmnl/libmnl.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+// After <net/if.h>, or the two define the same names.
+#include <linux/ethtool.h>
+#include <linux/rtnetlink.h>
+#include <linux/sockios.h>
+#include <linux/veth.h>
+
+#include "lab/port.hpp"
+#include "policy/text.hpp"
+#include "support/failure.hpp"
+
+namespace nagle::lab {
+namespace {
+
+constexpr const char* kDevice = "lab0";
+constexpr std::uint8_t kPrefixLength = 24;
+
+/// One change through rtnetlink, to the calling thread's namespace.
+class Request {
+ public:
+  template <class Header>
+  Request(std::uint16_t type, int flags, const Header& header) : message_(mnl_nlmsg_put_header(buffer_.data())) {
+    message_->nlmsg_type = type;
+    message_->nlmsg_flags = static_cast<std::uint16_t>(NLM_F_REQUEST | NLM_F_ACK | flags);
+    add_header(header);
+  }
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+
+  template <class Header>
+  void add_header(const Header& header) {
+    std::memcpy(mnl_nlmsg_put_extra_header(message_, sizeof header), &header, sizeof header);
+  }
+
+  operator nlmsghdr*() { return message_; }
+
+  /// Negative on failure, with errno set.
+  int send() {
+    const Descriptor kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
+    if (!kernel || ::send(kernel.get(), message_, message_->nlmsg_len, 0) < 0) return -1;
+    const ssize_t size = recv(kernel.get(), buffer_.data(), buffer_.size(), 0);
+    return size < 0 ? -1 : mnl_cb_run(buffer_.data(), static_cast<std::size_t>(size), 0, 0, nullptr, nullptr);
+  }
+
+ private:
+  alignas(nlmsghdr) std::array<char, 2048> buffer_{};
+  nlmsghdr* message_;
+};
+
+void add_veth(const char* port, const NetworkNamespace& place) {
+  Request request(RTM_NEWLINK, NLM_F_CREATE | NLM_F_EXCL, ifinfomsg{});
+  mnl_attr_put_strz(request, IFLA_IFNAME, port);
+  nlattr* info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+  mnl_attr_put_strz(request, IFLA_INFO_KIND, "veth");
+  nlattr* data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+  nlattr* peer = mnl_attr_nest_start(request, VETH_INFO_PEER);
+  request.add_header(ifinfomsg{});
+  mnl_attr_put_strz(request, IFLA_IFNAME, kDevice);
+  mnl_attr_put(request, IFLA_ADDRESS, kHostHardwareAddress.size(), kHostHardwareAddress.data());
+  mnl_attr_put_u32(request, IFLA_NET_NS_FD, static_cast<std::uint32_t>(place.descriptor()));
+  for (nlattr* nest : {peer, data, info}) mnl_attr_nest_end(request, nest);
+  const int result = request.send();
+  if (result < 0 && errno == EOPNOTSUPP) throw Failure("the kernel has no veth devices; try: sudo modprobe veth");
+  checked(result, "make a veth pair");
+}
+
+void bring_up(const char* device, unsigned flags = 0) {
+  ifinfomsg header{};
+  header.ifi_flags = header.ifi_change = IFF_UP | flags;
+  Request request(RTM_NEWLINK, 0, header);
+  mnl_attr_put_strz(request, IFLA_IFNAME, device);
+  checked(request.send(), fmt::format("bring up {}", device));
+}
+
+/// Otherwise the emulator would get 64 KiB packets without checksums, where a wire carries 1500 bytes with them.
+void turn_off_offloads() {
+  const Descriptor any(checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a socket"));
+  for (const int command : {ETHTOOL_STSO, ETHTOOL_STXCSUM}) {
+    ethtool_value off{static_cast<std::uint32_t>(command), 0};
+    ifreq request{};
+    std::string_view(kDevice).copy(request.ifr_name, IFNAMSIZ - 1);
+    request.ifr_data = reinterpret_cast<char*>(&off);
+    checked(ioctl(any.get(), SIOCETHTOOL, &request), "turn off the device's offloads");
+  }
+}
+
+void add_address(in_addr_t address) {
+  Request request(RTM_NEWADDR, NLM_F_CREATE,
+                  ifaddrmsg{AF_INET, kPrefixLength, 0, RT_SCOPE_UNIVERSE, if_nametoindex(kDevice)});
+  mnl_attr_put_u32(request, IFA_LOCAL, address);
+  checked(request.send(), "give the device its address");
+}
+
+[[noreturn]] void refuse_congestion(const std::string& name) {
+  const std::string available = read_file("/proc/sys/net/ipv4/tcp_available_congestion_control");
+  Suggestion suggestion(name);
+  for (std::string_view rest = trim(available); !rest.empty();) suggestion.consider(take_until(rest, " "));
+  const std::string advice =
+      suggestion.distance() <= 2 ? suggestion.hint().c_str() : "; if it is a module: sudo modprobe tcp_" + name;
+  throw Failure(fmt::format("--link: congestion: this kernel has {}, but not '{}'{}", trim(available), name, advice));
+}
+
+void set_congestion(const std::string& name, in_addr_t address) {
+  const Descriptor setting(open("/proc/sys/net/ipv4/tcp_congestion_control", O_WRONLY | O_CLOEXEC));
+  if (setting && write(setting.get(), name.data(), name.size()) > 0) return;
+
+  // A namespace's default must be one of the machine's tcp_allowed_congestion_control. A route's may be any.
+  Request request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE,
+                  rtmsg{AF_INET, kPrefixLength, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0});
+  mnl_attr_put_u32(request, RTA_DST, address & htonl(~0U << (32 - kPrefixLength)));
+  mnl_attr_put_u32(request, RTA_OIF, if_nametoindex(kDevice));
+  nlattr* metrics = mnl_attr_nest_start(request, RTA_METRICS);
+  mnl_attr_put_strz(request, RTAX_CC_ALGO, name.c_str());
+  mnl_attr_nest_end(request, metrics);
+  const int result = request.send();
+  if (result < 0 && errno == EINVAL) refuse_congestion(name);
+  checked(result, "set the route's congestion control");
+}
+
+/// The rows of a table in /proc/net whose socket is in `state`.
+std::size_t count_sockets(std::string_view table, std::string_view state) {
+  const std::string path = fmt::format("/proc/thread-self/net/{}", table);
+  if (access(path.c_str(), R_OK) != 0) return 0;  // a kernel without IPv6
+  const std::string rows = read_file(path);
+  const std::string without_peer = fmt::format(":0000 {} ", state);
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = rows.find(without_peer, at)) != std::string::npos; ++at) ++count;
+  return count;
+}
+
+}  // namespace
+
+void set_up_host(const NetworkNamespace& place, const Host& host, const Link& link) {
+  // The port comes up first: a device that comes up without a carrier drops packets until a worker notices one.
+  add_veth(host.port, place);
+  bring_up(host.port);
+
+  const Visit visit(place);
+  const in_addr_t address = inet_addr(host.address);
+  turn_off_offloads();
+  bring_up("lo");
+  bring_up(kDevice, IFF_NOARP);
+  add_address(address);
+  set_congestion(link.congestion, address);
+  write_file("/proc/sys/net/ipv4/tcp_sack", link.sack ? "1" : "0");
+  write_file("/proc/sys/net/ipv4/tcp_no_metrics_save", "1");  // or one run would teach the next
+  write_file("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}
+
+std::size_t count_servers(const NetworkNamespace& place) {
+  constexpr std::string_view kListening = "0A";
+  constexpr std::string_view kUnconnected = "07";
+  const Visit visit(place);
+  return count_sockets("tcp", kListening) + count_sockets("tcp6", kListening) + count_sockets("udp", kUnconnected) +
+         count_sockets("udp6", kUnconnected);
+}
+
+}  // namespace nagle::lab
