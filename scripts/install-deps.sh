@@ -3,7 +3,7 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 GROUP...   (build, demo, test, lint, slow, bench, packaging, cross)" >&2
+  echo "usage: $0 GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, cross)" >&2
   exit 2
 }
 
@@ -20,8 +20,9 @@ packages_of() {
     bench) echo valgrind libbenchmark-dev stunnel4 websockify jq ;;
     packaging)
       echo build-essential debhelper lintian fakeroot rpm makepkg pacman-package-manager libarchive-tools zstd git
-      echo clang libclang-rt-dev
+      packages_of test
       ;;
+    fuzz) echo clang libclang-rt-dev ;;
     cross) echo g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu qemu-user ;;
     *)
       echo "$0: unknown group '$1'" >&2

@@ -33,6 +33,7 @@ if(NAGLE_HARNESS)
                                                         NAGLE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
   nagle_tests(unit_tests unit unit)
+  target_sources(unit_tests PRIVATE fuzz/policy_fuzzer.cpp)
   nagle_tests(library_tests library integration/library)
   nagle_tests(command_tests command integration/command)
   # These need user namespaces, and a core for the emulated link.

@@ -8,10 +8,11 @@ namespace {
 /// The length of the pattern's first element if that matches `letter`, else 0.
 std::size_t match_one(std::string_view pattern, char letter) {
   letter = lower(letter);
-  const std::size_t close = pattern.front() == '[' ? pattern.find(']', 2) : std::string_view::npos;
-  if (close == std::string_view::npos) return pattern.front() == '?' || lower(pattern.front()) == letter ? 1 : 0;
+  if (pattern.front() != '[') return pattern.front() == '?' || lower(pattern.front()) == letter ? 1 : 0;
 
-  const bool negated = pattern[1] == '!' || pattern[1] == '^';
+  const bool negated = pattern.starts_with("[!") || pattern.starts_with("[^");
+  const std::size_t close = pattern.find(']', negated ? 3 : 2);  // a ']' that comes first is a member
+  if (close == std::string_view::npos) return letter == '[' ? 1 : 0;
   bool listed = false;
   for (std::size_t at = negated ? 2 : 1; at < close; ++at) {
     const char low = lower(pattern[at]);

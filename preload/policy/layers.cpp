@@ -17,21 +17,31 @@ using FileName = Text<255>;
 
 enum class IfMissing : std::uint8_t { skip, fail };
 
-Message unusable(const Path& path, std::string_view cause) { return Message::of(Place{path}.print(), ": ", cause); }
-
-Message unreadable(const Path& path, int error) {
-  return unusable(path, Message::of("cannot be read: ", kernel::describe(error)));
+Error unusable(std::string_view path, std::string_view cause, std::string_view detail = {}) {
+  return Message::of(Place{path}.print(), ": ", cause, detail);
 }
 
-/// EACCES from stat is about a directory on the way, as when a service has dropped root but kept root's HOME.
-bool is_absence(int error) { return error == ENOENT || error == ENOTDIR || error == EACCES; }
+Error unreadable(std::string_view path, int error) {
+  return unusable(path, "cannot be read: ", kernel::describe(error));
+}
+
+/// Whether a file that stat refused with `error` is simply not there, as opposed to there but out of reach.
+bool is_absent(const Path& path, int error, Arena& scratch) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0) return false;  // a dangling link
+  if (error != EACCES) return error == ENOENT || error == ENOTDIR;
+  // A service that has dropped root but kept root's HOME cannot even see whether the file's directory exists.
+  Path* directory = scratch.make<Path>(1).data();
+  return directory != nullptr && stat(directory->add(first(path, path.view().rfind('/'))).c_str(), &status) != 0;
+}
 
 Error load_file(const Path& path, IfMissing if_missing, Policy& policy) {
+  if (path.full()) return unreadable(path, ENAMETOOLONG);
+  Arena scratch;
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) {
     const int error = errno;
-    const bool dangling_link = lstat(path.c_str(), &status) == 0;
-    if (if_missing == IfMissing::skip && is_absence(error) && !dangling_link) return std::nullopt;
+    if (if_missing == IfMissing::skip && is_absent(path, error, scratch)) return std::nullopt;
     return unreadable(path, error);
   }
   if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return std::nullopt;  // /dev/null
@@ -41,7 +51,6 @@ Error load_file(const Path& path, IfMissing if_missing, Policy& policy) {
 
   const kernel::File file(path.c_str(), O_RDONLY);
   if (!file) return unreadable(path, file.error());
-  Arena scratch;
   const auto size = static_cast<std::size_t>(std::min<std::int64_t>(status.st_size, kMostConfigBytes + 1));
   const std::span<char> text = scratch.make<char>(size);
   if (text.data() == nullptr) return unreadable(path, ENOMEM);
@@ -57,7 +66,7 @@ Error load_file(const Path& path, IfMissing if_missing, Policy& policy) {
 
 /// Calls `visit` with the name of each *.conf file. opendir would allocate.
 template <class Visit>
-long each_config_name(const kernel::File& directory, Visit visit) {
+[[gnu::noinline]] long each_config_name(const kernel::File& directory, Visit visit) {
   alignas(dirent64) std::array<char, 1024> entries{};
   long length = kernel::call(SYS_lseek, directory.fd(), 0, SEEK_SET);
   while (length >= 0 && (length = kernel::call(SYS_getdents64, directory.fd(), entries.data(), entries.size())) > 0) {
@@ -70,15 +79,18 @@ long each_config_name(const kernel::File& directory, Visit visit) {
   return length;
 }
 
-Error load_directory(const Path& path, Policy& policy) {
+Error load_directory(const Path& path, Arena& scratch, Policy& policy) {
   const kernel::File directory(path.c_str(), O_RDONLY | O_DIRECTORY);
-  if (!directory) return directory.error() == ENOENT ? Error{} : unreadable(path, directory.error());
+  if (!directory) {
+    return directory.error() == ENOENT && is_absent(path, ENOENT, scratch) ? Error{}
+                                                                           : unreadable(path, directory.error());
+  }
 
-  Arena scratch;
   std::size_t count = 0;
   each_config_name(directory, [&](std::string_view) { ++count; });
   const std::span<FileName> room = scratch.make<FileName>(count);
-  if (room.data() == nullptr) return unreadable(path, ENOMEM);
+  Path* file = scratch.make<Path>(1).data();
+  if (room.data() == nullptr || file == nullptr) return unreadable(path, ENOMEM);
   count = 0;
   const long result = each_config_name(directory, [&](std::string_view name) {
     if (count < room.size()) room[count++].add(name);
@@ -89,26 +101,42 @@ Error load_directory(const Path& path, Policy& policy) {
   std::ranges::make_heap(names, {}, &FileName::view);
   std::ranges::sort_heap(names, {}, &FileName::view);
   for (const FileName& name : names) {
-    if (Error error = load_file(Path::of(path, '/', name), IfMissing::fail, policy)) return error;
+    file->clear();
+    if (Error error = load_file(file->add(path, '/', name), IfMissing::fail, policy)) return error;
   }
   return std::nullopt;
 }
 
+void add_user_config(const Sources& sources, Path& path) {
+  // A relative path would make the policy depend on the working directory; the XDG rules call it invalid.
+  if (sources.config_home.starts_with('/')) {
+    path.add(sources.config_home, "/nagle/nagle.conf");
+  } else if (sources.home.starts_with('/')) {
+    path.add(sources.home, "/.config/nagle/nagle.conf");
+  }
+}
+
 Error load_files(const Sources& sources, Policy& policy) {
-  if (!sources.config.empty()) return load_file(Path::of(sources.config), IfMissing::fail, policy);
-  Path path = Path::of(sources.system_directory, "/nagle.conf");
-  if (Error error = load_file(path, IfMissing::skip, policy)) return error;
-  if (Error error = load_directory(path.add(".d"), policy)) return error;
-  path = user_config_path(sources);
-  return path.empty() ? Error{} : load_file(path, IfMissing::skip, policy);
+  // Paths stay off the stack: this runs inside a hook, on whatever small stack the host gave its thread.
+  Arena scratch;
+  Path* path = scratch.make<Path>(1).data();
+  if (path == nullptr) return unreadable("nagle.conf", ENOMEM);
+  if (!sources.config.empty()) return load_file(path->add(sources.config), IfMissing::fail, policy);
+
+  if (Error error = load_file(path->add(sources.system_directory, "/nagle.conf"), IfMissing::skip, policy))
+    return error;
+  if (Error error = load_directory(path->add(".d"), scratch, policy)) return error;
+  path->clear();
+  add_user_config(sources, *path);
+  return path->empty() ? Error{} : load_file(*path, IfMissing::skip, policy);
 }
 
 }  // namespace
 
 Path user_config_path(const Sources& sources) {
-  // A relative path would make the policy depend on the working directory; the XDG rules call it invalid.
-  if (sources.config_home.starts_with('/')) return Path::of(sources.config_home, "/nagle/nagle.conf");
-  return sources.home.starts_with('/') ? Path::of(sources.home, "/.config/nagle/nagle.conf") : Path{};
+  Path path;
+  add_user_config(sources, path);
+  return path;
 }
 
 Error load_layers(const Sources& sources, Policy& policy) {

@@ -6,12 +6,20 @@
 namespace nagle {
 namespace {
 
+/// No file or host has a longer name, and it bounds the time that a glob can take.
+constexpr std::size_t kLongestValue = 255;
+
 template <class T, class Test>
 bool absent_or_any(std::span<const T> list, Test test) {
   return list.empty() || std::ranges::any_of(list, test);
 }
 
 bool names(std::string_view pattern, std::string_view name) { return !name.empty() && glob_matches(pattern, name); }
+
+/// "example.org." is "example.org".
+std::string_view without_root(std::string_view host) {
+  return host.size() > 1 && host.ends_with('.') ? first(host, host.size() - 1) : host;
+}
 
 Parsed<std::string_view> parse_program(std::string_view text) {
   if (text.find('/') != std::string_view::npos) return {.error = "is a path; give the program's name alone"};
@@ -21,10 +29,25 @@ Parsed<std::string_view> parse_program(std::string_view text) {
 Parsed<std::string_view> parse_host(std::string_view text) {
   if (text.find('/') != std::string_view::npos) return {.error = "is not a name; match a network with address="};
   if (text.find('@') != std::string_view::npos) return {.error = "names a user; give the host's name alone"};
-  if (text.starts_with('[') && text.ends_with(']') && Address::parse(text))
-    text = first(skip(text, 1), text.size() - 2);
-  if (text.size() > 1 && text.ends_with('.')) text.remove_suffix(1);
-  return {text};
+  if (text.find_first_of(kBlanks) != std::string_view::npos) return {.error = "has a space; list names with commas"};
+  const std::size_t colon = text.rfind(':');
+  const bool ends_in_port = colon != std::string_view::npos && parse_number(skip(text, colon + 1)) &&
+                            (text.find(':') == colon || first(text, colon).ends_with(']'));
+  if (ends_in_port) return {.error = "has a port; give that as port="};
+  return {without_root(text)};
+}
+
+/// A peer without a name is matched as its address prints, so an address given as a host must be spelled that way.
+std::optional<Message> respell_addresses(std::span<const std::string_view>& hosts, Arena& arena) {
+  const std::span<std::string_view> respelled = arena.make<std::string_view>(hosts.size());
+  if (respelled.empty()) return Message::of("out of memory");
+  for (std::size_t at = 0; at < hosts.size(); ++at) {
+    const std::optional<Address> address = Address::parse(hosts[at]);
+    respelled[at] = address ? arena.copy(address->print()) : hosts[at];
+    if (respelled[at].empty()) return Message::of("out of memory");
+  }
+  hosts = respelled;
+  return std::nullopt;
 }
 
 Parsed<std::uint16_t> parse_port(std::string_view text) {
@@ -49,6 +72,7 @@ std::optional<Message> parse_list(std::string_view name, std::string_view text, 
   for (T& item : items) {
     const std::string_view written = unquote(trim(take_until(text, ",")));
     if (written.empty()) return Message::of(name, " has an empty value");
+    if (written.size() > kLongestValue) return Message::of(name, ": ", Quoted{written}, " is longer than 255 bytes");
     if (written.find_first_of("\"'=") != std::string_view::npos || written.starts_with('!')) {
       return Message::of(name, ": ", Quoted{written},
                          " has a stray quote, '=' or '!'; separate conditions with spaces and values with commas");
@@ -82,7 +106,7 @@ bool Conditions::hold_for(const Subject& subject) const {
   return absent_or_any(directions, [&](Direction direction) { return direction == subject.direction; }) &&
          absent_or_any(ports, [&](std::uint16_t port) { return port == subject.port; }) &&
          absent_or_any(networks, [&](const Network& net) { return subject.peer && net.contains(*subject.peer); }) &&
-         absent_or_any(hosts, [&](std::string_view glob) { return names(glob, subject.host); }) &&
+         absent_or_any(hosts, [&](std::string_view glob) { return names(glob, without_root(subject.host)); }) &&
          absent_or_any(programs, [&](std::string_view glob) {
            return names(glob, subject.program) || names(glob, subject.invoked_as);
          });
@@ -100,6 +124,7 @@ std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Con
       error = parse_list("program", list, parse_program, arena, conditions.programs);
     } else if (same_word(name, "host")) {
       error = parse_list("host", list, parse_host, arena, conditions.hosts);
+      if (!error) error = respell_addresses(conditions.hosts, arena);
     } else if (same_word(name, "address")) {
       error = parse_list("address", list, Network::parse, arena, conditions.networks);
     } else if (same_word(name, "port")) {
@@ -108,9 +133,9 @@ std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Con
       error = parse_list("direction", list, parse_direction, arena, conditions.directions);
     } else {
       Suggestion suggestion(name);
-      for (const std::string_view known : {"program", "host", "address", "port", "direction"})
-        suggestion.consider(known);
+      for (const std::string_view known : kConditionNames) suggestion.consider(known);
       error = Message::of("unknown condition ", Quoted{name}, suggestion.hint());
+      if (suggestion.distance() > 2) error->add(" Several values take commas, as in port=22,80");
     }
     if (error) return error;
   }

@@ -1,6 +1,7 @@
 // The conditions of a [match] section, and the connection that they are held against.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -34,6 +35,9 @@ struct Conditions {
 
   [[nodiscard]] bool hold_for(const Subject& subject) const;
 };
+
+inline constexpr auto kConditionNames =
+    std::to_array<std::string_view>({"program", "host", "address", "port", "direction"});
 
 /// Parses what follows the word `match`. The result points into `text` and `arena`.
 [[nodiscard]] std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Conditions& conditions);

@@ -1,5 +1,6 @@
 // The syntax of policy strings and config files.
 #include "policy/policy.hpp"
+#include "policy/values.hpp"
 
 namespace nagle {
 namespace {
@@ -24,7 +25,7 @@ Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
     if (const Option* option = find_named(kOptions, name, suggestion)) {
       return Message::of(option->name, " needs a value (", option->values, "), as in ", option->name, "=VALUE");
     }
-    if (name.empty()) return Message::of("profile needs a value, such as bulk");
+    if (name.empty() || same_word(name, "profile")) return Message::of("profile needs a value, such as bulk");
     if (same_word(name, "cork") || same_word(name, "buffer")) {
       return Message::of("unknown profile ", Quoted{name}, "; did you mean 'coalesce=", name, "'?");
     }
@@ -45,6 +46,11 @@ Error set_key(Rule& rule, std::string_view name, std::string_view value, std::ui
   const Option* option = find_named(kOptions, name, suggestion);
   if (option == nullptr) {
     if (same_word(name, "match")) return Message::of("a section stands in brackets: [match host=example.org]");
+    for (const std::string_view condition : kConditionNames) {
+      if (same_word(name, condition)) {
+        return Message::of(condition, " is a condition, not a key; in a file, write [match ", condition, "=...]");
+      }
+    }
     if (same_word(name, "nodelay") || same_word(name, "tcp_nodelay")) {
       return Message::of("unknown key ", Quoted{name}, "; did you mean 'nagle'? nagle=off sets TCP_NODELAY");
     }
@@ -64,6 +70,42 @@ std::string_view take_item(std::string_view& text) {
   const std::string_view item = first(text, end);
   text = skip(text, item.size() + 1);
   return item;
+}
+
+/// "MB" in "sndbuf=4 MB"
+bool is_unit(std::string_view word) {
+  const Word quantity = Word::of('1', word);
+  return !word.empty() && !is_digit(word.front()) && (parse_size(quantity) || parse_rate(quantity));
+}
+
+/// Text that was copied from a web page brings spaces that only look like spaces.
+void blank_invisibles(std::span<char> text) {
+  // No-break, narrow no-break and zero-width spaces, and the byte-order mark, which cat leaves in the middle of a file.
+  for (const std::string_view invisible : {"\u00a0", "\u202f", "\u200b", "\ufeff"}) {
+    const std::string_view view{text.data(), text.size()};
+    for (std::size_t at = view.find(invisible); at != std::string_view::npos; at = view.find(invisible, at)) {
+      std::fill_n(&text[at], invisible.size(), ' ');
+    }
+  }
+}
+
+bool has_curly_quote(std::string_view text) {
+  constexpr auto kCurly = std::to_array<std::string_view>({"\u2018", "\u2019", "\u201c", "\u201d", "\u201e"});
+  return std::ranges::any_of(kCurly,
+                             [&](std::string_view quote) { return text.find(quote) != std::string_view::npos; });
+}
+
+/// In "nagle=on; tos=none" the second key is not meant as a comment, and must not vanish as one.
+bool hides_setting(std::string_view code, std::string_view comment) {
+  if (code.empty() || kBlanks.find(code.back()) != std::string_view::npos || !comment.starts_with(';')) return false;
+  if (comment.find('=') == std::string_view::npos) return false;
+  const std::string_view name = trim(skip(first(comment, comment.find('=')), 1));
+  return same_word(name, "profile") ||
+         std::ranges::any_of(kOptions, [&](const Option& option) { return same_word(option.name, name); });
+}
+
+Message crowded(std::string_view line) {
+  return Message::of(Quoted{line}, " is more than one setting; give each its own line");
 }
 
 std::string_view take_line(std::string_view& text) {
@@ -96,11 +138,14 @@ Rule* Policy::add_rule(Place place) {
 Error Policy::add_string(std::string_view text, std::string_view source) {
   Rule* rule = add_rule({arena_.copy(source)});
   if (rule == nullptr) return located({source}, "out of memory");
-  while (!text.empty()) {
+  for (text = unquote(trim(text)); !text.empty();) {
     std::string_view item = take_item(text);
     if (item.empty()) continue;
     const bool bare = item.find('=') == std::string_view::npos;
     const std::string_view name = take_until(item, "=");
+    if (bare && is_unit(name)) {
+      return located({source}, Message::of(Quoted{name}, " stands alone; put no space before a unit, as in sndbuf=4M"));
+    }
     if (const Error error = bare ? set_profile(*rule, name, 0) : set_key(*rule, name, unquote(item), 0)) {
       return located({source}, *error);
     }
@@ -114,9 +159,11 @@ Error Policy::add_config(std::string_view text, std::string_view path) {
     return located({path, 1}, "the file is UTF-16 or not text; save it as UTF-8");
   }
   Place place{arena_.copy(path)};
-  text = arena_.copy(text);
-  if (text.data() == nullptr || add_rule(place) == nullptr) return located({path}, "out of memory");
-  while (!text.empty()) {
+  const std::span<char> copy = arena_.make<char>(text.size());
+  if (copy.data() == nullptr || add_rule(place) == nullptr) return located({path}, "out of memory");
+  std::ranges::copy(text, copy.begin());
+  blank_invisibles(copy);
+  for (text = {copy.data(), copy.size()}; !text.empty();) {
     ++place.line;
     if (const Error error = add_config_line(take_line(text), place)) return located(place, *error);
   }
@@ -125,19 +172,19 @@ Error Policy::add_config(std::string_view text, std::string_view path) {
 
 Error Policy::add_config_line(std::string_view line, Place place) {
   if (line.find('\0') != std::string_view::npos) return Message::of("the line holds a NUL byte, so it is not text");
-  // On any line, since files that start with a byte-order mark get joined with cat.
-  if (line.starts_with("\xef\xbb\xbf")) line = skip(line, 3);
-  line = trim(first(line, find_unquoted(line, "#;")));
+  const std::string_view code = first(line, find_unquoted(line, "#;"));
+  if (hides_setting(code, skip(line, code.size()))) return crowded(trim(line));
+  line = trim(code);
   if (line.empty()) return std::nullopt;
+  if (has_curly_quote(line)) return Message::of(Quoted{line}, " has curly quotes; use straight ones, or none");
 
   if (!line.starts_with('[')) {
     const std::string_view name = first(line, line.find_first_of("= \t"));
     std::string_view value = trim(skip(line, name.size()));
+    if (name.find(',') != std::string_view::npos) return crowded(line);
     if (value.empty()) return set_profile(*last_, unquote(name), place.line);
     if (value.starts_with('=')) value = trim(skip(value, 1));
-    if (value.find('=') != std::string_view::npos && !same_word(name, "match")) {
-      return Message::of(Quoted{line}, " is more than one setting; give each its own line");
-    }
+    if (value.find('=') != std::string_view::npos && !same_word(name, "match")) return crowded(line);
     return set_key(*last_, unquote(name), trim(unquote(value)), place.line);
   }
 

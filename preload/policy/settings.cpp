@@ -16,9 +16,10 @@ struct Named {
 
 constexpr auto kToggles = std::to_array<Named>({{"on", 1}, {"off", 0}});
 constexpr auto kBufferWords = std::to_array<Named>({{"auto", kAutotune}});
-constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}, {"no", 0}, {"false", 0}, {"0", 0}});
-constexpr auto kModes =
-    std::to_array<Named>({{"off", 0}, {"cork", 1}, {"buffer", 2}, {"no", 0}, {"false", 0}, {"0", 0}});
+constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}});
+constexpr auto kModes = std::to_array<Named>({{"off", 0}, {"cork", 1}, {"buffer", 2}});
+/// What ssh's IPQoS also takes. They are read, but printed as bytes.
+constexpr auto kOldMarkings = std::to_array<Named>({{"lowdelay", 0x10}, {"throughput", 0x08}, {"reliability", 0x04}});
 constexpr auto kMarkings = std::to_array<Named>(
     {{"none", 0},    {"cs0", 0},     {"le", 0x04},   {"cs1", 0x20},  {"af11", 0x28}, {"af12", 0x30},
      {"af13", 0x38}, {"cs2", 0x40},  {"af21", 0x48}, {"af22", 0x50}, {"af23", 0x58}, {"cs3", 0x60},
@@ -47,6 +48,7 @@ Number parse_probe_seconds(std::string_view text) {
 }
 
 Number parse_keepalive(std::string_view text) {
+  if (!is_digit(text.front())) return {.error = "is neither off nor IDLE[:INTERVAL[:COUNT]], such as 60s:10s:5"};
   const auto colons = std::ranges::count(text, ':');
   const Number idle = parse_probe_seconds(take_until(text, ":"));
   const Number interval = colons >= 1 ? parse_probe_seconds(take_until(text, ":")) : Number{};
@@ -56,6 +58,13 @@ Number parse_keepalive(std::string_view text) {
   if (colons >= 2 && (!count || count.value < 1 || count.value > 127)) return {.error = "needs a count from 1 to 127"};
   return {
       Keepalive{static_cast<int>(idle.value), static_cast<int>(interval.value), static_cast<int>(count.value)}.pack()};
+}
+
+Number parse_marking(std::string_view text) {
+  for (const Named& named : kOldMarkings) {
+    if (same_word(text, named.word)) return {named.number};
+  }
+  return is_digit(text.front()) ? parse_number(text) : Number{.error = "is not none, a byte or a DSCP name"};
 }
 
 Number parse_as(Type type, std::string_view text) {
@@ -68,8 +77,7 @@ Number parse_as(Type type, std::string_view text) {
       const auto duration = parse_duration(text);
       return {duration.value.count(), duration.error};
     }
-    case Type::marking:
-      return is_digit(text.front()) ? parse_number(text) : Number{.error = "is not none, a byte or a DSCP name"};
+    case Type::marking: return parse_marking(text);
     case Type::buffer:
     case Type::size: return parse_size(text);
     case Type::rate: return parse_rate(text);
@@ -89,6 +97,9 @@ std::optional<Message> parse_algorithm(std::string_view text, Value& value) {
   const std::string_view name = value.name.data();
   if (name.size() == text.size() && std::ranges::find(kKnown, name) != kKnown.end()) return std::nullopt;
 
+  if (parse_switch(text) || name == "none" || name == "default" || name == "auto") {
+    return Message::of("congestion: ", Quoted{text}, " is not the name of a congestion control; did you mean 'keep'?");
+  }
   Suggestion suggestion(text);
   for (const std::string_view known : kKnown) suggestion.consider(known);
   if (name.size() == text.size() && suggestion.distance() > 1 &&
@@ -122,9 +133,10 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
   }
   if (option.type == Type::algorithm) return parse_algorithm(text, value);
 
+  const bool says_no = toggle && !toggle.value;
   Suggestion suggestion(text);
   for (const Named& named : words_of(option.type)) {
-    if (same_word(text, named.word)) {
+    if (same_word(text, named.word) || (says_no && named.number == 0)) {
       value = Value::of(named.number);
       return std::nullopt;
     }
@@ -133,7 +145,9 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
   const Number number = parse_as(option.type, text);
   if (!number) {
     Message message = Message::of(option.name, ": ", Quoted{text}, ' ', number.error);
-    if (!is_digit(text.front()) && suggestion.consider("keep").distance() <= 2) message.add(suggestion.hint());
+    // "on" is near "off" in spelling only.
+    const bool slip = !toggle && !is_digit(text.front()) && suggestion.consider("keep").distance() <= 2;
+    if (slip) message.add(suggestion.hint());
     return message;
   }
   if (number.value < option.least || number.value > option.most) {
@@ -145,8 +159,11 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
     return Message::of(option.name, ": ", Quoted{text}, " needs whole milliseconds");
   }
   if (option.type == Type::marking && number.value % 4 != 0) {
-    return Message::of("tos: ", Quoted{text}, " sets the two low bits, which TCP keeps for ECN; did you mean ",
-                       print_byte(number.value / 4 * 4), '?');
+    Message message =
+        Message::of("tos: ", Quoted{text}, " sets the two low bits, which TCP keeps for ECN; did you mean ",
+                    print_byte(number.value / 4 * 4));
+    if (number.value < 64) message.add(", or DSCP ", number.value, ", which is ", print_byte(number.value * 4));
+    return message.add('?');
   }
   value = Value::of(number.value);
   return std::nullopt;

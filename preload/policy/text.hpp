@@ -35,6 +35,11 @@ class Text {
     return *this;
   }
 
+  constexpr void clear() {
+    std::fill_n(bytes_.data(), size_, '\0');
+    size_ = 0;
+  }
+
   [[nodiscard]] constexpr std::string_view view() const { return {bytes_.data(), size_}; }
   [[nodiscard]] constexpr const char* c_str() const { return bytes_.data(); }
   [[nodiscard]] constexpr bool empty() const { return size_ == 0; }
@@ -59,8 +64,11 @@ class Text {
   void append(Quoted quoted) {
     constexpr std::size_t kLongest = 100;
     constexpr std::string_view kHex = "0123456789abcdef";
+    std::size_t shown = std::min(quoted.text.size(), kLongest);
+    // A cut inside a UTF-8 sequence would leave the message invalid.
+    while (shown > kLongest - 3 && shown < quoted.text.size() && (quoted.text[shown] & 0xc0) == 0x80) --shown;
     append('\'');
-    for (const char letter : std::string_view{quoted.text.data(), std::min(quoted.text.size(), kLongest)}) {
+    for (const char letter : std::string_view{quoted.text.data(), shown}) {
       const auto byte = static_cast<unsigned char>(letter);
       if (byte < 0x20 || byte == 0x7f) {
         add("\\x", kHex[byte / 16], kHex[byte % 16]);

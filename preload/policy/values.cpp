@@ -61,6 +61,8 @@ Number scale(std::string_view digits, std::int64_t factor, std::string_view malf
   const std::string_view whole = take_until(digits, ".");
   if ((whole.empty() && digits.empty()) || digits.find('.') != std::string_view::npos) return {.error = malformed};
 
+  if (factor == 1 && digits.size() == 3) return {.error = "has a point that could mark thousands; leave it out"};
+
   std::int64_t fraction = 0;
   for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
     const std::int64_t tenfold = fraction + (*digit - '0') * factor;
