@@ -1,9 +1,14 @@
 #include "policy/glob.hpp"
 
+#include <utility>
+
 #include "policy/text.hpp"
 
 namespace nagle {
 namespace {
+
+/// Stands before the first letter and after the last.
+constexpr char kEdge = '\0';
 
 /// The length of the pattern's first element if that matches `letter`, else 0.
 std::size_t match_one(std::string_view pattern, char letter) {
@@ -23,6 +28,36 @@ std::size_t match_one(std::string_view pattern, char letter) {
 }
 
 }  // namespace
+
+void LetterPairs::add(char left, char right) {
+  const auto byte = [](char letter) { return std::uint32_t{static_cast<unsigned char>(lower(letter))}; };
+  const std::uint32_t bit = (byte(left) << 8 | byte(right)) * 0x9e3779b1U >> 24;  // Fibonacci hashing
+  bits_[bit / 64] |= std::uint64_t{1} << bit % 64;
+}
+
+LetterPairs LetterPairs::of_text(std::string_view text) {
+  LetterPairs pairs;
+  char previous = kEdge;
+  for (const char letter : text) pairs.add(std::exchange(previous, letter), letter);
+  pairs.add(previous, kEdge);
+  return pairs;
+}
+
+LetterPairs LetterPairs::of_pattern(std::string_view pattern) {
+  const std::size_t first_set = pattern.find('[');
+  const std::size_t last_set = pattern.rfind(']');
+  LetterPairs pairs;
+  char previous = kEdge;
+  bool after_wild = false;
+  for (std::size_t at = 0; at < pattern.size(); ++at) {
+    const bool wild = pattern[at] == '*' || pattern[at] == '?' || (first_set <= at && at <= last_set);
+    if (!wild && !after_wild) pairs.add(previous, pattern[at]);
+    previous = pattern[at];
+    after_wild = wild;
+  }
+  if (!after_wild) pairs.add(previous, kEdge);
+  return pairs;
+}
 
 bool glob_matches(std::string_view pattern, std::string_view text) {
   // The literal tail comes off first: it settles "*.example.org" without any backtracking.

@@ -72,7 +72,7 @@ template <class Visit>
   while (length >= 0 && (length = kernel::call(SYS_getdents64, directory.fd(), entries.data(), entries.size())) > 0) {
     for (const char* at = entries.data(); at < entries.data() + length;) {
       const std::string_view name = at + offsetof(dirent64, d_name);
-      if (name.ends_with(".conf") && !name.starts_with('.')) visit(name);
+      if (same_word(skip(name, name.rfind('.')), ".conf") && !name.starts_with('.')) visit(name);
       at += reinterpret_cast<const dirent64*>(at)->d_reclen;
     }
   }

@@ -1,6 +1,5 @@
 #include "policy/match.hpp"
 
-#include "policy/glob.hpp"
 #include "policy/values.hpp"
 
 namespace nagle {
@@ -14,7 +13,23 @@ bool absent_or_any(std::span<const T> list, Test test) {
   return list.empty() || std::ranges::any_of(list, test);
 }
 
-bool names(std::string_view pattern, std::string_view name) { return !name.empty() && glob_matches(pattern, name); }
+bool any_matches(std::span<const std::string_view> globs, std::span<const LetterPairs> pairs,
+                 const Candidate::Name& name) {
+  if (name.text.empty()) return false;
+  for (std::size_t at = 0; at < globs.size(); ++at) {
+    if (name.pairs.includes(pairs[at]) && glob_matches(globs[at], name.text)) return true;
+  }
+  return false;
+}
+
+std::optional<Message> index_globs(std::span<const std::string_view> globs, Arena& arena,
+                                   std::span<const LetterPairs>& pairs) {
+  const std::span<LetterPairs> made = arena.make<LetterPairs>(globs.size());
+  if (made.empty()) return Message::of("out of memory");
+  std::ranges::transform(globs, made.begin(), LetterPairs::of_pattern);
+  pairs = made;
+  return std::nullopt;
+}
 
 /// "example.org." is "example.org".
 std::string_view without_root(std::string_view host) {
@@ -102,14 +117,17 @@ std::string_view take_list(std::string_view& text) {
 
 }  // namespace
 
-bool Conditions::hold_for(const Subject& subject) const {
+Candidate::Candidate(const Subject& known)
+    : subject(known), program(known.program), invoked_as(known.invoked_as), host(without_root(known.host)) {}
+
+bool Conditions::hold_for(const Candidate& candidate) const {
+  const Subject& subject = candidate.subject;
   return absent_or_any(directions, [&](Direction direction) { return direction == subject.direction; }) &&
          absent_or_any(ports, [&](std::uint16_t port) { return port == subject.port; }) &&
-         absent_or_any(networks, [&](const Network& net) { return subject.peer && net.contains(*subject.peer); }) &&
-         absent_or_any(hosts, [&](std::string_view glob) { return names(glob, without_root(subject.host)); }) &&
-         absent_or_any(programs, [&](std::string_view glob) {
-           return names(glob, subject.program) || names(glob, subject.invoked_as);
-         });
+         (hosts.empty() || any_matches(hosts, host_pairs, candidate.host)) &&
+         (programs.empty() || any_matches(programs, program_pairs, candidate.program) ||
+          any_matches(programs, program_pairs, candidate.invoked_as)) &&
+         absent_or_any(networks, [&](const Network& net) { return subject.peer && net.contains(*subject.peer); });
 }
 
 std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Conditions& conditions) {
@@ -122,9 +140,11 @@ std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Con
     std::optional<Message> error;
     if (same_word(name, "program")) {
       error = parse_list("program", list, parse_program, arena, conditions.programs);
+      if (!error) error = index_globs(conditions.programs, arena, conditions.program_pairs);
     } else if (same_word(name, "host")) {
       error = parse_list("host", list, parse_host, arena, conditions.hosts);
       if (!error) error = respell_addresses(conditions.hosts, arena);
+      if (!error) error = index_globs(conditions.hosts, arena, conditions.host_pairs);
     } else if (same_word(name, "address")) {
       error = parse_list("address", list, Network::parse, arena, conditions.networks);
     } else if (same_word(name, "port")) {

@@ -9,6 +9,7 @@
 
 #include "policy/address.hpp"
 #include "policy/arena.hpp"
+#include "policy/glob.hpp"
 #include "policy/text.hpp"
 
 namespace nagle {
@@ -25,6 +26,22 @@ struct Subject {
   Direction direction = Direction::out;
 };
 
+/// A subject, made ready to be held against many sections.
+struct Candidate {
+  struct Name {
+    explicit Name(std::string_view name) : text(name), pairs(LetterPairs::of_text(name)) {}
+    std::string_view text;
+    LetterPairs pairs;
+  };
+
+  Candidate(const Subject& known);  // implicit, for a single section
+
+  const Subject& subject;
+  Name program;
+  Name invoked_as;
+  Name host;
+};
+
 /// An empty list is a condition that was not given.
 struct Conditions {
   std::span<const std::string_view> programs;
@@ -32,8 +49,10 @@ struct Conditions {
   std::span<const Network> networks;
   std::span<const std::uint16_t> ports;
   std::span<const Direction> directions;
+  std::span<const LetterPairs> program_pairs;  ///< of each of `programs`
+  std::span<const LetterPairs> host_pairs;     ///< of each of `hosts`
 
-  [[nodiscard]] bool hold_for(const Subject& subject) const;
+  [[nodiscard]] bool hold_for(const Candidate& candidate) const;
 };
 
 inline constexpr auto kConditionNames =

@@ -9,6 +9,15 @@ using Error = std::optional<Message>;
 
 Message located(Place place, std::string_view cause) { return Message::of(place.print(), ": ", cause); }
 
+/// Full-width letters and other look-alikes are near no valid word, however right they seem.
+Message unknown(std::string_view kind, std::string_view name, const Suggestion& suggestion) {
+  const bool foreign = std::ranges::any_of(name, [](char letter) { return (letter & 0x80) != 0; });
+  Message message = Message::of("unknown ", kind, ' ', Quoted{name});
+  if (foreign) message.add(", with characters that are not ASCII");
+  if (!foreign || suggestion.distance() <= 3) message.add(suggestion.hint());
+  return message;
+}
+
 template <class Table>
 const typename Table::value_type* find_named(const Table& table, std::string_view name, Suggestion& suggestion) {
   for (const auto& row : table) {
@@ -29,7 +38,7 @@ Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
     if (same_word(name, "cork") || same_word(name, "buffer")) {
       return Message::of("unknown profile ", Quoted{name}, "; did you mean 'coalesce=", name, "'?");
     }
-    return Message::of("unknown profile ", Quoted{name}, suggestion.hint());
+    return unknown("profile", name, suggestion);
   }
   if (rule.profile != nullptr) {
     return Message::of("two profiles, '", rule.profile->name, "' and '", profile->name,
@@ -54,8 +63,9 @@ Error set_key(Rule& rule, std::string_view name, std::string_view value, std::ui
     if (same_word(name, "nodelay") || same_word(name, "tcp_nodelay")) {
       return Message::of("unknown key ", Quoted{name}, "; did you mean 'nagle'? nagle=off sets TCP_NODELAY");
     }
-    return Message::of("unknown key ", Quoted{name}, suggestion.consider("profile").hint());
+    return unknown("key", name, suggestion.consider("profile"));
   }
+  rule.written |= std::uint64_t{1} << index_of(option->key);
   rule.key_lines[index_of(option->key)] = line;
   return parse_value(*option, value, rule.keys[option->key]);
 }
@@ -80,8 +90,8 @@ bool is_unit(std::string_view word) {
 
 /// Text that was copied from a web page brings spaces that only look like spaces.
 void blank_invisibles(std::span<char> text) {
-  // No-break, narrow no-break and zero-width spaces, and the byte-order mark, which cat leaves in the middle of a file.
-  for (const std::string_view invisible : {"\u00a0", "\u202f", "\u200b", "\ufeff"}) {
+  // No-break, thin, zero-width and ideographic spaces, and the byte-order mark, which cat leaves inside a file.
+  for (const std::string_view invisible : {"\u00a0", "\u202f", "\u2009", "\u200b", "\u3000", "\ufeff"}) {
     const std::string_view view{text.data(), text.size()};
     for (std::size_t at = view.find(invisible); at != std::string_view::npos; at = view.find(invisible, at)) {
       std::fill_n(&text[at], invisible.size(), ' ');

@@ -27,13 +27,15 @@ struct Place {
 /// A policy string, a [match] section, or the lines of a file before its first section.
 struct Rule {
   Place place;
+  Rule* next = nullptr;  ///< beside the conditions: a look-up reads nothing else of most rules
   Conditions conditions;
   const Profile* profile = nullptr;
   std::uint32_t profile_line = 0;
+  std::uint64_t written = 0;  ///< a bit for each of `keys` that is not unset
   Settings keys;
   std::array<std::uint32_t, kKeyCount> key_lines{};
-  Rule* next = nullptr;
 };
+static_assert(kKeyCount <= 64);
 
 struct Origin {
   Place place;                       ///< no source: the default

@@ -1,4 +1,6 @@
 // How layers override one another.
+#include <bit>
+
 #include "policy/policy.hpp"
 
 namespace nagle {
@@ -20,15 +22,16 @@ void apply_profile(const Profile& profile, Place place, Resolution& result) {
 
 Resolution Policy::resolve(const Subject& subject) const {
   Resolution result;
+  const Candidate candidate(subject);
   bool said = false;
   for (const Rule* rule = first_; rule != nullptr; rule = rule->next) {
-    if (!rule->conditions.hold_for(subject)) continue;
+    if (!rule->conditions.hold_for(candidate)) continue;
     if (rule->profile != nullptr) {
       apply_profile(*rule->profile, {rule->place.source, rule->profile_line}, result);
       said = true;
     }
-    for (std::size_t key = 0; key < kKeyCount; ++key) {
-      if (rule->keys.values[key].state == Value::State::unset) continue;
+    for (std::uint64_t left = rule->written; left != 0; left &= left - 1) {
+      const auto key = static_cast<std::size_t>(std::countr_zero(left));
       result.settings.values[key] = rule->keys.values[key];
       result.origins[key] = {{rule->place.source, rule->key_lines[key]}};
       said = true;

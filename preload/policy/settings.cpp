@@ -1,41 +1,12 @@
 #include "policy/settings.hpp"
 
-#include <span>
-
 #include "policy/values.hpp"
+#include "policy/words.hpp"
 
 namespace nagle {
 namespace {
 
 using Number = Parsed<std::int64_t>;
-
-struct Named {
-  std::string_view word;
-  std::int64_t number;
-};
-
-constexpr auto kToggles = std::to_array<Named>({{"on", 1}, {"off", 0}});
-constexpr auto kBufferWords = std::to_array<Named>({{"auto", kAutotune}});
-constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}});
-constexpr auto kModes = std::to_array<Named>({{"off", 0}, {"cork", 1}, {"buffer", 2}});
-/// What ssh's IPQoS also takes. They are read, but printed as bytes.
-constexpr auto kOldMarkings = std::to_array<Named>({{"lowdelay", 0x10}, {"throughput", 0x08}, {"reliability", 0x04}});
-constexpr auto kMarkings = std::to_array<Named>(
-    {{"none", 0},    {"cs0", 0},     {"le", 0x04},   {"cs1", 0x20},  {"af11", 0x28}, {"af12", 0x30},
-     {"af13", 0x38}, {"cs2", 0x40},  {"af21", 0x48}, {"af22", 0x50}, {"af23", 0x58}, {"cs3", 0x60},
-     {"af31", 0x68}, {"af32", 0x70}, {"af33", 0x78}, {"cs4", 0x80},  {"af41", 0x88}, {"af42", 0x90},
-     {"af43", 0x98}, {"cs5", 0xa0},  {"ef", 0xb8},   {"cs6", 0xc0},  {"cs7", 0xe0}});
-
-std::span<const Named> words_of(Type type) {
-  switch (type) {
-    case Type::toggle: return kToggles;
-    case Type::marking: return kMarkings;
-    case Type::buffer: return kBufferWords;
-    case Type::keepalive: return kKeepaliveWords;
-    case Type::mode: return kModes;
-    default: return {};
-  }
-}
 
 Number parse_probe_seconds(std::string_view text) {
   const auto duration = parse_duration(trim(text));
@@ -89,19 +60,17 @@ Number parse_as(Type type, std::string_view text) {
 
 /// Any module may add an algorithm, so an unknown name is an error only when it is one slip from a known one.
 std::optional<Message> parse_algorithm(std::string_view text, Value& value) {
-  constexpr auto kKnown = std::to_array<std::string_view>(
-      {"bbr", "cubic", "reno",     "keep",  "bic",  "cdg",      "dctcp", "highspeed", "htcp", "hybla", "illinois",
-       "lp",  "nv",    "scalable", "vegas", "veno", "westwood", "yeah",  "bbr1",      "bbr2", "bbr3"});
   value = Value::named(text);
   std::ranges::transform(value.name, value.name.begin(), lower);
   const std::string_view name = value.name.data();
-  if (name.size() == text.size() && std::ranges::find(kKnown, name) != kKnown.end()) return std::nullopt;
+  if (name.size() == text.size() && std::ranges::find(kAlgorithms, name) != kAlgorithms.end()) return std::nullopt;
 
   if (parse_switch(text) || name == "none" || name == "default" || name == "auto") {
     return Message::of("congestion: ", Quoted{text}, " is not the name of a congestion control; did you mean 'keep'?");
   }
   Suggestion suggestion(text);
-  for (const std::string_view known : kKnown) suggestion.consider(known);
+  suggestion.consider("keep");
+  for (const std::string_view known : kAlgorithms) suggestion.consider(known);
   if (name.size() == text.size() && suggestion.distance() > 1 &&
       name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") == std::string_view::npos) {
     return std::nullopt;

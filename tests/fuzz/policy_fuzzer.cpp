@@ -44,6 +44,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       check_policy(policy);
     }
   }
-  glob_matches(first(text, size / 2), skip(text, size / 2));
+  const std::string_view pattern = first(text, size / 2);
+  const std::string_view name = skip(text, size / 2);
+  require(!glob_matches(pattern, name) || LetterPairs::of_text(name).includes(LetterPairs::of_pattern(pattern)),
+          "letter pairs never rule out a match");
   return 0;
 }

@@ -64,6 +64,8 @@ TEST_F(Layers, DropInsAreReadInTheOrderOfTheirNames) {
   for (const char* name : {"z.conf.dpkg-old", "z.conf~", ".z.conf"})
     scratch.write("etc/nagle.conf.d/" + std::string(name), "?");
   EXPECT_EQ(load(), "mark=299");
+  scratch.write("etc/nagle.conf.d/Z.CONF", "mark=300");
+  EXPECT_EQ(load(), "mark=300");
 }
 
 TEST_F(Layers, AnAbsoluteXdgConfigHomeReplacesDotConfig) {

@@ -103,7 +103,9 @@ TEST_F(PolicyProperty, GlobsAgreeWithFnmatch) {
       pattern += one_of({"a", "B", ".", "*", "*", "?", "[ab]", "[!a]", "[b-c]", "[]a]", "[!]]", "[*]"});
     }
     for (std::size_t left = below(6); left > 0; --left) text += one_of({"a", "A", "b", "c", ".", "]"});
-    ASSERT_EQ(glob_matches(pattern, text), fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0)
+    const bool matches = fnmatch(pattern.c_str(), text.c_str(), FNM_CASEFOLD) == 0;
+    ASSERT_EQ(glob_matches(pattern, text), matches) << pattern << " on " << text;
+    ASSERT_TRUE(!matches || LetterPairs::of_text(text).includes(LetterPairs::of_pattern(pattern)))
         << pattern << " on " << text;
   }
 }

@@ -108,6 +108,8 @@ TEST(Policy, ReadsEachKindOfValue) {
 TEST(PolicyMessages, NameThePlaceTheCauseAndTheNearestWord) {
   EXPECT_EQ(of_strings({"sndbuff=1M"}), "-p: unknown key 'sndbuff'; did you mean 'sndbuf'?");
   for (const auto& [text, part] : Cases{{"losy", "unknown profile 'losy'; did you mean 'lossy'?"},
+                                        {"\uff4f\uff46\uff46", "not ASCII"},
+                                        {"max\u2013rate=1Mbit", "not ASCII; did you mean 'max_rate'?"},
                                         {"cong=bbr", "did you mean 'congestion'?"},
                                         {"congestion=cubci", "did you mean 'cubic'?"},
                                         {"congestion=off", "did you mean 'keep'?"},
@@ -155,7 +157,7 @@ TEST(Config, GivesTheSameResultHoweverPeopleWriteIt) {
            "[Match Host *.example.org Port 22]\nProfile lossy\nNotsent-Lowat 4 MiB\n",
            "[match host=\"*.example.org\" port='22']\nprofile = \"lossy\"\nnotsent_lowat '4 MB'\n",
            "; caf\u00e9\n[match port=22] # it's \u201cssh\u201d\nlossy; \xe9t\xe9\nnotsent_lowat=4M ; was mark=1\n",
-           "[match address=[2001:db8::1]]\nprofile\u00a0=\u00a0lossy\nnotsent_lowat = 4\u202fMB\n",
+           "[match address=[2001:db8::1]]\nprofile\u00a0=\u3000lossy\nnotsent_lowat = 4\u202fMB\n",
            "[match address=[2001:DB8::]/32]\nprofile=lossy#x\nnotsent_lowat=4194304\n",
        }) {
     EXPECT_EQ(of_config(text, subject), "tos=none,congestion=bbr,notsent_lowat=4M") << text;
