@@ -1,8 +1,111 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <random>
+
 #include "commands/commands.hpp"
+#include "launch/machine.hpp"
+#include "launch/program.hpp"
+#include "measure/present.hpp"
+#include "measure/runner.hpp"
 #include "support/failure.hpp"
+#include "support/format.hpp"
+#include "support/progress.hpp"
 
 namespace nagle {
+namespace {
 
-int measure_command(const MeasureOptions& /*options*/) { throw Failure("measure is not built yet"); }
+using namespace measure;
+
+Plan plan_of(const MeasureOptions& options) {
+  Plan plan{options.policies, parse_scans(options.scans),
+            options.command,  options.prepare,
+            options.serve,    options.input,
+            options.runs,     options.warmup};
+  if (plan.policies.empty()) plan.policies.emplace_back(kDefaultProfile.name);
+  plan.policies.emplace(plan.policies.begin(), kOff.name);
+  return plan;
+}
+
+/// Better now than after an hour of runs.
+void require_writable(const std::string& path) {
+  namespace fs = std::filesystem;
+  if (path.empty() || path == "-") return;
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) throw Failure(fmt::format("cannot write {}: it is a directory", path));
+  const fs::path target = fs::exists(path, ignored) ? fs::path(path) : fs::absolute(path).parent_path() / ".";
+  const std::string what = "write " + path;
+  checked(access(target.c_str(), W_OK), what);
+}
+
+/// Throws if the variants cannot run, and gives the reasons why one may not get its policy.
+std::vector<std::string> vet(const Plan& plan, const std::vector<Variant>& variants) {
+  std::vector<std::string> warnings;
+  const auto add = [&warnings](const std::string& warning) {
+    if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
+  };
+  for (const Variant& variant : variants) {
+    for (const std::string& shortfall : shortfalls_here(parse_alone(variant.policy))) add(shortfall);
+    if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point))) add(*obstacle);
+    if (plan.prepare.empty()) open_input(fill(plan.input, variant.point));
+  }
+  find_library();
+  return warnings;
+}
+
+std::vector<Trial> run_trials(const Plan& plan, const std::vector<Variant>& variants) {
+  std::vector<Trial> trials(variants.size());
+  std::ranges::transform(variants, trials.begin(), [](const Variant& variant) { return Trial{variant}; });
+  const std::vector<std::size_t> order = interleave(variants.size(), plan.warmup + plan.runs, std::random_device{}());
+  Progress progress;
+  for (std::size_t step = 0; step < order.size(); ++step) {
+    Trial& trial = trials[order[step]];
+    if (!trial.failure.empty()) continue;
+    const bool warming = std::ssize(trial.warmups) < plan.warmup;
+    std::vector<Sample>& samples = warming ? trial.warmups : trial.samples;
+    progress.show(static_cast<double>(step) / static_cast<double>(order.size()),
+                  fmt::format("{} {} of {}: {}", warming ? "warm-up" : "run", samples.size() + 1,
+                              warming ? plan.warmup : plan.runs, trial.variant.label()));
+    try {
+      samples.push_back(run_once(plan, trial.variant));
+    } catch (const Failure& failure) {
+      trial.failure = failure.what();
+      progress.clear();
+      fmt::print(stderr, "nagle: under {}: {}\n", printable(trial.variant.label()), printable(trial.failure, true));
+    }
+  }
+  throw_if_interrupted();
+  return trials;
+}
+
+}  // namespace
+
+int measure_command(const MeasureOptions& options) {
+  if (!options.json.empty() && options.json == options.html) throw WrongCall("--json and --html need a file each");
+  const Plan plan = plan_of(options);
+  const std::vector<Variant> variants = variants_of(plan);
+  const std::vector<std::string> foreseen = vet(plan, variants);
+  require_writable(options.json);
+  require_writable(options.html);
+  for (const std::string& warning : foreseen) warn(printable(warning));
+
+  catch_interrupts();
+  Results results = summarise(plan, run_trials(plan, variants));
+  results.counts_timeouts = kernel_counts_timeouts();
+  const auto unseen = std::ranges::find_if(results.variants, [](const Summary& summary) {
+    return !summary.failed() && summary.typical.command.connections == 0;
+  });
+  if (unseen != results.variants.end()) {
+    results.warnings.push_back(explain_no_connection(fill(plan.command, unseen->variant.point)));
+  }
+
+  if (options.json != "-" && options.html != "-") write_file("-", as_text(results));
+  for (const std::string& warning : results.warnings) warn(printable(warning));
+  results.warnings.insert(results.warnings.begin(), foreseen.begin(), foreseen.end());
+  if (!options.json.empty()) write_file(options.json, as_json(results));
+  if (!options.html.empty()) write_file(options.html, as_html(results));
+  return std::ranges::any_of(results.variants, &Summary::failed) ? 1 : 0;
+}
 
 }  // namespace nagle

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <tuple>
@@ -11,6 +12,17 @@
 
 namespace nagle {
 namespace {
+
+// The states that tell of a FIN, which the kernel counts as a byte. Its header for programs does not name them.
+constexpr int kFinWait1 = 4;
+constexpr int kClose = 7;
+constexpr int kCloseWait = 8;
+constexpr int kLastAck = 9;
+constexpr int kClosing = 11;
+
+bool in_state(const tcp_info& info, std::initializer_list<int> states) {
+  return std::ranges::find(states, info.tcpi_state) != states.end();
+}
 
 auto progress_of(const Report& report) {
   const tcp_info info = report.info();
@@ -48,8 +60,14 @@ std::vector<Report> ReportFile::read() const {
 }
 
 std::uint64_t payload_sent(const tcp_info& info) {
-  // The queue's length counts a FIN that is waiting, so a closing connection can show one byte more.
-  return info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes;
+  const bool fin_is_queued = info.tcpi_notsent_bytes > 0 && in_state(info, {kFinWait1, kLastAck, kClosing});
+  return info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes - (fin_is_queued ? 1 : 0);
+}
+
+std::uint64_t payload_received(const tcp_info& info) {
+  // A reset also ends in kClose, without a FIN; then this is one byte short.
+  const bool fin_came = info.tcpi_bytes_received > 0 && in_state(info, {kClose, kCloseWait, kLastAck, kClosing});
+  return info.tcpi_bytes_received - (fin_came ? 1 : 0);
 }
 
 }  // namespace nagle

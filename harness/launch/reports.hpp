@@ -32,5 +32,6 @@ class ReportFile {
 
 /// Payload that the program handed over: sent once or more, or still queued when the report was made.
 std::uint64_t payload_sent(const tcp_info& info);
+std::uint64_t payload_received(const tcp_info& info);
 
 }  // namespace nagle

@@ -18,6 +18,8 @@ Pipe::Pipe() {
 
 Descriptor memory_file() { return Descriptor(checked(memfd_create("nagle", MFD_CLOEXEC), "make a file in memory")); }
 
+Descriptor null_device() { return Descriptor(checked(open("/dev/null", O_RDWR | O_CLOEXEC), "open /dev/null")); }
+
 std::string read_all(int fd) {
   std::string bytes;
   std::array<char, 65536> block{};

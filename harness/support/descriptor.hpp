@@ -40,6 +40,9 @@ struct Pipe {
 /// A nameless file in memory, closed on exec: somewhere for a child's output to go without blocking it.
 Descriptor memory_file();
 
+/// /dev/null, for reading and writing, closed on exec.
+Descriptor null_device();
+
 /// From the start if `fd` is a file, else from where it stands.
 std::string read_all(int fd);
 void write_all(int fd, std::string_view bytes);

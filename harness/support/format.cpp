@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
 #include <initializer_list>
+
+#include "policy/text.hpp"
 
 namespace nagle {
 namespace {
@@ -57,6 +60,23 @@ std::string shortened(std::string_view text, std::size_t most) {
   std::size_t kept = most - dots;
   while (kept > 0 && (text[kept] & 0xc0) == 0x80) --kept;
   return std::string(text.substr(0, kept)).append(dots, '.');
+}
+
+std::string with_output(std::string_view message, std::string_view output) {
+  constexpr std::size_t kMostLines = 20;
+  constexpr std::size_t kLongestLine = 500;
+  std::deque<std::string_view> lines;
+  bool cut = false;
+  while (!output.empty()) {
+    const std::string_view line = take_until(output, "\r\n");
+    if (!line.empty()) lines.push_back(line);
+    if (lines.size() <= kMostLines) continue;
+    lines.pop_front();
+    cut = true;
+  }
+  std::string text = fmt::format("{}{}{}", message, lines.empty() ? "" : ":", cut ? "\n    ..." : "");
+  for (const std::string_view line : lines) text += "\n    " + shortened(line, kLongestLine);
+  return text;
 }
 
 std::string shell_quote(std::string_view word) {

@@ -21,6 +21,8 @@ std::string format_count(double count);
 std::string printable(std::string_view text, bool lines = false);
 /// At most `most` bytes, ending in "..." if it was cut, and never cut inside a UTF-8 character.
 std::string shortened(std::string_view text, std::size_t most);
+/// `message`, then the last lines of what a program printed, indented.
+std::string with_output(std::string_view message, std::string_view output);
 /// One word for a POSIX shell, quoted only if it needs to be.
 std::string shell_quote(std::string_view word);
 std::string shell_join(const std::vector<std::string>& words);

@@ -71,6 +71,8 @@ Seconds seconds_of(const timeval& time) {
 
 }  // namespace
 
+Seconds cpu_time(const rusage& usage) { return seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime); }
+
 int Exit::status() const { return WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status); }
 
 std::string Exit::describe() const {
@@ -81,8 +83,11 @@ std::string Exit::describe() const {
 Child::Child(const Command& command) : own_group_(command.own_group) {
   const Image image(command);
   Pipe failure;
+  // While SIGCHLD is ignored the kernel throws exit statuses away. The child still inherits what we were given.
+  static const bool ignored_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
   pid_ = checked(fork(), "start a process");
   if (pid_ == 0) {
+    if (ignored_children) std::signal(SIGCHLD, SIG_IGN);
     const int error = image.execute();
     _exit(write(failure.writer.get(), &error, sizeof error) < 0 ? 126 : 127);
   }
@@ -102,8 +107,8 @@ bool Child::reap(int flags) {
   int status = 0;
   rusage usage{};
   const pid_t result = wait4(pid_, &status, flags, &usage);
-  if (result == pid_) exit_ = Exit{status, seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime)};
-  if (result < 0 && errno == ECHILD) exit_ = Exit{W_EXITCODE(125, 0)};  // SIGCHLD is ignored: the status is gone
+  if (result == pid_) exit_ = Exit{status, cpu_time(usage)};
+  if (result < 0 && errno == ECHILD) exit_ = Exit{W_EXITCODE(125, 0)};  // something else has reaped it
   return exit_.has_value();
 }
 
@@ -143,8 +148,9 @@ Exit Child::wait_forwarding_signals() {
   while (!reap(WNOHANG)) {
     siginfo_t info{};
     const int signal = sigtimedwait(&watched, &info, &recheck);
-    // What the terminal sends has reached the whole foreground group already.
-    if (signal > 0 && signal != SIGCHLD && (info.si_code != SI_KERNEL || own_group_)) send(signal);
+    // What the terminal sends has reached the whole foreground group already, but a hang-up only the session's leader.
+    const bool ours_alone = info.si_code != SI_KERNEL || own_group_ || (signal == SIGHUP && getsid(0) == getpid());
+    if (signal > 0 && signal != SIGCHLD && ours_alone) send(signal);
   }
   for (const timespec now{}; sigtimedwait(&watched, nullptr, &now) > 0;) {
   }
@@ -166,7 +172,7 @@ void Child::send(int signal) const {
 }
 
 Captured capture(Command command) {
-  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  const Descriptor nothing = null_device();
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
   if (command.input < 0) command.input = nothing.get();

@@ -1,6 +1,7 @@
 // Starting, waiting for and ending child processes.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #include <chrono>
@@ -24,6 +25,9 @@ struct Command {
 
   static Command shell(const std::string& script) { return {{"/bin/sh", "-c", script}}; }
 };
+
+/// User and system time together.
+std::chrono::duration<double> cpu_time(const rusage& usage);
 
 struct Exit {
   int wait_status = 0;

@@ -1,0 +1,148 @@
+#include "launch/program.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <link.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "policy/text.hpp"
+#include "support/descriptor.hpp"
+#include "support/environment.hpp"
+
+namespace nagle {
+namespace {
+
+using Reason = std::optional<std::string>;
+
+/// Any file may be given, so what lies past its end reads as zeros.
+class Executable {
+ public:
+  explicit Executable(const std::string& path) : file_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
+
+  template <class Record>
+  [[nodiscard]] Record at(std::uint64_t offset) const {
+    Record record{};
+    return pread(file_.get(), &record, sizeof record, static_cast<off_t>(offset)) < 0 ? Record{} : record;
+  }
+
+  [[nodiscard]] std::string text_at(std::uint64_t offset) const {
+    const auto bytes = at<std::array<char, 256>>(offset);
+    return {bytes.data(), strnlen(bytes.data(), bytes.size())};
+  }
+
+  [[nodiscard]] ElfW(Ehdr) header() const { return at<ElfW(Ehdr)>(0); }
+
+  /// The dynamic loader that it names; empty if it is static.
+  [[nodiscard]] std::string loader() const {
+    const ElfW(Ehdr) elf = header();
+    for (std::uint64_t index = 0; index < elf.e_phnum; ++index) {
+      const auto segment = at<ElfW(Phdr)>(elf.e_phoff + index * elf.e_phentsize);
+      if (segment.p_type == PT_INTERP) return text_at(segment.p_offset);
+    }
+    return "";
+  }
+
+  /// Stripping leaves these sections in.
+  [[nodiscard]] bool is_go() const {
+    const ElfW(Ehdr) elf = header();
+    const auto section = [&](std::uint64_t index) { return at<ElfW(Shdr)>(elf.e_shoff + index * elf.e_shentsize); };
+    const std::uint64_t names = section(elf.e_shstrndx).sh_offset;
+    for (std::uint64_t index = 0; index < elf.e_shnum; ++index) {
+      const std::string name = text_at(names + section(index).sh_name);
+      if (name == ".go.buildinfo" || name == ".note.go.buildid" || name == ".gopclntab") return true;
+    }
+    return false;
+  }
+
+ private:
+  Descriptor file_;
+};
+
+Reason privilege_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  if ((status.st_mode & S_ISUID) != 0) return "is setuid, so it ignores LD_PRELOAD unless its owner runs it";
+  if ((status.st_mode & S_ISGID) != 0 && status.st_gid != getgid()) return "is setgid, so it ignores LD_PRELOAD";
+  if (getuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0) {
+    return "has file capabilities, so it ignores LD_PRELOAD";
+  }
+  return std::nullopt;
+}
+
+Reason build_of(const Executable& file) {
+  const ElfW(Ehdr) theirs = file.header();
+  if (std::memcmp(theirs.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
+  const Executable self("/proc/self/exe");
+  const ElfW(Ehdr) ours = self.header();
+  if (theirs.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || theirs.e_machine != ours.e_machine) {
+    return "is built for another architecture than the library";
+  }
+  if (file.is_go()) return "is a Go program, whose sockets bypass libc and so the library";
+  if (file.loader().empty()) return "is statically linked, so it cannot load the library";
+  const auto uses_musl = [](const Executable& program) { return program.loader().find("musl") != std::string::npos; };
+  if (uses_musl(file) != uses_musl(self)) return "is built for another libc than the library";
+  return std::nullopt;
+}
+
+/// The program that a "#!" line runs, looking through env.
+std::string interpreter_in(std::string_view start_of_file) {
+  std::string_view line = skip(take_until(start_of_file, "\n"), 2);
+  while (!line.empty()) {
+    const std::string_view word = take_until(line, " \t");
+    const bool for_env = base_name(word) == "env" || word.starts_with('-') || word.find('=') != std::string_view::npos;
+    if (!word.empty() && !for_env) return std::string(word);
+  }
+  return "";
+}
+
+bool mentions(const std::vector<std::string>& command, std::initializer_list<std::string_view> programs) {
+  // Words are split again, as in sh -c 'tar c . | ssh host ...'.
+  for (std::string_view words : command) {
+    while (!words.empty()) {
+      if (std::ranges::find(programs, base_name(take_until(words, " \t\n;|&()"))) != programs.end()) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<std::string> preload_obstacle(const std::string& program) {
+  constexpr int kMostInterpreters = 4;  // the kernel's own limit
+  std::optional<std::string> path = find_program(program);
+  for (int depth = 0; path && depth <= kMostInterpreters; ++depth) {
+    const Executable file(*path);
+    if (const std::string start = file.text_at(0); start.starts_with("#!")) {
+      path = find_program(interpreter_in(start));
+      continue;
+    }
+    Reason reason = privilege_of(*path);
+    if (!reason) reason = build_of(file);
+    if (!reason) break;
+    return fmt::format("{} {}; once it runs, use: nagle attach -p POLICY PID", *path, *reason);
+  }
+  return std::nullopt;
+}
+
+std::string explain_no_connection(const std::vector<std::string>& command) {
+  const std::string fact = "no TCP connection was seen";
+  if (const auto obstacle = preload_obstacle(command.front())) return fact + ": " + *obstacle;
+  if (mentions(command, {"sudo", "doas", "su", "pkexec"})) {
+    return fact + "; sudo and its like remove LD_PRELOAD, so put nagle after them";
+  }
+  if (mentions(command, {"ssh", "scp", "sftp", "sshfs", "rsync", "borg", "borgmatic", "git"})) {
+    return fact +
+           ". If the command reached another host, ssh probably shared the connection of a ControlMaster; "
+           "ssh -o ControlPath=none opens its own";
+  }
+  return fact +
+         ": the command made none, or left it to a process without the library (a daemon, ssh's ControlMaster, "
+         "a static or Go program)";
+}
+
+}  // namespace nagle

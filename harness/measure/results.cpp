@@ -1,0 +1,111 @@
+#include "measure/results.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "support/format.hpp"
+
+namespace nagle::measure {
+namespace {
+
+template <class Figure>
+std::vector<double> each(const std::vector<Sample>& samples, Figure figure) {
+  std::vector<double> figures(samples.size());
+  std::ranges::transform(samples, figures.begin(), figure);
+  return figures;
+}
+
+/// A diagnosis of the cause that most runs had.
+Diagnosis commonest_limit(const std::vector<Sample>& samples) {
+  const auto cause = [](const Sample& sample) { return sample.limit.cause; };
+  const auto votes = [&](const Sample& sample) { return std::ranges::count(samples, cause(sample), cause); };
+  return std::ranges::max_element(samples, {}, votes)->limit;
+}
+
+Summary summary_of(const Trial& trial) {
+  Summary summary{trial.variant, trial.failure};
+  if (summary.failed()) return summary;
+  summary.runs = each(trial.samples, &Sample::seconds);
+  summary.typical.seconds = median(summary.runs);
+  summary.typical.limit = commonest_limit(trial.samples);
+  for (const auto side : {&Sample::command, &Sample::server}) {
+    for (const UsageField& field : kUsageFields) {
+      summary.typical.*side.*field.member =
+          median(each(trial.samples, [&](const Sample& sample) { return sample.*side.*field.member; }));
+    }
+  }
+  return summary;
+}
+
+/// Warm-ups count: after one that did all the work, the timed runs agree with each other and mean nothing.
+std::optional<std::string> uneven_work(std::span<const Trial> trials_at_point) {
+  std::vector<double> bytes;
+  for (const Trial& trial : trials_at_point) {
+    for (const auto* samples : {&trial.warmups, &trial.samples}) {
+      for (const Sample& sample : *samples) {
+        if (sample.command.unfinished_connections == 0) bytes.push_back(sample.command.bytes);
+      }
+    }
+  }
+  if (bytes.empty()) return std::nullopt;
+  const auto [least, most] = std::ranges::minmax(bytes);
+  if (most <= least * 1.1 + 1024) return std::nullopt;
+  const ScanPoint& point = trials_at_point.front().variant.point;
+  return fmt::format(
+      "the bytes differ between runs{}, from {} to {}, so the times compare unlike work. A repeated rsync or borg "
+      "sends almost nothing: undo each run with --prepare. Give a benchmark a size, not a duration.",
+      point.empty() ? "" : " at " + describe(point), format_bytes(least), format_bytes(most));
+}
+
+std::vector<std::string> doubts_about(const Plan& plan, std::span<const Trial> trials) {
+  std::vector<std::string> doubts;
+  for (std::size_t first = 0; first < trials.size() && doubts.empty(); first += plan.policies.size()) {
+    if (auto doubt = uneven_work(trials.subspan(first, plan.policies.size()))) doubts.push_back(std::move(*doubt));
+  }
+  const auto cut_short = [](const Sample& sample) { return sample.command.unfinished_connections > 0; };
+  if (std::ranges::any_of(trials, [&](const Trial& trial) { return std::ranges::any_of(trial.samples, cut_short); })) {
+    doubts.emplace_back(
+        "a process was killed or still ran when the command ended, so its connections' counts are too low");
+  }
+  return doubts;
+}
+
+}  // namespace
+
+std::optional<double> Summary::throughput() const {
+  return typical.command.bytes > 0 ? std::optional(typical.command.bytes / typical.seconds) : std::nullopt;
+}
+
+std::optional<double> Summary::cpu_per_gb(const Usage& usage) const {
+  return typical.command.bytes > 0 ? std::optional(usage.cpu_seconds / typical.command.bytes * 1e9) : std::nullopt;
+}
+
+bool Results::compared(const Summary& summary) const {
+  return !summary.failed() && !variants.at(summary.variant.baseline).failed();
+}
+
+std::vector<std::size_t> Results::ranking() const {
+  std::vector<std::size_t> order;
+  for (std::size_t index = 0; index < variants.size(); ++index) {
+    if (!variants[index].failed()) order.push_back(index);
+  }
+  std::ranges::stable_sort(order, {}, [this](std::size_t index) { return variants[index].typical.seconds; });
+  return order;
+}
+
+Results summarise(const Plan& plan, const std::vector<Trial>& trials) {
+  Results results{.plan = plan, .warnings = doubts_about(plan, trials)};
+  const std::size_t comparisons = trials.size() - trials.size() / plan.policies.size();
+  for (const Trial& trial : trials) {
+    Summary& summary = results.variants.emplace_back(summary_of(trial));
+    const Summary& baseline = results.variants.at(trial.variant.baseline);
+    if (&summary == &baseline && !summary.failed()) continue;
+    summary.comparison = compare(baseline.runs, summary.runs, comparisons);
+    if (baseline.failed() && !summary.failed()) summary.comparison.verdict = Verdict::unclear;
+  }
+  return results;
+}
+
+}  // namespace nagle::measure

@@ -1,0 +1,66 @@
+// The figures of one run, from the library's reports.
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/diagnose.hpp"
+#include "socket/report.hpp"
+
+namespace nagle::measure {
+
+/// What one process tree, the command's or the server's, used. They are reals because they also hold medians.
+struct Usage {
+  double cpu_seconds = 0;
+  double connections = 0;
+  double unfinished_connections = 0;  ///< their last report is missing, so the other counts are too low
+  double bytes = 0;                   ///< both ways, but counted once where the tree holds both ends
+  double bytes_sent = 0;
+  double bytes_received = 0;
+  double segments_sent = 0;
+  double segments_received = 0;
+  double acks_sent = 0;  ///< segments without data
+  double acks_received = 0;
+  double retransmits = 0;
+  double timeouts = 0;
+};
+
+struct UsageField {
+  std::string_view name;
+  double Usage::*member;
+};
+
+inline constexpr auto kUsageFields = std::to_array<UsageField>({
+    {"cpu_seconds", &Usage::cpu_seconds},
+    {"connections", &Usage::connections},
+    {"unfinished_connections", &Usage::unfinished_connections},
+    {"bytes", &Usage::bytes},
+    {"bytes_sent", &Usage::bytes_sent},
+    {"bytes_received", &Usage::bytes_received},
+    {"segments_sent", &Usage::segments_sent},
+    {"segments_received", &Usage::segments_received},
+    {"acks_sent", &Usage::acks_sent},
+    {"acks_received", &Usage::acks_received},
+    {"retransmits", &Usage::retransmits},
+    {"timeouts", &Usage::timeouts},
+});
+
+/// What is seen of one process tree during a run.
+struct Observation {
+  std::chrono::duration<double> cpu{};
+  std::vector<Report> reports{};
+};
+
+struct Sample {
+  double seconds = 0;
+  Usage command{};
+  Usage server{};
+  Diagnosis limit{};  ///< of the connection that sent most
+};
+
+Sample sample_of(std::chrono::duration<double> elapsed, const Observation& command, const Observation& server);
+
+}  // namespace nagle::measure
