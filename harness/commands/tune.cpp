@@ -1,8 +1,144 @@
+// nagle tune: finds why ssh to a host is slow, and the smallest policy that cures it.
+#include <algorithm>
+
 #include "commands/commands.hpp"
+#include "policy/values.hpp"
+#include "socket/apply.hpp"
+#include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "support/format.hpp"
+#include "support/progress.hpp"
+#include "tune/output.hpp"
+#include "tune/pace.hpp"
+#include "tune/save.hpp"
+#include "tune/transfer.hpp"
 
 namespace nagle {
+namespace {
 
-int tune_command(const TuneOptions& /*options*/) { throw Failure("tune is not built yet"); }
+using namespace std::chrono_literals;
+using namespace tune;
+
+/// Of the budget, for ending the last ssh and writing the results.
+constexpr auto kWindingUp = 300ms;
+
+std::chrono::microseconds parse_budget(const std::string& text) {
+  const auto budget = parse_duration(text);
+  if (!budget) throw WrongCall(fmt::format("--budget: '{}' {}", text, budget.error));
+  const std::chrono::microseconds time(budget.value);
+  if (time < 2s || time > 24h) throw WrongCall(fmt::format("--budget: '{}' is not between 2s and 24h", text));
+  return time;
+}
+
+Means means_here() {
+  Means means{.nc = find_program("nc").has_value()};
+  const Descriptor socket(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"));
+  for (const char* key : {kBbr, kLargeSendBuffer, kLargeReceiveBuffer}) {
+    const Settings settings = parse_alone(key);
+    for (const Option& option : kOptions) {
+      const Value& value = settings[option.key];
+      if (!value.is_set()) continue;
+      if (const auto shortfall = explain_shortfall(option, value, apply_option(socket.get(), option, value))) {
+        means.refused[key] = shortfall->view();
+      }
+    }
+  }
+  return means;
+}
+
+class SshBench : public Bench {
+ public:
+  SshBench(const Target& target, Clock::time_point deadline, Progress& progress)
+      : target_(target),
+        deadline_(deadline),
+        allowance_(allowance_for(deadline - start_, target.login)),
+        progress_(progress) {}
+
+  std::optional<Run> run(const Variant& variant, bool confirming) override {
+    if (locked_out() || Clock::now() + target_.login >= deadline_) return std::nullopt;
+    progress_.show(Seconds(Clock::now() - start_) / (deadline_ - start_),
+                   fmt::format("{} {}: {}{}", confirming ? "confirming" : "trying", name_of(variant.flow),
+                               variant.label(), latest_));
+    std::optional<Run> run = transfer(target_, variant, allowance_, deadline_);
+    if (!run) return run;
+    ++runs_;
+    failures_in_a_row_ = run->failure.empty() ? 0 : failures_in_a_row_ + 1;
+    latest_ = run->failure.empty() ? fmt::format(" (last run: {})", format_rate(run->diagnosis.rate)) : "";
+    return run;
+  }
+
+  [[nodiscard]] double runs_left() const override {
+    const auto now = Clock::now();
+    return locked_out() ? 0 : runs_ * (Seconds(deadline_ - now) / (now - start_));
+  }
+
+ private:
+  /// More logins would only lengthen a firewall's ban.
+  [[nodiscard]] bool locked_out() const { return failures_in_a_row_ >= 2; }
+
+  const Target& target_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point deadline_;
+  Seconds allowance_;
+  Progress& progress_;
+  int runs_ = 0;
+  int failures_in_a_row_ = 0;
+  std::string latest_;
+};
+
+Result examine(const TuneOptions& options, std::chrono::microseconds budget) {
+  const auto start = Clock::now();
+  const auto deadline = start + budget - kWindingUp;
+  Progress progress;
+  progress.show(0, "logging in to " + options.host);
+  Result result;
+  result.target = probe(options.ssh, options.host, deadline);
+  const Means means = means_here();
+  SshBench bench(result.target, deadline, progress);
+  result.findings = search(result.target, means, bench);
+  result.advice = advise(result.target, means, result.findings);
+  result.elapsed = Clock::now() - start;
+  return result;
+}
+
+/// Returns false, with a note that says why, if nothing was saved.
+bool save_into(const std::string& config, Result& result) {
+  const Findings& findings = result.findings;
+  const Keys keys = findings.recommendation().keys;
+  std::vector<std::string>& notes = result.advice.notes;
+  if (!findings.upload.plain.carrier || (findings.cut_short && keys.empty())) {
+    notes.emplace_back("Nothing was saved, since no policy was shown to be right.");
+    return false;
+  }
+  try {
+    notes.push_back(save(config, *findings.upload.plain.carrier, keys));
+  } catch (const std::runtime_error& error) {
+    notes.push_back(fmt::format("Nothing was saved: {}", error.what()));  // the measurements are still worth showing
+    return false;
+  }
+  if (!findings.cipher.empty()) notes.emplace_back("The cipher was not saved: it belongs in ssh's own config.");
+  result.saved_to = config;
+  return true;
+}
+
+}  // namespace
+
+int tune_command(const TuneOptions& options) {
+  const std::chrono::microseconds budget = parse_budget(options.budget);
+  if (trim(options.host).empty()) throw WrongCall("HOST is empty");
+  if (trim(options.ssh).empty()) throw WrongCall("--ssh: the command is empty");
+  if (options.json == "-" && options.html == "-") throw WrongCall("--json and --html cannot both go to stdout");
+  const std::string config = options.save ? config_to_save() : "";
+  find_library();
+
+  catch_interrupts();
+  Result result = examine(options, budget);
+  const bool saved = options.save && save_into(config, result);
+  if (options.json != "-" && options.html != "-") fmt::print("{}", as_text(result));
+  if (!options.json.empty()) write_file(options.json, as_json(result));
+  if (!options.html.empty()) write_file(options.html, as_html(result));
+  if (options.save && !saved) throw Failure("nothing was saved; the report says why");
+  return 0;
+}
 
 }  // namespace nagle

@@ -17,6 +17,9 @@ constexpr double kLeastBytes = 16 * 1024;
 constexpr double kLeastLoss = 0.0002;
 /// A limit counts once it stalls the sender for this part of the period.
 constexpr double kStalled = 0.25;
+/// A window is never quite full: what has arrived takes a while to be handed back.
+constexpr double kFullWindow = 0.6;
+constexpr double kFullCore = 0.85;
 
 double growth(const Evidence& evidence, auto tcp_info::*counter) {
   return static_cast<double>(evidence.info.*counter - (evidence.earlier ? (*evidence.earlier).*counter : 0));
@@ -40,11 +43,13 @@ bool has_backlog(const Evidence& evidence) {
   return evidence.info.tcpi_notsent_bytes > 0 && evidence.earlier->tcpi_notsent_bytes > 0;
 }
 
+bool is_queued(Seconds rtt, Seconds base_rtt) { return rtt > base_rtt * 1.4 + 2ms; }
+
 /// Judged by the shorter of the round trips, so that one late acknowledgement does not pass for a queue.
 bool has_queue(const Evidence& evidence, const Diagnosis& figures) {
   const std::chrono::microseconds rtt(
       std::min(evidence.info.tcpi_rtt, evidence.earlier.value_or(evidence.info).tcpi_rtt));
-  return rtt > figures.base_rtt * 1.4 + 2ms;
+  return is_queued(rtt, figures.base_rtt);
 }
 
 Diagnosis concluded(Diagnosis figures, Cause cause, std::string cure = "", bool far_end = false) {
@@ -78,6 +83,7 @@ std::string_view cause_word(Cause cause) {
     case Cause::loss: return "loss";
     case Cause::sack: return "sack";
     case Cause::marking: return "marking";
+    case Cause::packets: return "packets";
     case Cause::link: return "link";
   }
   return "";
@@ -89,7 +95,8 @@ Diagnosis diagnose(const Evidence& evidence) {
   figures.rtt = std::chrono::microseconds(info.tcpi_rtt);
   figures.base_rtt = std::chrono::microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt));
   if (evidence.period <= Seconds::zero()) return figures;
-  const double delivered = growth(evidence, &tcp_info::tcpi_bytes_acked);
+  const double delivered =
+      std::max(0.0, bytes_delivered(info) - bytes_delivered(evidence.earlier.value_or(tcp_info{})));
   figures.rate = delivered / evidence.period.count();
   figures.loss = loss_of(evidence);
 
@@ -100,8 +107,8 @@ Diagnosis diagnose(const Evidence& evidence) {
   }
 
   const double in_flight = figures.rate * figures.base_rtt.count();
-  if (evidence.ssh && in_flight >= 0.6 * kSshWindow) return concluded(figures, Cause::ssh_window);
-  if (evidence.cpu_share >= 0.85) return concluded(figures, Cause::cpu);
+  if (evidence.ssh && in_flight >= kFullWindow * kSshWindow) return concluded(figures, Cause::ssh_window);
+  if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
 
   // With a standing queue the path is full, and a larger buffer would only lengthen the queue.
   const bool queue = has_queue(evidence, figures);
@@ -120,6 +127,31 @@ Diagnosis diagnose(const Evidence& evidence) {
   const bool fills_queue = queue && figures.rate * figures.rtt.count() > 8.0 * info.tcpi_snd_mss;
   if (busy && (fills_queue || has_backlog(evidence))) return blame_the_path(evidence, figures);
   return concluded(figures, Cause::program);
+}
+
+Diagnosis diagnose_download(const Evidence& evidence) {
+  const tcp_info& info = evidence.info;
+  Diagnosis figures;
+  figures.base_rtt = std::chrono::microseconds(std::min(info.tcpi_min_rtt, info.tcpi_rtt));
+  // A receiver sends too little to keep its own estimate fresh, but it times the echoes of its timestamps.
+  figures.rtt = std::max<Seconds>(figures.base_rtt, std::chrono::microseconds(info.tcpi_rcv_rtt));
+  if (evidence.period <= Seconds::zero()) return figures;
+  figures.rate = growth(evidence, &tcp_info::tcpi_bytes_received) / evidence.period.count();
+  figures.loss = info.tcpi_rcv_ooopack / std::max<double>(1, info.tcpi_data_segs_in);
+  if (figures.rate == 0) return figures;
+
+  const double in_flight = figures.rate * figures.base_rtt.count();
+  if (evidence.ssh && in_flight >= kFullWindow * kSshWindow) return concluded(figures, Cause::ssh_window);
+  if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
+  if (is_queued(figures.rtt, figures.base_rtt)) return concluded(figures, Cause::link);
+  if (figures.base_rtt > 1ms && in_flight >= kFullWindow * info.tcpi_rcv_ssthresh)
+    return concluded(figures, Cause::buffer);
+  return concluded(figures, figures.loss >= 0.01 ? Cause::loss : Cause::program, "", true);
+}
+
+double bytes_delivered(const tcp_info& info) {
+  // Without SACK the kernel counts duplicate acknowledgements in tcpi_sacked, each of which is a segment too.
+  return static_cast<double>(info.tcpi_bytes_acked) + static_cast<double>(info.tcpi_sacked) * info.tcpi_snd_mss;
 }
 
 std::string explain(const Diagnosis& diagnosis) {
@@ -147,6 +179,7 @@ std::string explain(const Diagnosis& diagnosis) {
                          loss);
     case Cause::marking:
       return fmt::format("The packets are marked as bulk, and something on the path holds such packets to {}.", rate);
+    case Cause::packets: return fmt::format("The path is slow for small packets, which hold it to {}.", rate);
     case Cause::link:
       if (diagnosis.rtt < diagnosis.base_rtt * 1.4) return fmt::format("The link is full at {}.", rate);
       return fmt::format("The link is full at {}: a queue builds, and the round trip grows from {} to {}.", rate,

@@ -25,6 +25,7 @@ enum class Cause : std::uint8_t {
   loss,        ///< packets are lost although no queue builds up
   sack,        ///< packets are lost, and repair is slow without selective acknowledgements
   marking,     ///< only an experiment can show it: in the counters it looks like a slow link
+  packets,     ///< the path charges by the packet; this too shows only in an experiment
   link,        ///< the path is full
 };
 
@@ -56,6 +57,13 @@ struct Diagnosis {
 };
 
 Diagnosis diagnose(const Evidence& evidence);
+
+/// The same for what the peer sends without pause. A receiver sees less: `loss` is only the part of the segments that
+/// came out of order, and a limit inside the peer is Cause::program.
+Diagnosis diagnose_download(const Evidence& evidence);
+
+/// What the peer has acknowledged, selectively too.
+double bytes_delivered(const tcp_info& info);
 
 /// One plain sentence with the figures behind the cause.
 std::string explain(const Diagnosis& diagnosis);

@@ -1,0 +1,248 @@
+#include "tune/advice.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "support/format.hpp"
+
+namespace nagle::tune {
+namespace {
+
+struct Remedy {
+  std::string_view key;
+  Cause cures;
+  std::string_view cost;
+};
+
+constexpr std::string_view kBufferCost = "may take up to 8 MiB of memory for each connection, and ends its autotuning.";
+constexpr auto kRemedies = std::to_array<Remedy>({
+    {kNoMarking, Cause::marking,
+     "makes the transfer compete with calls and browsing instead of yielding to them, and takes the priority mark off "
+     "interactive sessions."},
+    {kBbr, Cause::loss, "can take more than its share from other connections on a full link, and resends more."},
+    {kLargeSendBuffer, Cause::buffer, kBufferCost},
+    {kLargeReceiveBuffer, Cause::buffer, kBufferCost},
+    {kForceNagle, Cause::packets, "can add 40 ms to each request and reply, as through ssh -L, and to typing."},
+});
+
+bool has(const Keys& keys, std::string_view key) { return std::ranges::find(keys, key) != keys.end(); }
+
+std::string explain_as(Cause cause, Diagnosis diagnosis) {
+  diagnosis.cause = cause;
+  return explain(diagnosis);
+}
+
+/// diagnose() sees one end. That the other's CPU is the limit shows in a faster cipher, or in a busy ssh left waiting.
+Cause limit_of(const Run& run, const Findings& findings) {
+  if (!ends_are_the_limit(run)) return run.diagnosis.cause;
+  if (run.evidence.cpu_share >= 0.5 || !findings.cipher.empty()) return Cause::cpu;
+  return run.variant.flow == Flow::upload ? Cause::receiver : Cause::program;
+}
+
+class Adviser {
+ public:
+  Adviser(const Target& target, const Means& means, const Findings& findings)
+      : target_(target), means_(means), found_(findings), chosen_(findings.recommendation()) {}
+
+  Advice advise() && {
+    explain_upload();
+    if (found_.download) explain_download(*found_.download);
+    recommend();
+    if (chosen_ != Variant{}) {
+      write_commands();
+      write_ssh_config();
+    }
+    add_notes();
+    return std::move(advice_);
+  }
+
+ private:
+  void say(std::string sentence) { advice_.explanation.push_back(std::move(sentence)); }
+
+  void say_far_end(std::string_view change) {
+    advice_.far_end = true;
+    say(fmt::format("Only a change at the far end can help: {}.", change));
+  }
+
+  void say_if_refused(const std::string& key) {
+    if (means_.refused.contains(key))
+      say(fmt::format("The likely cure could not be tried. {}", means_.refused.at(key)));
+  }
+
+  void blame(Cause cause, std::string sentence) {
+    if (std::ranges::find(advice_.causes, cause) == advice_.causes.end()) advice_.causes.push_back(cause);
+    say(std::move(sentence));
+  }
+
+  void explain_upload() {
+    const auto& [plain, tuned, keys, speedup] = found_.upload;
+    for (const Remedy& remedy : kRemedies) {
+      // bbr also wins where nothing is lost, by starting faster. Then loss is not to blame.
+      if (!has(keys, remedy.key) || (remedy.cures == Cause::loss && plain.diagnosis.loss == 0)) continue;
+      blame(remedy.cures, explain_as(remedy.cures, plain.diagnosis));
+    }
+    if (advice_.causes.empty()) explain_limit(plain);
+
+    const bool lacks_sack = plain.carrier && (plain.evidence.info.tcpi_options & TCPI_OPT_SACK) == 0;
+    if (lacks_sack && (advice_.causes.front() == Cause::loss || advice_.causes.front() == Cause::sack)) {
+      if (advice_.causes.front() == Cause::loss) blame(Cause::sack, explain_as(Cause::sack, plain.diagnosis));
+      say("Both ends need net.ipv4.tcp_sack=1, and no firewall between them may strip the option.");
+    }
+    if (tuned && !keys.empty()) {
+      const Cause next = limit_of(*tuned, found_);
+      if (next == Cause::link || next == Cause::ssh_window || next == Cause::cpu) {
+        say(fmt::format("With {} the next limit shows. {}", tuned->variant.policy(),
+                        explain_as(next, tuned->diagnosis)));
+      }
+    }
+    if (found_.ciphers_compared && found_.cipher.empty() && !found_.unconfirmed) {
+      say(fmt::format("No cipher of ssh's default list is clearly faster than {}.", target_.cipher));
+    }
+  }
+
+  void explain_limit(const Run& run) {
+    const Cause cause = limit_of(run, found_);
+    if (cause == Cause::receiver) {
+      blame(cause,
+            fmt::format("The network would take more than {}, but the far end{} takes no more.",
+                        format_rate(run.diagnosis.rate), target_.proxied ? ", or the path behind the proxy," : ""));
+      return say_far_end("look at its load");
+    }
+    blame(cause, explain_as(cause, run.diagnosis));
+    if (cause == Cause::ssh_window) say("No socket option lifts that; several connections side by side do.");
+    if (cause == Cause::loss) say_if_refused(kBbr);
+    if (cause == Cause::buffer && run.diagnosis.far_end) say_far_end("raise the last value of its net.ipv4.tcp_rmem");
+    if (cause == Cause::buffer && !run.diagnosis.far_end) say_if_refused(kLargeSendBuffer);
+    if (cause == Cause::cpu && target_.compresses) say("Compression is on, and costs more CPU than any cipher.");
+  }
+
+  void explain_download(const FlowFindings& download) {
+    const Diagnosis& figures = download.plain.diagnosis;
+    const std::string opening = fmt::format("Downloads run at {}", format_rate(figures.rate));
+    Cause cause = limit_of(download.plain, found_);
+    // The far end's marking cannot be seen from here. What shows is a download as slow as the marked upload.
+    const double best_rate = download.tuned.value_or(download.plain).diagnosis.rate;
+    if (has(found_.upload.keys, kNoMarking) && cause != Cause::loss &&
+        best_rate < 1.5 * found_.upload.plain.diagnosis.rate) {
+      cause = Cause::marking;
+    }
+    advice_.download_cause = cause;
+    switch (cause) {
+      case Cause::marking:
+        say(opening + ", probably because sshd marks its packets too.");
+        return say_far_end("`IPQoS none` in its sshd_config");
+      case Cause::loss:
+        say(opening + " and lose packets on the way; the sender's congestion control decides what that costs.");
+        return say_far_end("bbr there (sysctl net.ipv4.tcp_congestion_control=bbr), if it is not in use yet");
+      case Cause::buffer:
+        if (!download.keys.empty()) return blame(cause, opening + ", held back by this end's receive buffer.");
+        say(opening + ", held back by this end's receive buffer (net.ipv4.tcp_rmem).");
+        return say_if_refused(kLargeReceiveBuffer);
+      case Cause::program: return say(opening + ", and nothing at this end holds them back.");
+      case Cause::ssh_window: return say(opening + ", limited by ssh's window.");
+      case Cause::cpu: return say(opening + ", limited by the CPU.");
+      case Cause::link: return say(opening + " and fill the link.");
+      default: return say(opening + '.');
+    }
+  }
+
+  void recommend() {
+    if (chosen_ == Variant{}) {
+      advice_.verdict = found_.cut_short || found_.unconfirmed ? "Recommended: off. Nothing was shown to help."
+                                                               : "Recommended: off. Nothing at this end helps.";
+      return;
+    }
+    const bool for_upload = found_.upload.tuned || !found_.download;
+    advice_.speedup = for_upload ? found_.upload.speedup : found_.download->speedup;
+    const std::string cipher = chosen_.cipher.empty() ? "" : "the cipher " + chosen_.cipher;
+    const std::string what = chosen_.keys.empty() ? cipher + ", and the policy off"
+                                                  : chosen_.policy() + (cipher.empty() ? "" : " and " + cipher);
+    advice_.verdict = fmt::format("Recommended: {}. In fresh runs, {}s were {} as fast.", what,
+                                  name_of(for_upload ? Flow::upload : Flow::download), format_speedup(advice_.speedup));
+    for (const Remedy& remedy : kRemedies) {
+      if (has(chosen_.keys, remedy.key)) advice_.costs.push_back(fmt::format("{} {}", remedy.key, remedy.cost));
+    }
+    if (!cipher.empty()) {
+      advice_.costs.push_back(
+          chosen_.cipher +
+          " is one of ssh's own defaults, but may be slower on other CPUs: set it for this host only.");
+    }
+  }
+
+  void write_commands() {
+    const std::string run = chosen_.keys.empty() ? "" : fmt::format("nagle run -p {} -- ", chosen_.policy());
+    const std::string ssh = target_.ssh + (chosen_.cipher.empty() ? "" : " -c " + chosen_.cipher);
+    // rsync and borg end the host at a colon, so a URI's port goes to ssh, and an IPv6 address into brackets.
+    const Destination to = parse_destination(target_.host);
+    const std::string rsh = ssh + (to.port.empty() ? "" : " -p " + to.port);
+    const std::string place = (to.user.empty() ? "" : to.user + '@') +
+                              (to.alias.find(':') == std::string::npos ? to.alias : '[' + to.alias + ']');
+    const auto through = [&rsh](std::string_view flag) {
+      return rsh == "ssh" ? "" : fmt::format(" {} {}", flag, shell_quote(rsh));
+    };
+    // A shell command such as `A=1 ssh` is no program that `nagle run` could start.
+    const bool assigns = ssh.find('=') < ssh.find(' ');
+    advice_.commands = {
+        fmt::format("{}{}{} {}", run, assigns ? "env " : "", ssh, shell_quote(target_.host)),
+        fmt::format("{}rsync -a{} DIR {}", run, through("-e"), shell_quote(place + ":DIR")),
+        fmt::format("{}borg create{} {} DIR", run, through("--rsh"), shell_quote(place + ":REPO::NAME"))};
+  }
+
+  void write_ssh_config() {
+    // The marking is set by the ssh that holds the connection: behind ProxyJump, the jump host's.
+    const bool unmarks = has(chosen_.keys, kNoMarking) && (!target_.proxied || !target_.jump.empty());
+    std::string& text = advice_.ssh_config;
+    const std::string host = fmt::format("Host {}\n", parse_destination(target_.host).alias);
+    if (unmarks) text = (target_.jump.empty() ? host : fmt::format("Host {}\n", target_.jump)) + "    IPQoS none\n";
+    if (!chosen_.cipher.empty()) {
+      text += fmt::format("{}    Ciphers ^{}\n", text.starts_with(host) ? "" : host, chosen_.cipher);
+    }
+    advice_.ssh_config_suffices = chosen_.keys.size() == (unmarks ? 1 : 0);
+  }
+
+  void add_notes() {
+    std::vector<std::string>& notes = advice_.notes;
+    const std::optional<Carrier>& carrier = found_.upload.plain.carrier;
+    if (!carrier) {
+      notes.emplace_back(
+          "No policy was tried, since the library saw no TCP connection: ssh or its proxy is linked statically, is "
+          "written in Go, or uses another process's connection. `nagle status` and `nagle attach` reach those.");
+    } else if (target_.proxied) {
+      notes.push_back(fmt::format("ssh goes through a proxy, so a policy governs only the first leg: {} to {}.",
+                                  carrier->program, carrier->host.empty() ? carrier->address : carrier->host));
+    }
+    if (target_.shares_connections && chosen_ != Variant{}) {
+      notes.emplace_back(
+          "Your ssh shares connections (ControlMaster), so the change counts from the next master on; `ssh -O exit` "
+          "ends the present one.");
+    }
+    if (found_.unconfirmed) {
+      notes.push_back(fmt::format("{} looked faster, but fresh runs did not confirm it.", found_.unconfirmed->label()));
+    }
+    const auto failed = std::ranges::find_if(found_.runs, [](const Run& run) { return !run.failure.empty(); });
+    if (failed != found_.runs.end()) {
+      notes.push_back(fmt::format("A run ({}, {}) failed, as happens where a firewall limits logins: {}",
+                                  name_of(failed->variant.flow), failed->variant.label(), failed->failure));
+    } else if (found_.cut_short) {
+      notes.emplace_back("The budget ran out before the answer was clear; give a larger --budget.");
+    } else if (!found_.upload.plain.settled && chosen_ == Variant{}) {
+      notes.emplace_back("The rate was still changing when the upload ended; a larger --budget allows longer runs.");
+    }
+  }
+
+  const Target& target_;
+  const Means& means_;
+  const Findings& found_;
+  Variant chosen_;
+  Advice advice_;
+};
+
+}  // namespace
+
+Advice advise(const Target& target, const Means& means, const Findings& findings) {
+  return Adviser(target, means, findings).advise();
+}
+
+}  // namespace nagle::tune

@@ -1,0 +1,194 @@
+#include "tune/output.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "html/plots.hpp"
+#include "policy/text.hpp"
+#include "support/format.hpp"
+
+namespace nagle::tune {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::string_view kAlignment = "llrrll";
+
+struct Row {
+  Variant variant;
+  std::vector<double> rates;
+  Comparison comparison;  ///< with `off`, over all runs
+};
+
+/// Uploads first, each in the order in which it was first tried.
+std::vector<Row> rows_of(const std::vector<Run>& runs) {
+  std::vector<Row> rows;
+  for (const Run& run : runs) {
+    if (std::ranges::find(rows, run.variant, &Row::variant) != rows.end()) continue;
+    const Variant plain{.flow = run.variant.flow};
+    Row& row = rows.emplace_back(Row{run.variant, rates_of(runs, run.variant), {}});
+    if (run.variant != plain || row.rates.empty()) row.comparison = compare_rates(rates_of(runs, plain), row.rates);
+  }
+  std::ranges::stable_sort(rows, {}, [](const Row& row) { return row.variant.flow; });
+  return rows;
+}
+
+std::vector<std::vector<std::string>> table_of(const Result& result) {
+  std::vector<std::vector<std::string>> table{{"direction", "variant", "rate", "runs", "speed-up", ""}};
+  const Variant chosen = result.findings.recommendation();
+  for (const auto& [variant, rates, comparison] : rows_of(result.findings.runs)) {
+    const bool compared = comparison.verdict != Verdict::baseline && comparison.verdict != Verdict::failed;
+    table.push_back({std::string(name_of(variant.flow)), variant.label(),
+                     rates.empty() ? "failed" : format_rate(median(rates)), std::to_string(rates.size()),
+                     compared ? format_ratio(comparison.speedup.ratio) + 'x' : "",
+                     variant == chosen ? "recommended" : ""});
+  }
+  return table;
+}
+
+std::string summary_of(const Result& result) {
+  const Run& plain = result.findings.upload.plain;
+  std::vector<std::string> facts;
+  if (!plain.evidence.congestion.empty()) {
+    facts.push_back("round trip " + format_time(plain.diagnosis.base_rtt));
+    facts.push_back("congestion " + plain.evidence.congestion);
+    facts.push_back(fmt::format("tos {:#04x}", plain.evidence.tos));
+  }
+  if (!result.target.cipher.empty()) facts.push_back("cipher " + result.target.cipher);
+  facts.push_back(fmt::format("{} runs in {}", result.findings.runs.size(), format_time(result.elapsed)));
+  return fmt::format("{}: {}", result.target.host, fmt::join(facts, ", "));
+}
+
+std::string_view ssh_config_heading(const Advice& advice) {
+  return advice.ssh_config_suffices ? "ssh can do this alone, with these lines at the top of ~/.ssh/config:"
+                                    : "ssh can do a part of this alone, with these lines at the top of ~/.ssh/config:";
+}
+
+/// Lines of at most 100 columns, unless a word is longer.
+std::string wrapped(std::string_view text) {
+  constexpr std::size_t kColumns = 100;
+  std::string lines(text);
+  for (std::size_t start = 0; lines.size() - start > kColumns;) {
+    std::size_t end = lines.find('\n', start);
+    if (end > start + kColumns) end = lines.rfind(' ', start + kColumns);
+    if (end == std::string::npos || end < start) end = lines.find(' ', start);
+    if (end == std::string::npos) break;
+    lines[end] = '\n';
+    start = end + 1;
+  }
+  return lines + '\n';
+}
+
+std::string indented(std::string_view lines) {
+  std::string text;
+  while (!lines.empty()) text += fmt::format("  {}\n", take_until(lines, "\n"));
+  return text;
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view between) {
+  return fmt::format("{}", fmt::join(parts, between));
+}
+
+Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
+
+/// An interval without an upper end has `high` null.
+Json json_of(const Speedup& speedup) {
+  return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}};
+}
+
+Json json_of(const FlowFindings& flow, const std::vector<Run>& runs, Cause cause) {
+  return {{"bytes_per_second", median(rates_of(runs, flow.plain.variant))},
+          {"tuned_bytes_per_second", flow.tuned ? Json(median(rates_of(runs, flow.tuned->variant))) : Json()},
+          {"speedup", json_of(flow.speedup)},
+          {"cause", cause_word(cause)}};
+}
+
+Json json_of(const Run& run) {
+  Json json{{"direction", name_of(run.variant.flow)},
+            {"policy", run.variant.policy()},
+            {"cipher", text_or_null(run.variant.cipher)},
+            {"proxy_command", run.variant.through_nc ? Json("nc") : Json()},
+            {"confirming", run.confirming},
+            {"failure", text_or_null(run.failure)}};
+  if (!run.failure.empty()) return json;
+  json.update({{"bytes_per_second", run.diagnosis.rate},
+               {"rtt_seconds", run.diagnosis.rtt.count()},
+               {"min_rtt_seconds", run.diagnosis.base_rtt.count()},
+               {"loss", run.diagnosis.loss},
+               {"cpu_share", run.evidence.cpu_share},
+               {"limit", cause_word(run.diagnosis.cause)},
+               {"settled", run.settled}});
+  return json;
+}
+
+}  // namespace
+
+std::string as_text(const Result& result) {
+  const Advice& advice = result.advice;
+  std::string text = fmt::format("{}\n\n{}\n{}\n{}", summary_of(result), format_table(table_of(result), kAlignment),
+                                 wrapped(joined(advice.explanation, " ")), wrapped(advice.verdict));
+  for (const std::string& cost : advice.costs) text += wrapped("Cost: " + cost);
+  if (!advice.commands.empty()) text += '\n' + indented(joined(advice.commands, "\n"));
+  if (!advice.ssh_config.empty())
+    text += fmt::format("\n{}\n\n{}", ssh_config_heading(advice), indented(advice.ssh_config));
+  for (const std::string& note : advice.notes) text += '\n' + wrapped(note);
+  return printable(text, true);
+}
+
+std::string as_json(const Result& result) {
+  const auto& [target, findings, advice, elapsed, saved_to] = result;
+  Json json{{"format", 1},
+            {"host", target.host},
+            {"policy", findings.recommendation().policy()},
+            {"cipher", text_or_null(findings.cipher)},
+            {"speedup", json_of(advice.speedup)},
+            {"causes", Json::array()},
+            {"conclusive", !findings.cut_short},
+            {"far_end", advice.far_end},
+            {"upload", json_of(findings.upload, findings.runs, advice.causes.front())},
+            {"download", nullptr},
+            {"explanation", joined(advice.explanation, " ")},
+            {"costs", advice.costs},
+            {"commands", advice.commands},
+            {"ssh_config", text_or_null(advice.ssh_config)},
+            {"notes", advice.notes},
+            {"saved_to", text_or_null(saved_to)},
+            {"seconds", elapsed.count()},
+            {"runs", Json::array()}};
+  if (findings.download && advice.download_cause) {
+    json["download"] = json_of(*findings.download, findings.runs, *advice.download_cause);
+  }
+  for (const Cause cause : advice.causes) json["causes"].push_back(cause_word(cause));
+  for (const Run& run : findings.runs) json["runs"].push_back(json_of(run));
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+std::string as_html(const Result& result) {
+  const Advice& advice = result.advice;
+  html::Page page("nagle tune " + result.target.host);
+  page.paragraph(summary_of(result)).paragraph(joined(advice.explanation, " "));
+  page.heading("What to do").paragraph(advice.verdict);
+  for (const std::string& cost : advice.costs) page.paragraph("Cost: " + cost);
+  if (!advice.commands.empty()) page.code(joined(advice.commands, "\n"));
+  if (!advice.ssh_config.empty()) page.paragraph(ssh_config_heading(advice)).code(advice.ssh_config);
+  for (const std::string& note : advice.notes) page.warning(note);
+
+  std::vector<html::RunsRow> runs;
+  std::vector<html::SpeedupRow> speedups;
+  for (const auto& [variant, rates, comparison] : rows_of(result.findings.runs)) {
+    if (rates.empty()) continue;
+    const std::string label = fmt::format("{}: {}", name_of(variant.flow), variant.label());
+    runs.push_back({label, rates, comparison.verdict});
+    if (comparison.verdict != Verdict::baseline) speedups.push_back({label, comparison});
+  }
+  page.heading("What was tried").table(table_of(result), kAlignment);
+  page.figure(html::plot_runs(runs, format_rate), "The rate of every run, without its login. Further right is faster.");
+  if (!speedups.empty()) {
+    page.figure(html::plot_speedups(speedups), "Speed-up over off, with a 95% interval where there were several runs.");
+  }
+  return page.render();
+}
+
+}  // namespace nagle::tune

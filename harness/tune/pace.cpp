@@ -1,0 +1,47 @@
+#include "tune/pace.hpp"
+
+#include <algorithm>
+
+namespace nagle::tune {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A search that finds a cure and confirms it takes about this many.
+constexpr double kRunsPlanned = 15;
+/// Bytes arrive in bursts, a round trip or an ssh packet apart, so a stretch must hold many of each.
+constexpr double kRoundTrips = 12;
+constexpr double kLeastBytes = 256 * 1024;
+constexpr Seconds kShortestStretch = 600ms;
+
+/// The last mark that is no later than `time`, or else the first.
+std::size_t mark_at(std::span<const Mark> marks, Seconds time) {
+  const auto later = std::ranges::upper_bound(marks, time, {}, &Mark::time);
+  return static_cast<std::size_t>(std::max<std::ptrdiff_t>(later - marks.begin() - 1, 0));
+}
+
+double rate_between(const Mark& from, const Mark& to) {
+  return to.time > from.time ? (to.bytes - from.bytes) / (to.time - from.time).count() : 0;
+}
+
+}  // namespace
+
+Seconds allowance_for(Seconds budget, Seconds login) { return std::max<Seconds>(budget / kRunsPlanned - login, 300ms); }
+
+Stretch latest_stretch(std::span<const Mark> marks, Seconds now, Seconds rtt, Seconds allowance) {
+  const Mark& last = marks.back();
+  const Seconds for_bytes(kLeastBytes / std::max(rate_between(marks.front(), last), 1.0));
+  const Seconds wanted = std::max({kShortestStretch, kRoundTrips * rtt, for_bytes});
+  const Seconds length = std::min(wanted, allowance / 1.5);
+
+  Stretch stretch{.from = mark_at(marks, last.time - length)};
+  const double rate = rate_between(marks[stretch.from], last);
+  const double before =
+      rate_between(marks[mark_at(marks, last.time - 1.5 * length)], marks[mark_at(marks, last.time - 0.5 * length)]);
+  // A fall is the end of a burst into some buffer. Small ones are just congestion control at work.
+  stretch.settled = last.time >= 1.5 * length && rate > 0 && rate <= 1.1 * before && rate >= 0.7 * before;
+  stretch.enough = stretch.settled || now >= std::min(8 * wanted, 3 * allowance);
+  return stretch;
+}
+
+}  // namespace nagle::tune

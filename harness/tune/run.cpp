@@ -1,0 +1,28 @@
+#include "tune/run.hpp"
+
+#include <algorithm>
+
+namespace nagle::tune {
+
+std::string Variant::policy() const {
+  std::string text;
+  for (const std::string& key : keys) text += (text.empty() ? "" : ",") + key;
+  return text.empty() ? "off" : text;
+}
+
+std::string Variant::label() const {
+  if (through_nc) return "ProxyCommand nc";
+  if (cipher.empty()) return policy();
+  return (keys.empty() ? "" : policy() + ' ') + "-c " + cipher;
+}
+
+std::vector<double> rates_of(const std::vector<Run>& runs, const Variant& variant, bool confirming_only) {
+  std::vector<double> rates;
+  for (const Run& run : runs) {
+    if (run.variant != variant || !run.failure.empty() || (confirming_only && !run.confirming)) continue;
+    rates.push_back(std::max(run.diagnosis.rate, 1.0));  // a stalled run must still have a ratio to the others
+  }
+  return rates;
+}
+
+}  // namespace nagle::tune

@@ -1,0 +1,59 @@
+// What `nagle tune` tries, and what one try shows.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/diagnose.hpp"
+
+namespace nagle::tune {
+
+using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
+
+enum class Flow : std::uint8_t { upload, download };
+constexpr std::string_view name_of(Flow flow) { return flow == Flow::upload ? "upload" : "download"; }
+
+/// Items of a policy, such as "tos=none".
+using Keys = std::vector<std::string>;
+
+struct Variant {
+  Flow flow = Flow::upload;
+  Keys keys{};
+  std::string cipher{};  ///< empty: the one that ssh picks
+  bool through_nc = false;
+
+  /// "off" if there are no keys.
+  [[nodiscard]] std::string policy() const;
+  /// "tos=none -c aes128-ctr", for tables.
+  [[nodiscard]] std::string label() const;
+  bool operator==(const Variant&) const = default;
+};
+
+/// The TCP connection that carried a run, as the library saw it. Behind a proxy it is the proxy's.
+struct Carrier {
+  std::string program;
+  std::string host;  ///< the name that resolved to `address`, if any
+  std::string address;
+  std::uint16_t port = 0;
+};
+
+/// One login and one transfer.
+struct Run {
+  Variant variant{};
+  bool confirming = false;  ///< made after the choice, which therefore cannot have been fitted to it
+  std::string failure{};    ///< if not empty, nothing below counts
+  Evidence evidence{};
+  Diagnosis diagnosis{};
+  bool settled = true;  ///< false if time ran out while the rate was still changing
+  std::optional<Carrier> carrier{};
+};
+
+/// In bytes per second, of those runs of `variant` that worked.
+std::vector<double> rates_of(const std::vector<Run>& runs, const Variant& variant, bool confirming_only = false);
+
+}  // namespace nagle::tune

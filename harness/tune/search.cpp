@@ -1,0 +1,230 @@
+#include "tune/search.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "support/failure.hpp"
+
+namespace nagle::tune {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kLeastConfirmations = 3;
+constexpr std::size_t kMostConfirmations = 10;
+/// Runs that are kept back for the confirmation while a choice is still being refined.
+constexpr double kReserve = 2 * kLeastConfirmations;
+
+/// The mean of the better half. Other traffic and other programs can only slow a run down.
+double undisturbed(std::vector<double> rates) {
+  std::ranges::sort(rates, std::greater{});
+  rates.resize((rates.size() + 1) / 2);
+  return rates.empty() ? 0 : std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(rates.size());
+}
+
+/// No policy can lift these limits, so one try of all keys together is enough to see that.
+bool is_beyond_tcp(const Run& run) { return run.diagnosis.cause == Cause::ssh_window || ends_are_the_limit(run); }
+
+class Search {
+ public:
+  Search(const Target& target, const Means& means, Bench& bench) : target_(target), means_(means), bench_(bench) {}
+
+  Findings conduct() && {
+    const Variant upload;
+    const Variant download{.flow = Flow::download};
+    if (!measure(upload)) {
+      throw Failure(found_.runs.empty()
+                        ? "the budget ended before one upload was measured; give a larger --budget"
+                        : fmt::format("cannot upload to {}: {}", target_.host, found_.runs.back().failure));
+    }
+    const bool downloads = measure(download);
+
+    found_.upload.keys = best_keys(upload);
+    Variant tuned{.keys = found_.upload.keys};
+    if (ends_are_the_limit(best_run(tuned))) tuned.cipher = found_.cipher = best_cipher(tuned);
+    conclude(found_.upload, upload, tuned);
+
+    if (downloads) {
+      FlowFindings& flow = found_.download.emplace();
+      flow.keys = best_keys(download);
+      Variant tuned_download = flow.keys.empty() ? tuned : Variant{.keys = flow.keys};
+      tuned_download.flow = Flow::download;
+      if (rates(tuned_download).empty()) measure_if_time(tuned_download);
+      conclude(flow, download, tuned_download);
+    }
+    if (means_.nc && !target_.proxied) measure_if_time({.through_nc = true});
+    return std::move(found_);
+  }
+
+ private:
+  bool measure(const Variant& variant, bool confirming = false) {
+    std::optional<Run> run = bench_.run(variant, confirming);
+    if (!run) return false;
+    run->confirming = confirming;
+    return found_.runs.emplace_back(std::move(*run)).failure.empty();
+  }
+
+  bool measure_if_time(const Variant& variant, double reserve = 0) {
+    return bench_.runs_left() >= reserve + 1 && measure(variant);
+  }
+
+  [[nodiscard]] std::vector<double> rates(const Variant& variant) const { return rates_of(found_.runs, variant); }
+  [[nodiscard]] double score(const Variant& variant) const { return undisturbed(rates(variant)); }
+
+  /// `variant` must have a run that worked.
+  [[nodiscard]] Run best_run(const Variant& variant) const {
+    return std::ranges::max(found_.runs, {}, [&variant](const Run& run) {
+      return run.variant == variant && run.failure.empty() ? run.diagnosis.rate : -1;
+    });
+  }
+
+  void rank(std::vector<Variant>& variants) const {
+    std::ranges::stable_sort(variants, std::greater{}, [this](const Variant& variant) { return score(variant); });
+  }
+
+  /// Whether `more` is faster than `less` by enough to be worth having. It makes as few runs as will tell.
+  bool beats(const Variant& more, const Variant& less) {
+    constexpr std::size_t kMostRuns = 4;
+    if (rates(less).empty() && !measure_if_time(less, kReserve / 2)) return true;
+    for (;;) {
+      const std::vector<double> with = rates(more);
+      const std::vector<double> without = rates(less);
+      const double gain = undisturbed(with) / undisturbed(without);
+      if (gain < kWorthwhile) return false;
+      // One slow run may be a mishap, so even a wide gap is seen twice.
+      if (without.size() > 1 && std::ranges::min(with) > 2 * std::ranges::max(without)) return true;
+      if (compare_rates(without, with).verdict == Verdict::faster) return true;
+      if (std::min(with.size(), without.size()) >= kMostRuns) return std::ranges::min(with) > std::ranges::max(without);
+      if (!measure_if_time(with.size() < without.size() ? more : less, kReserve)) return gain > 1.5;
+    }
+  }
+
+  /// Fresh runs, in turns. Those that led to a choice flatter it, since it was chosen for doing well in them.
+  bool confirm(const Variant& better, const Variant& plain) {
+    Comparison result;
+    std::size_t rounds = 0;
+    for (; rounds < kMostConfirmations; ++rounds) {
+      const bool swap = rounds % 2 == 1;
+      if (!measure(swap ? better : plain, true) || !measure(swap ? plain : better, true)) break;
+      result = compare_rates(rates_of(found_.runs, plain, true), rates_of(found_.runs, better, true));
+      if (rounds + 1 < kLeastConfirmations) continue;
+      if (result.speedup.high < kWorthwhile || result.speedup.ratio < 1.05) return false;
+      if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile) return true;
+    }
+    if (rounds >= 2 && result.speedup.ratio < kWorthwhile) return false;
+    if (result.verdict == Verdict::faster) return true;
+    found_.unconfirmed = better;
+    found_.cut_short |= rounds < kMostConfirmations;
+    return false;
+  }
+
+  Keys best_keys(const Variant& plain) {
+    const Run first = best_run(plain);
+    const Keys keys = candidate_keys(first, means_);
+    if (keys.empty()) return {};
+    std::vector<Variant> candidates{{plain.flow, keys}};
+    if (!measure(candidates.front())) {
+      found_.cut_short = true;
+      return {};
+    }
+    if (keys.size() > 1 && !is_beyond_tcp(first)) {
+      for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
+        if (const Variant alone{plain.flow, {*key}}; measure_if_time(alone, kReserve)) candidates.push_back(alone);
+      }
+    }
+    rank(candidates);
+    Variant best = candidates.front();
+    if (!beats(best, plain) && score(best) < kWorthwhile * score(plain)) return {};
+
+    for (const std::string& key : keys) {
+      Variant without = best;
+      if (best.keys.size() > 1 && std::erase(without.keys, key) > 0 && !beats(best, without)) best = without;
+    }
+    return confirm(best, plain) ? best.keys : Keys{};
+  }
+
+  /// A knock-out: the slower ciphers drop out, and the time goes to telling the faster ones apart.
+  std::string best_cipher(const Variant& plain) {
+    std::vector<Variant> field;
+    for (const std::string& cipher : target_.ciphers) {
+      if (cipher != target_.cipher) field.push_back({.keys = plain.keys, .cipher = cipher});
+    }
+    if (field.empty()) return "";
+    // ssh lists the GCM ciphers last, but where the CPU has AES they win, so a short budget must reach them.
+    std::ranges::stable_partition(field,
+                                  [](const Variant& entry) { return entry.cipher.find("gcm") != std::string::npos; });
+    for (const std::size_t places : {6U, 6U, 3U, 3U, 2U, 2U}) {
+      field.resize(std::min(field.size(), places));
+      for (const Variant& entry : field) measure_if_time(entry, rates(entry).empty() ? kReserve - 2 : 2 * kReserve);
+      rank(field);
+    }
+    Variant best = field.front();
+    found_.ciphers_compared = score(best) > 0;
+    found_.cut_short |= !found_.ciphers_compared;
+    // With a shorter key AES does strictly less work, so a narrow win of the longer one is noise.
+    if (best.cipher.starts_with("aes")) {
+      Variant lighter = best;
+      lighter.cipher.replace(3, 3, "128");
+      if (score(lighter) * kWorthwhile > score(best)) best = lighter;
+    }
+    return score(best) >= 1.05 * median(rates(plain)) && confirm(best, plain) ? best.cipher : "";
+  }
+
+  void conclude(FlowFindings& flow, const Variant& plain, const Variant& tuned) const {
+    flow.plain = best_run(plain);
+    if (tuned == plain || rates(tuned).empty()) return;
+    flow.tuned = best_run(tuned);
+    const auto fairest = [this](const Variant& variant) {
+      const std::vector<double> fresh = rates_of(found_.runs, variant, true);
+      return fresh.empty() ? rates(variant) : fresh;
+    };
+    flow.speedup = compare_rates(fairest(plain), fairest(tuned)).speedup;
+  }
+
+  const Target& target_;
+  const Means& means_;
+  Bench& bench_;
+  Findings found_;
+};
+
+}  // namespace
+
+Variant Findings::recommendation() const {
+  Variant all{.keys = upload.keys, .cipher = cipher};
+  if (download) all.keys.insert(all.keys.end(), download->keys.begin(), download->keys.end());
+  return all;
+}
+
+Findings search(const Target& target, const Means& means, Bench& bench) {
+  return Search(target, means, bench).conduct();
+}
+
+Keys candidate_keys(const Run& plain, const Means& means) {
+  if (!plain.carrier) return {};  // the library is not in the process that holds the connection
+  const bool clamped = plain.diagnosis.cause == Cause::buffer && !plain.diagnosis.far_end;
+  Keys keys;
+  if (plain.variant.flow == Flow::upload) {
+    keys = {kForceNagle};
+    if (!plain.evidence.congestion.starts_with("bbr")) keys.emplace_back(kBbr);
+    if (plain.evidence.tos != 0)
+      keys.emplace(plain.diagnosis.cause == Cause::loss ? keys.begin() + 1 : keys.end(), kNoMarking);
+  }
+  if (clamped) keys.emplace_back(plain.variant.flow == Flow::upload ? kLargeSendBuffer : kLargeReceiveBuffer);
+  std::erase_if(keys, [&means](const std::string& key) { return means.refused.contains(key); });
+  return keys;
+}
+
+bool ends_are_the_limit(const Run& run) {
+  const Cause cause = run.diagnosis.cause;
+  // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
+  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver) return true;
+  // Over so short a path, a peer that waits for a core looks like a queue.
+  return run.diagnosis.base_rtt < 100us && run.evidence.cpu_share >= 0.5;
+}
+
+Comparison compare_rates(std::span<const double> baseline, std::span<const double> variant) {
+  // A rate is the inverse of a cost, so the sides change places.
+  return compare(variant, baseline);
+}
+
+}  // namespace nagle::tune

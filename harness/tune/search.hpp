@@ -1,0 +1,75 @@
+// Which runs to make, and what they add up to. It touches the world only through a Bench.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "measure/statistics.hpp"
+#include "tune/run.hpp"
+#include "tune/ssh.hpp"
+
+namespace nagle::tune {
+
+/// A smaller gain is not worth a change, and short runs could not tell it from chance.
+inline constexpr double kWorthwhile = 1.15;
+
+class Bench {
+ public:
+  virtual ~Bench() = default;
+  /// Nothing once the budget is spent.
+  virtual std::optional<Run> run(const Variant& variant, bool confirming) = 0;
+  /// An estimate.
+  [[nodiscard]] virtual double runs_left() const = 0;
+};
+
+/// What this machine can try.
+struct Means {
+  /// The keys that its kernel refuses or clamps, each with the reason and the remedy.
+  std::map<std::string, std::string> refused{};
+  bool nc = false;
+};
+
+inline constexpr const char* kForceNagle = "nagle=on";
+inline constexpr const char* kNoMarking = "tos=none";
+inline constexpr const char* kBbr = "congestion=bbr";
+/// The kernel doubles these, which leaves room for ssh's whole window.
+inline constexpr const char* kLargeSendBuffer = "sndbuf=4M";
+inline constexpr const char* kLargeReceiveBuffer = "rcvbuf=4M";
+
+struct FlowFindings {
+  Run plain;                 ///< the least disturbed run under `off`
+  std::optional<Run> tuned;  ///< the same under the recommendation
+  Keys keys;                 ///< confirmed to help this flow
+  Speedup speedup;
+};
+
+struct Findings {
+  std::vector<Run> runs;
+  FlowFindings upload;
+  std::optional<FlowFindings> download;
+  std::string cipher;  ///< confirmed to be faster than ssh's choice, or empty
+  bool ciphers_compared = false;
+  /// It looked faster, but fresh runs could neither confirm nor refute that.
+  std::optional<Variant> unconfirmed;
+  bool cut_short = false;  ///< a run that the answer depends on could not be made
+
+  /// Both flows' keys, and the cipher.
+  [[nodiscard]] Variant recommendation() const;
+};
+
+/// Throws Failure if not even a plain upload can be measured.
+Findings search(const Target& target, const Means& means, Bench& bench);
+
+/// The keys that could help after this plain run, the least likely first.
+Keys candidate_keys(const Run& plain, const Means& means);
+
+/// Whether the ends of the connection hold it back, not the network between them.
+bool ends_are_the_limit(const Run& run);
+
+/// As compare(), for rates.
+Comparison compare_rates(std::span<const double> baseline, std::span<const double> variant);
+
+}  // namespace nagle::tune
