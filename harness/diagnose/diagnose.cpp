@@ -108,7 +108,8 @@ Diagnosis diagnose(const Evidence& evidence) {
 
   const double in_flight = figures.rate * figures.base_rtt.count();
   if (evidence.ssh && in_flight >= kFullWindow * kSshWindow) return concluded(figures, Cause::ssh_window);
-  if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
+  const bool wants_cpu = evidence.cpu_share >= kFullCore;
+  if (wants_cpu && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
 
   // With a standing queue the path is full, and a larger buffer would only lengthen the queue.
   const bool queue = has_queue(evidence, figures);
@@ -126,7 +127,8 @@ Diagnosis diagnose(const Evidence& evidence) {
   // Delayed acknowledgements lengthen the round trip too, but only while a segment or two is out.
   const bool fills_queue = queue && figures.rate * figures.rtt.count() > 8.0 * info.tcpi_snd_mss;
   if (busy && (fills_queue || has_backlog(evidence))) return blame_the_path(evidence, figures);
-  return concluded(figures, Cause::program);
+  // Only now: on a busy machine a program waits for a core even while the network is what holds it back.
+  return concluded(figures, wants_cpu ? Cause::cpu : Cause::program);
 }
 
 Diagnosis diagnose_download(const Evidence& evidence) {
@@ -142,11 +144,13 @@ Diagnosis diagnose_download(const Evidence& evidence) {
 
   const double in_flight = figures.rate * figures.base_rtt.count();
   if (evidence.ssh && in_flight >= kFullWindow * kSshWindow) return concluded(figures, Cause::ssh_window);
-  if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
+  const bool wants_cpu = evidence.cpu_share >= kFullCore;
+  if (wants_cpu && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
   if (is_queued(figures.rtt, figures.base_rtt)) return concluded(figures, Cause::link);
   if (figures.base_rtt > 1ms && in_flight >= kFullWindow * info.tcpi_rcv_ssthresh)
     return concluded(figures, Cause::buffer);
-  return concluded(figures, figures.loss >= 0.01 ? Cause::loss : Cause::program, "", true);
+  if (figures.loss >= 0.01) return concluded(figures, Cause::loss, "", true);
+  return concluded(figures, wants_cpu ? Cause::cpu : Cause::program, "", !wants_cpu);
 }
 
 double bytes_delivered(const tcp_info& info) {

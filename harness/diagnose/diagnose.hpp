@@ -14,6 +14,9 @@ namespace nagle {
 /// The most that OpenSSH lets one session have in flight.
 inline constexpr double kSshWindow = 2 * 1024 * 1024;
 
+/// Over a shorter round trip, a peer that waits for a core looks like a queue on the path.
+inline constexpr std::chrono::microseconds kSameMachine{100};
+
 enum class Cause : std::uint8_t {
   idle,        ///< too little was sent to tell
   program,     ///< the network would take more than the program writes

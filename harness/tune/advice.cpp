@@ -36,7 +36,10 @@ std::string explain_as(Cause cause, Diagnosis diagnosis) {
 
 /// diagnose() sees one end. That the other's CPU is the limit shows in a faster cipher, or in a busy ssh left waiting.
 Cause limit_of(const Run& run, const Findings& findings) {
-  if (!ends_are_the_limit(run)) return run.diagnosis.cause;
+  const Cause seen = run.diagnosis.cause;
+  if (!ends_are_the_limit(run)) {
+    return seen == Cause::cpu || seen == Cause::program || seen == Cause::receiver ? Cause::loss : seen;
+  }
   if (run.evidence.cpu_share >= 0.5 || !findings.cipher.empty()) return Cause::cpu;
   return run.variant.flow == Flow::upload ? Cause::receiver : Cause::program;
 }
@@ -217,6 +220,11 @@ class Adviser {
       notes.emplace_back(
           "Your ssh shares connections (ControlMaster), so the change counts from the next master on; `ssh -O exit` "
           "ends the present one.");
+    }
+    const std::vector<double> plain = rates_of(found_.runs, {});
+    if (const auto [least, most] = std::ranges::minmax(plain); most > 1.3 * least) {
+      notes.push_back(fmt::format("Plain uploads varied from {} to {}, so a row with few runs is only a rough guide.",
+                                  format_rate(least), format_rate(most)));
     }
     if (found_.unconfirmed) {
       notes.push_back(fmt::format("{} looked faster, but fresh runs did not confirm it.", found_.unconfirmed->label()));

@@ -37,13 +37,18 @@ std::vector<Row> rows_of(const std::vector<Run>& runs) {
 
 std::vector<std::vector<std::string>> table_of(const Result& result) {
   std::vector<std::vector<std::string>> table{{"direction", "variant", "rate", "runs", "speed-up", ""}};
-  const Variant chosen = result.findings.recommendation();
+  const Findings& findings = result.findings;
+  const auto is_recommended = [&findings](const Variant& variant) {
+    if (variant.flow == Flow::upload)
+      return variant == Variant{.keys = findings.upload.keys, .cipher = findings.cipher};
+    return findings.download && !variant.keys.empty() && variant.keys == findings.download->keys;
+  };
   for (const auto& [variant, rates, comparison] : rows_of(result.findings.runs)) {
     const bool compared = comparison.verdict != Verdict::baseline && comparison.verdict != Verdict::failed;
     table.push_back({std::string(name_of(variant.flow)), variant.label(),
                      rates.empty() ? "failed" : format_rate(median(rates)), std::to_string(rates.size()),
                      compared ? format_ratio(comparison.speedup.ratio) + 'x' : "",
-                     variant == chosen ? "recommended" : ""});
+                     is_recommended(variant) ? "recommended" : ""});
   }
   return table;
 }

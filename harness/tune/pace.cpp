@@ -39,7 +39,7 @@ Stretch latest_stretch(std::span<const Mark> marks, Seconds now, Seconds rtt, Se
   const double before =
       rate_between(marks[mark_at(marks, last.time - 1.5 * length)], marks[mark_at(marks, last.time - 0.5 * length)]);
   // A fall is the end of a burst into some buffer. Small ones are just congestion control at work.
-  stretch.settled = last.time >= 1.5 * length && rate > 0 && rate <= 1.1 * before && rate >= 0.7 * before;
+  stretch.settled = last.time >= 1.5 * length && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
   stretch.enough = stretch.settled || now >= std::min(8 * wanted, 3 * allowance);
   return stretch;
 }

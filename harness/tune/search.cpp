@@ -8,8 +8,6 @@
 namespace nagle::tune {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr std::size_t kLeastConfirmations = 3;
 constexpr std::size_t kMostConfirmations = 10;
 /// Runs that are kept back for the confirmation while a choice is still being refined.
@@ -49,7 +47,9 @@ class Search {
       flow.keys = best_keys(download);
       Variant tuned_download = flow.keys.empty() ? tuned : Variant{.keys = flow.keys};
       tuned_download.flow = Flow::download;
-      if (rates(tuned_download).empty()) measure_if_time(tuned_download);
+      // Of the upload's keys only the marking reaches a download, through its acknowledgements.
+      const bool matters = !tuned.cipher.empty() || std::ranges::count(tuned.keys, kNoMarking) > 0;
+      if (matters && rates(tuned_download).empty()) measure_if_time(tuned_download);
       conclude(flow, download, tuned_download);
     }
     if (means_.nc && !target_.proxied) measure_if_time({.through_nc = true});
@@ -133,7 +133,12 @@ class Search {
       }
     }
     rank(candidates);
-    Variant best = candidates.front();
+    // One key that does about as well as the best saves taking the others away.
+    const auto suffices = std::ranges::find_if(candidates, [&](const Variant& candidate) {
+      return candidate.keys.size() == 1 && score(candidate) * kWorthwhile > score(candidates.front()) &&
+             score(candidate) >= kWorthwhile * score(plain);
+    });
+    Variant best = suffices != candidates.end() ? *suffices : candidates.front();
     if (!beats(best, plain) && score(best) < kWorthwhile * score(plain)) return {};
 
     for (const std::string& key : keys) {
@@ -217,9 +222,9 @@ Keys candidate_keys(const Run& plain, const Means& means) {
 bool ends_are_the_limit(const Run& run) {
   const Cause cause = run.diagnosis.cause;
   // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
-  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver) return true;
-  // Over so short a path, a peer that waits for a core looks like a queue.
-  return run.diagnosis.base_rtt < 100us && run.evidence.cpu_share >= 0.5;
+  // Under loss it also waits while its window is held up by a repair.
+  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver) return run.diagnosis.loss < 0.005;
+  return run.carrier && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
 }
 
 Comparison compare_rates(std::span<const double> baseline, std::span<const double> variant) {
