@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "commands/commands.hpp"
+#include "policy/values.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/process.hpp"
@@ -46,11 +47,26 @@ CLI::Option* add_repeatable(CLI::App& command, const std::string& flag, std::vec
   return command.add_option(flag, values, help)->allow_extra_args(false);
 }
 
+std::string examples(std::initializer_list<std::string_view> calls) {
+  std::string text = "Examples:\n";
+  for (const std::string_view call : calls) text += fmt::format("  nagle {}\n", call);
+  return text + '\n';
+}
+
+/// CLI11's own range check would call "abc" out of range.
+CLI::Validator whole_number(int least, int most) {
+  return {[=](const std::string& text) {
+            const Parsed<std::int64_t> number = parse_number(text);
+            if (number && number.value >= least && number.value <= most) return std::string();
+            return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+          },
+          ""};
+}
+
 void add_policy_flags(CLI::App& command, PolicyFlags& flags) {
   add_repeatable(command, "-p,--policy", flags.policies, "Policy on top of the config files and NAGLE_POLICY")
       ->option_text("POLICY");
   command.add_option("--config", flags.config, "Read this file instead of the usual ones")->option_text("FILE");
-  command.footer(policy_help());
 }
 
 void add_outputs(CLI::App& command, std::string& json, std::string* html) {
@@ -76,12 +92,16 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     add_policy_flags(command, options.policy);
     command.add_flag("--stats", options.stats, "Afterwards, describe each TCP connection on stderr");
     add_command_line(command, options.command, after_dashes);
+    command.footer(examples({"run -- rsync -a photos/ host:photos/", "run -p lossy --stats -- scp big.tar host:"}) +
+                   policy_help());
   }
   {
     auto [command, options] = add(app, action, check_command, "check", "Validate a policy and show what it sets");
     add_policy_flags(command, options.policy);
     command.add_option("--program", options.program, "As for this program")->option_text("NAME");
     command.add_option("--to", options.to, "As for a connection to this place")->option_text("HOST:PORT");
+    command.footer(examples({"check -p bulk,sndbuf=4M", "check --program ssh --to backup.example.org:22"}) +
+                   policy_help());
   }
   {
     auto [command, options] = add(app, action, measure_command, "measure", "Time a command with and without policies");
@@ -89,10 +109,10 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
         ->option_text("POLICY");
     command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
         ->option_text("N")
-        ->check(CLI::Range(1, 100'000));
+        ->check(whole_number(1, 100'000));
     command.add_option("--warmup", options.warmup, "Untimed runs of each variant (default: 0)")
         ->option_text("N")
-        ->check(CLI::Range(0, 100'000));
+        ->check(whole_number(0, 100'000));
     command.add_option("--prepare", options.prepare, "Shell command to run, untimed, before each run")
         ->option_text("SH");
     command.add_option("--input", options.input, "The command's stdin (default: /dev/null)")->option_text("FILE");
@@ -102,7 +122,10 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
         ->option_text("SH");
     add_outputs(command, options.json, &options.html);
     add_command_line(command, options.command, after_dashes);
-    command.footer(policy_help());
+    command.footer(examples({"measure -p bulk -p lossy --input big.tar -- ssh host 'cat >/dev/null'",
+                             "measure --prepare 'ssh host rm -rf copy' -- rsync -a photos/ host:copy/",
+                             "measure -p 'sndbuf={size}' --scan size=64K,1M,auto -- scp big.tar host:"}) +
+                   policy_help());
   }
   {
     auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
@@ -110,7 +133,9 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
         ->option_text("LINK");
     command.add_option("--far", options.far, "Shell command to keep running on the host 'lab'")->option_text("SH");
     add_command_line(command, options.command, after_dashes);
-    command.footer(link_help());
+    command.footer(
+        examples({"lab --link lossy -- nagle tune lab", "lab --link dsl --far 'iperf3 -s' -- iperf3 -c lab"}) +
+        link_help());
   }
   {
     auto [command, options] = add(app, action, tune_command, "tune", "Find why ssh to a host is slow, and the cure");
@@ -119,6 +144,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.add_flag("--save", options.save, "Write the policy to this host's section of your config");
     add_outputs(command, options.json, &options.html);
     command.add_option("HOST", options.host, "As you would give it to ssh")->required()->option_text(" ");
+    command.footer(examples({"tune backup.example.org", "tune --ssh 'ssh -p 2222' --budget 30s --save me@host"}));
   }
   {
     auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
@@ -126,15 +152,15 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.add_option("PID", options.pid, "The process; its descendants are included")
         ->required()
         ->option_text(" ")
-        ->check(CLI::Range(1, INT32_MAX));
-    command.footer(policy_help());
+        ->check(whole_number(1, INT32_MAX));
+    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) + policy_help());
   }
   {
     auto [command, options] = add(app, action, status_command, "status", "List live connections and what limits each");
     add_outputs(command, options.json, nullptr);
     command.add_option("PID", options.pid, "Only this process and its descendants")
         ->option_text(" ")
-        ->check(CLI::Range(1, INT32_MAX));
+        ->check(whole_number(1, INT32_MAX));
   }
 }
 

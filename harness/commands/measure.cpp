@@ -46,7 +46,7 @@ std::vector<std::string> vet(const Plan& plan, const std::vector<Variant>& varia
     if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
   };
   for (const Variant& variant : variants) {
-    for (const std::string& shortfall : shortfalls_here(parse_alone(variant.policy))) add(shortfall);
+    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(variant.policy))) add(shortfall);
     if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point))) add(*obstacle);
     if (plan.prepare.empty()) open_input(fill(plan.input, variant.point));
   }

@@ -14,14 +14,14 @@ Descriptor trial_socket() {
 
 }  // namespace
 
-std::vector<std::string> shortfalls_here(const Settings& settings) {
+std::map<Key, std::string> shortfalls_here(const Settings& settings) {
   const Descriptor trial = trial_socket();
-  std::vector<std::string> shortfalls;
+  std::map<Key, std::string> shortfalls;
   for (const Option& option : kOptions) {
     const Value& wanted = settings[option.key];
     if (!wanted.is_set() || option.timing == Timing::library) continue;
     if (const auto shortfall = explain_shortfall(option, wanted, apply_option(trial.get(), option, wanted))) {
-      shortfalls.emplace_back(shortfall->view());
+      shortfalls.emplace(option.key, shortfall->view());
     }
   }
   return shortfalls;

@@ -1,5 +1,8 @@
 #include "launch/preload.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -24,14 +27,50 @@ std::string other_preloads() {
   return kept;
 }
 
-std::string preloads_with_library() {
-  const std::string library = find_library();
-  if (library.find_first_of(": ") != std::string::npos) {
-    throw Failure(fmt::format("LD_PRELOAD cannot name '{}', as it splits at spaces and colons; move it", library));
+/// The loader splits LD_PRELOAD at spaces and colons, expands $LIB and its like, and has no way to escape them.
+bool loader_takes(const std::string& path) {
+  return path.starts_with('/') && path.find_first_of(": $") == std::string::npos;
+}
+
+/// Whoever can write to the directory chooses what is loaded.
+bool make_own_directory(const std::string& path) {
+  mkdir(path.c_str(), 0755);
+  struct stat status {};
+  return lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+/// A path that LD_PRELOAD can hold: the library's own, or else that of a link to it. The link has to stay, as the
+/// command may start other programs at any time.
+std::string loadable_path(const std::string& library) {
+  if (loader_takes(library)) return library;
+  const std::string name = fmt::format("nagle-{}-{:x}", geteuid(), std::hash<std::string>{}(library));
+  const std::string cache = variable("HOME").empty() ? "" : fmt::format("{}/.cache", variable("HOME"));
+  for (const std::string_view parent :
+       {variable("XDG_RUNTIME_DIR"), std::string_view(cache), std::string_view("/tmp")}) {
+    const fs::path directory = fs::path(parent) / name;
+    if (!loader_takes(directory) || !make_own_directory(directory)) continue;
+    std::error_code ignored;
+    fs::create_symlink(library, directory / kLibraryName, ignored);
+    if (fs::read_symlink(directory / kLibraryName, ignored) == library) return directory / kLibraryName;
   }
+  throw Failure(fmt::format("LD_PRELOAD cannot hold '{}'; install it under a path without spaces, : or $", library));
+}
+
+/// A program built with AddressSanitizer refuses to start unless its runtime is the first library, lest another one
+/// replace malloc. This library does not.
+std::string sanitizer_options() {
+  constexpr std::string_view kLeniency = "verify_asan_link_order=0";
+  const std::string_view given = variable("ASAN_OPTIONS");
+  if (given.find(kLeniency) != std::string_view::npos) return std::string(given);
+  return fmt::format("{}{}{}", kLeniency, given.empty() ? "" : ":", given);
+}
+
+std::string preloads_with_library() {
+  const std::string library = loadable_path(find_library());
   const std::string others = other_preloads();
   if (others.empty()) return library;
-  // AddressSanitizer ends a program in which its runtime does not come first.
+  // Whoever preloads AddressSanitizer means it to come first.
   return others.find("libasan") != std::string::npos ? others + ':' + library : library + ':' + others;
 }
 
@@ -81,12 +120,14 @@ EnvironmentChanges layered_environment(const PolicyFlags& flags) {
   // Absolute, since the command's children may start in another directory.
   const std::string config = config_with(flags);
   return {{"LD_PRELOAD", preloads_with_library()},
+          {"ASAN_OPTIONS", sanitizer_options()},
           {kConfigVariable, unless_empty(config.empty() ? config : fs::absolute(config).string())},
           {kOverrideVariable, unless_empty(overrides_with(flags))}};
 }
 
 EnvironmentChanges standalone_environment(const std::string& policy) {
   return {{"LD_PRELOAD", preloads_with_library()},
+          {"ASAN_OPTIONS", sanitizer_options()},
           {kConfigVariable, "/dev/null"},
           {kPolicyVariable, policy},
           {kOverrideVariable, std::nullopt}};

@@ -1,0 +1,107 @@
+#include "transfer.hpp"
+
+namespace nagle::test {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+class CheckCommand : public testing::Test, public Scratch {
+ protected:
+  [[nodiscard]] Result check(const std::string& config, const std::string& flags = "") const {
+    write("my.conf", config);
+    return sh(kUnprivileged + "nagle check --config my.conf " + flags);
+  }
+};
+
+TEST_F(CheckCommand, SaysWhenBulkAppliesByDefaultAndWhenItDoesNot) {
+  EXPECT_THAT(check("").out,
+              AllOf(ContainsRegex("nagle=on +profile bulk, from the default"), HasSubstr("so it gets bulk")));
+  EXPECT_THAT(check("", "-p sndbuf=auto").out,
+              AllOf(Not(ContainsRegex("\n  nagle=")), HasSubstr("does not unless you name it")));
+  EXPECT_THAT(check("profile = off").out, HasSubstr("nothing is changed: profile off, from my.conf:1"));
+}
+
+TEST_F(CheckCommand, NamesTheLayerThatEachSettingCameFrom) {
+  write(".config/nagle/nagle.conf", "profile = bulk\nmss = 1200\nmax_rate = 1Mbit\n");
+  const Result result = sh("NAGLE_POLICY=max_rate=2Mbit nagle check -p tos=ef");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(result.out, AllOf(ContainsRegex("nagle=on +profile bulk, from [^\n]*nagle.conf:1"),
+                                ContainsRegex("mss=1200 +[^\n]*nagle.conf:2"),
+                                ContainsRegex("max_rate=2Mbit +NAGLE_POLICY"), ContainsRegex("tos=ef +-p")));
+}
+
+TEST_F(CheckCommand, ShowsWhichSectionsApplyToAConnection) {
+  const std::string config =
+      "[match program=ssh host=*.example.org port=22]\ntos = ef\n[match address=127.0.0.0/8,::1]\ntos = cs1\n";
+  EXPECT_THAT(check(config, "--program /usr/bin/ssh --to 127.0.0.1:22").out,
+              AllOf(ContainsRegex("tos=cs1 +my.conf:4"), ContainsRegex("port=22 +tos=ef +no"),
+                    ContainsRegex("address=127.0.0.0/8,::1/128 +tos=cs1 +yes")));
+  EXPECT_THAT(check(config, "--to [::1]:80").out, ContainsRegex("tos=cs1 +my.conf:4"));
+  EXPECT_THAT(check(config, "--to localhost:80").out, ContainsRegex("tos=cs1 +my.conf:4"));
+  EXPECT_THAT(
+      check("[match program=ssh host=*.example.org port=22]\ntos = ef", "--program ssh --to a.example.org:22").out,
+      ContainsRegex("tos=ef +my.conf:2"));
+}
+
+TEST_F(CheckCommand, WarnsOfWhatThisMachineWillRefuseOrClamp) {
+  const Result result = check("sndbuf = 1024M\n[match port=22]\ncongestion = absent\nmark = 1\n");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.err, AllOf(ContainsRegex("my.conf:1: sndbuf=1G is clamped[^\n]*wmem_max"),
+                                ContainsRegex("my.conf:3: congestion=absent is refused[^\n]*modprobe"),
+                                ContainsRegex("my.conf:4: mark=1 is refused[^\n]*CAP_NET_ADMIN")));
+}
+
+TEST_F(CheckCommand, WarnsThatSshOwnsTheConnectionsOfBorgAndRsync) {
+  EXPECT_THAT(check("[match program=borg]\nbulk").err, AllOf(HasSubstr("my.conf:1"), HasSubstr("use program=ssh")));
+  EXPECT_THAT(check("", "--program rsync").err, HasSubstr("--program ssh"));
+  EXPECT_EQ(check("[match program=rsync port=873]\nbulk\n[match program=rsync,ssh]\nbulk").err, "");
+}
+
+TEST_F(CheckCommand, WarnsOfARuleThatComesAfterTheHandshake) {
+  EXPECT_THAT(check("[match address=10.0.0.0/8 direction=in]\nmss = 1200").err,
+              HasSubstr("my.conf:2: mss comes too late"));
+  EXPECT_THAT(check("[match address=10.0.0.0/8]\nrcvbuf = auto").err, HasSubstr("or add direction=out"));
+  EXPECT_EQ(check("[match port=22 direction=in]\nmss = 1200\n[match address=10.0.0.0/8 direction=out]\nmss = 1200").err,
+            "");
+}
+
+TEST_F(CheckCommand, WarnsOfAKeyThatDoesNothingAlone) {
+  EXPECT_THAT(check("coalesce_size = 8K").err, HasSubstr("does nothing without coalesce"));
+  EXPECT_EQ(check("coalesce_size = 8K", "-p coalesce=cork").err, "");
+}
+
+TEST_F(CheckCommand, WarnsOfAProgramThatCannotBePreloaded) {
+  ASSERT_EQ(sh("echo 'int main(void) {}' | cc -static -o tool -x c -").status, 0);
+  EXPECT_THAT(check("", "--program ./tool").err, HasSubstr("statically linked"));
+  write("my.conf", "[match program=tool]\nbulk");
+  EXPECT_THAT(sh("PATH=~:$PATH nagle check --config my.conf").err, ContainsRegex("my.conf:1: .*statically linked"));
+}
+
+TEST_F(CheckCommand, RefusesBadInputWithItsPlaceAndTheNearestWord) {
+  for (const auto& [flags, message] :
+       std::map<std::string, std::string>{{"-p losy", "did you mean 'lossy'"},
+                                          {"--to host:ssh", "port from 1 to 65535"},
+                                          {"--to me@host:22", "is not HOST:PORT"},
+                                          {"--progam ssh", "did you mean '--program'"}}) {
+    const Result result = check("", flags);
+    EXPECT_EQ(result.status, 2) << result;
+    EXPECT_EQ(result.out, "");
+    EXPECT_THAT(result.err, HasSubstr(message));
+  }
+}
+
+TEST(Help, EveryCommandHasItAndAMistypedOneIsCorrected) {
+  const Scratch scratch;
+  for (const std::string command : {"run", "check", "measure", "lab", "tune", "attach", "status"}) {
+    const Result result = scratch.sh("nagle " + command + " --help");
+    EXPECT_EQ(result.status, 0) << result;
+    EXPECT_THAT(result.out, HasSubstr("Usage: nagle " + command));
+  }
+  EXPECT_THAT(scratch.sh("nagle mesure").err, HasSubstr("did you mean 'measure'"));
+}
+
+}  // namespace
+}  // namespace nagle::test
