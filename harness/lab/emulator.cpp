@@ -1,6 +1,7 @@
 #include "lab/emulator.hpp"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,15 +15,19 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// Packets that fall due closer together than this leave in one batch.
-constexpr Time::duration kTick = 200us;
 /// The longest that packets wait in a ring while the link is busy.
 constexpr Time::duration kLongestNap = 2ms;
+
+/// Packets that fall due closer together than this leave in one batch. Waking costs more than a packet does, so it
+/// is as long as the round trip can hide.
+Time::duration tick_for(Time::duration rtt) { return std::clamp<Time::duration>(rtt / 50, 200us, 1ms); }
 
 /// Asks the scheduler to wake this thread on time. Each request is a help where it is granted, and none is needed.
 void ask_for_prompt_wakeups() {
   prctl(PR_SET_TIMERSLACK, 1UL);
-  setpriority(PRIO_PROCESS, 0, -20);  // on Linux, this thread only
+  // On Linux this is for the calling thread only. A low nice value would count only within its own session.
+  const sched_param lowest{1};
+  if (sched_setscheduler(0, SCHED_FIFO, &lowest) == 0) return;
   // From Linux 6.12 anyone may ask for short turns, which also come sooner. Older libcs lack the declaration.
   struct {
     std::uint32_t size, policy;
@@ -43,6 +48,7 @@ timespec time_until(Time time) {
 
 Emulator::Emulator(const Link& link, const char* near_device, const char* far_device)
     : one_way_(link.rtt / 2),
+      tick_(tick_for(link.rtt)),
       near_{Port(near_device), Channel(link, 0)},
       far_{Port(far_device), Channel(link, 1)},
       punctuality_(link.rtt) {
@@ -99,12 +105,12 @@ void Emulator::sleep(Time last_pass) {
       std::min(near_.outward.next_event().value_or(Time::max()), far_.outward.next_event().value_or(Time::max()));
   if (next == Time::max()) {
     ppoll(watched.data(), watched.size(), nullptr, nullptr);
-  } else if (one_way_ < kTick) {
+  } else if (one_way_ < tick_) {
     const timespec timeout = time_until(next);
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
   } else {
     // A packet that comes meanwhile bears its time and is not due for `one_way_`, so it need not wake anyone.
-    const timespec nap = time_until(std::clamp(next, last_pass + kTick, last_pass + std::min(one_way_, kLongestNap)));
+    const timespec nap = time_until(std::clamp(next, last_pass + tick_, last_pass + std::min(one_way_, kLongestNap)));
     nanosleep(&nap, nullptr);
   }
 }

@@ -32,6 +32,7 @@ class Emulator {
   void sleep(Time last_pass);
 
   Time::duration one_way_;
+  Time::duration tick_;
   Side near_;
   Side far_;
   Punctuality punctuality_;

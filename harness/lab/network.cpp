@@ -106,21 +106,29 @@ void add_address(in_addr_t address) {
   throw Failure(fmt::format("--link: congestion: this kernel has {}, but not '{}'{}", trim(available), name, advice));
 }
 
-void set_congestion(const std::string& name, in_addr_t address) {
-  const Descriptor setting(open("/proc/sys/net/ipv4/tcp_congestion_control", O_WRONLY | O_CLOEXEC));
-  if (setting && write(setting.get(), name.data(), name.size()) > 0) return;
-
-  // A namespace's default must be one of the machine's tcp_allowed_congestion_control. A route's may be any.
-  Request request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE,
-                  rtmsg{AF_INET, kPrefixLength, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0});
-  mnl_attr_put_u32(request, RTA_DST, address & htonl(~0U << (32 - kPrefixLength)));
-  mnl_attr_put_u32(request, RTA_OIF, if_nametoindex(kDevice));
+/// Replaces the route that the kernel made for `address` on `device` with one that names a congestion control.
+void pin_congestion(const std::string& name, const char* device, in_addr_t address, const rtmsg& route) {
+  Request request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, route);
+  mnl_attr_put_u32(request, RTA_DST, address & htonl(~0U << (32 - route.rtm_dst_len)));
+  mnl_attr_put_u32(request, RTA_OIF, if_nametoindex(device));
   nlattr* metrics = mnl_attr_nest_start(request, RTA_METRICS);
   mnl_attr_put_strz(request, RTAX_CC_ALGO, name.c_str());
   mnl_attr_nest_end(request, metrics);
   const int result = request.send();
   if (result < 0 && errno == EINVAL) refuse_congestion(name);
   checked(result, "set the route's congestion control");
+}
+
+void set_congestion(const std::string& name, in_addr_t address) {
+  const Descriptor setting(open("/proc/sys/net/ipv4/tcp_congestion_control", O_WRONLY | O_CLOEXEC));
+  if (setting && write(setting.get(), name.data(), name.size()) > 0) return;
+
+  // A namespace's default must be one of the machine's tcp_allowed_congestion_control. A route's may be any.
+  constexpr rtmsg kSubnet{AF_INET, kPrefixLength, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0};
+  constexpr rtmsg kOwn{AF_INET, 32, 0, 0, RT_TABLE_LOCAL, RTPROT_STATIC, RT_SCOPE_HOST, RTN_LOCAL, 0};
+  pin_congestion(name, kDevice, address, kSubnet);
+  pin_congestion(name, kDevice, address, kOwn);
+  pin_congestion(name, "lo", htonl(INADDR_LOOPBACK), kOwn);
 }
 
 /// The rows of a table in /proc/net whose socket is in `state`.

@@ -1,0 +1,121 @@
+#include <gmock/gmock.h>
+
+#include "lab/channel.hpp"
+#include "lab/punctuality.hpp"
+
+namespace nagle::lab {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Optional;
+
+constexpr Time kStart{1s};
+constexpr std::uint8_t kCs1 = 0x20;
+
+/// At 8 Mbit/s, a packet of this size takes 1 ms.
+std::vector<std::uint8_t> packet(std::uint8_t tos = 0) {
+  std::vector<std::uint8_t> bytes(1000);
+  bytes[1] = tos;
+  return bytes;
+}
+
+Channel channel_of(const std::string& keys, std::uint32_t direction = 0) {
+  return {parse_link("rate=8Mbit,rtt=20ms,queue=100000," + keys), direction};
+}
+
+/// When each packet comes out, in whole milliseconds from the start.
+std::vector<std::int64_t> drain(Channel& channel) {
+  std::vector<std::int64_t> times;
+  while (const auto out = channel.take(kStart + 1h)) times.push_back((out->due - kStart) / 1ms);
+  return times;
+}
+
+std::vector<std::int64_t> arrivals(Channel channel, int count, std::uint8_t tos = 0) {
+  for (int index = 0; index < count; ++index) channel.put(packet(tos), kStart);
+  return drain(channel);
+}
+
+TEST(Channel, APacketComesOutUnchangedAfterItsAirTimeAndHalfTheRoundTrip) {
+  Channel channel = channel_of("");
+  channel.put(packet(0x10), kStart);
+  EXPECT_EQ(channel.next_event(), kStart + 11ms);
+  EXPECT_FALSE(channel.take(kStart + 11ms - 1ns));
+  EXPECT_EQ(channel.take(kStart + 11ms).value_or(Packet{}).bytes, packet(0x10));
+  EXPECT_FALSE(channel.next_event());
+}
+
+TEST(Channel, ABurstIsSpreadOutToTheRate) { EXPECT_THAT(arrivals(channel_of(""), 3), ElementsAre(11, 12, 13)); }
+
+TEST(Channel, IdleTimeIsNotSavedUp) {
+  Channel channel = channel_of("");
+  for (const auto time : {0ms, 100ms, 100ms}) channel.put(packet(), kStart + time);
+  EXPECT_THAT(drain(channel), ElementsAre(11, 111, 112));
+}
+
+TEST(Channel, PacketCostAddsToEachPacket) {
+  EXPECT_THAT(arrivals(channel_of("packet_cost=2ms"), 2), ElementsAre(13, 16));
+}
+
+TEST(Channel, AFullQueueDropsWhatComesUntilThereIsRoom) {
+  Channel channel = channel_of("queue=2");
+  for (const auto time : {0ms, 0ms, 0ms, 0ms, 0ms, 1ms, 1ms}) channel.put(packet(), kStart + time);
+  EXPECT_THAT(drain(channel), ElementsAre(11, 12, 13, 14));
+}
+
+TEST(Channel, OnlyPacketsMarkedAsBulkAreHeldToTheirShare) {
+  for (const int tos : {0x04, 0x08, 0x20, 0x22}) {
+    EXPECT_THAT(arrivals(channel_of("bulk_share=10%"), 2, static_cast<std::uint8_t>(tos)), ElementsAre(21, 31)) << tos;
+  }
+  for (const int tos : {0x00, 0x02, 0x10, 0x48, 0xb8}) {
+    EXPECT_THAT(arrivals(channel_of("bulk_share=10%"), 2, static_cast<std::uint8_t>(tos)), ElementsAre(11, 12)) << tos;
+  }
+  EXPECT_THAT(arrivals(channel_of(""), 2, kCs1), ElementsAre(11, 12));
+}
+
+TEST(Channel, AnUnmarkedPacketOvertakesMarkedOnes) {
+  Channel channel = channel_of("bulk_share=10%");
+  channel.put(packet(kCs1), kStart);
+  channel.put(packet(), kStart);
+  EXPECT_EQ(channel.take(kStart + 11ms).value_or(Packet{}).bytes, packet());
+  EXPECT_THAT(drain(channel), ElementsAre(21));
+}
+
+TEST(Channel, LosesTheShareAskedFor) {
+  EXPECT_NEAR(static_cast<double>(arrivals(channel_of("loss=3%"), 20'000).size()), 19'400, 100);
+  EXPECT_THAT(arrivals(channel_of("loss=100%"), 100), ElementsAre());
+}
+
+TEST(Channel, TheSeedAndTheDirectionDecideWhichPacketsAreLost) {
+  const auto first = arrivals(channel_of("loss=20%,seed=1"), 200);
+  EXPECT_EQ(arrivals(channel_of("loss=20%,seed=1"), 200), first);
+  EXPECT_NE(arrivals(channel_of("loss=20%,seed=2"), 200), first);
+  EXPECT_NE(arrivals(channel_of("loss=20%,seed=1", 1), 200), first);
+}
+
+Punctuality after(std::chrono::microseconds rtt, int on_time, int late, std::chrono::milliseconds by) {
+  Punctuality punctuality(rtt);
+  for (int count = 0; count < on_time; ++count) punctuality.delivered(100us);
+  for (int count = 0; count < late; ++count) punctuality.delivered(by);
+  return punctuality;
+}
+
+TEST(Punctuality, AHiccupIsNoCauseForComplaint) {
+  EXPECT_FALSE(after(4ms, 10, 10, 50ms).complaint());
+  EXPECT_FALSE(after(4ms, 10'000, 100, 50ms).complaint());
+}
+
+TEST(Punctuality, LatenessIsJudgedAgainstTheRoundTrip) {
+  EXPECT_THAT(after(4ms, 900, 100, 3ms).complaint(), Optional(HasSubstr("10% of packets")));
+  EXPECT_FALSE(after(100ms, 900, 100, 3ms).complaint());
+}
+
+TEST(Punctuality, AnyPacketThatTheEmulatorItselfLostIsReported) {
+  Punctuality punctuality(4ms);
+  punctuality.lost(2);
+  EXPECT_THAT(punctuality.complaint(), Optional(HasSubstr("lost 2 packets")));
+}
+
+}  // namespace
+}  // namespace nagle::lab

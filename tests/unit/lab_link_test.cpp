@@ -1,0 +1,83 @@
+#include <gmock/gmock.h>
+
+#include "lab/link.hpp"
+#include "support/failure.hpp"
+
+namespace nagle::lab {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::AllOf;
+using testing::HasSubstr;
+
+constexpr std::int64_t kMbit = 125'000;
+
+std::string refusal_of(std::string_view text) {
+  try {
+    parse_link(text);
+  } catch (const WrongCall& error) {
+    return error.what();
+  }
+  return "accepted";
+}
+
+TEST(Link, PresetsAreAsDocumented) {
+  EXPECT_EQ(parse_link("lan"), (Link{.rate = 500 * kMbit, .rtt = 1ms, .queue = 1000}));
+  EXPECT_EQ(parse_link("dsl"), (Link{.rate = 16 * kMbit, .rtt = 20ms, .queue = 100}));
+  EXPECT_EQ(parse_link("wifi"), (Link{.rate = 40 * kMbit, .rtt = 4ms, .queue = 200, .packet_cost = 100us}));
+  EXPECT_EQ(parse_link("wifi-qos"), (Link{.rate = 28 * kMbit, .rtt = 4ms, .queue = 200, .bulk_share = 0.13}));
+  EXPECT_EQ(parse_link("lossy"), (Link{.rate = 100 * kMbit, .rtt = 40ms, .queue = 1000, .loss = 0.01}));
+  EXPECT_EQ(parse_link("longfat"), (Link{.rate = 500 * kMbit, .rtt = 100ms, .queue = 5000}));
+}
+
+TEST(Link, EveryKeyCanBeSet) {
+  EXPECT_EQ(parse_link("rate=2MB/s rtt=500us,loss=0.5%, queue=7,packet_cost=1ms,bulk_share=50%,sack=off,"
+                       "congestion=Reno,seed=9"),
+            (Link{2'000'000, 500us, 7, 0.005, 1ms, 0.5, false, "reno", 9}));
+}
+
+TEST(Link, KeysOverrideThePresetWhereverItStands) {
+  Link expected = parse_link("lossy");
+  expected.rtt = 80ms;
+  EXPECT_EQ(parse_link("lossy,rtt=80ms"), expected);
+  EXPECT_EQ(parse_link("RTT=80ms,LOSSY"), expected);
+}
+
+TEST(Link, WithoutAPresetKeysChangeLan) { EXPECT_EQ(parse_link("loss=2%"), parse_link("lan,loss=2%")); }
+
+TEST(Link, AMistypedWordGetsTheNearestValidOne) {
+  EXPECT_THAT(refusal_of("losy"), AllOf(HasSubstr("--link"), HasSubstr("'losy'"), HasSubstr("'lossy'")));
+  EXPECT_THAT(refusal_of("dsl,qeue=5"), AllOf(HasSubstr("'qeue'"), HasSubstr("'queue'")));
+}
+
+TEST(Link, TwoPresetsAreRefused) { EXPECT_THAT(refusal_of("dsl,wifi"), HasSubstr("two presets")); }
+
+TEST(Link, AKeyWithoutAValueGetsAnExample) {
+  EXPECT_THAT(refusal_of("rtt"), HasSubstr("rtt=40ms"));
+  EXPECT_THAT(refusal_of("rtt="), HasSubstr("rtt=40ms"));
+}
+
+TEST(Link, ABadValueIsNamedWithItsKey) {
+  for (const auto& [key, value] : std::initializer_list<std::pair<std::string, std::string>>{{"rate", "20"},
+                                                                                             {"rate", "20Mbps"},
+                                                                                             {"rate", "0Mbit"},
+                                                                                             {"rtt", "40"},
+                                                                                             {"rtt", "11s"},
+                                                                                             {"loss", "1"},
+                                                                                             {"loss", "1,5%"},
+                                                                                             {"loss", "101%"},
+                                                                                             {"loss", "-1%"},
+                                                                                             {"loss", "nan%"},
+                                                                                             {"loss", "inf%"},
+                                                                                             {"queue", "0"},
+                                                                                             {"packet_cost", "2s"},
+                                                                                             {"bulk_share", "0%"},
+                                                                                             {"sack", "maybe"},
+                                                                                             {"congestion", "../x"},
+                                                                                             {"seed", "x"}}) {
+    EXPECT_THAT(refusal_of(fmt::format("{}={}", key, value)), HasSubstr(fmt::format("{}: '{}' ", key, value)));
+  }
+}
+
+}  // namespace
+}  // namespace nagle::lab
