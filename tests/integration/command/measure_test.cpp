@@ -156,10 +156,9 @@ TEST_F(MeasureCommand, AnInterruptLeavesNoProcessAndNoFile) {
 TEST_F(MeasureCommand, TheServerEndsEvenIfNagleIsKilled) {
   const Result result = sh(R"(
     nagle measure --serve 'transfer sink port' -- sh -c 'kill -KILL $PPID'
-    timeout 20 tail -s 0.05 --pid "$(<port.pid)" -
-                           f / dev / null) " + kSinkIsGone);
-                        EXPECT_EQ(result.status, 0)
-                        << result;
+    timeout 20 tail -s 0.05 --pid $(<port.pid) -f /dev/null)" +
+                           kSinkIsGone);
+  EXPECT_EQ(result.status, 0) << result;
 }
 
 TEST_F(MeasureCommand, ShowsProgressOnATerminalOnly) {

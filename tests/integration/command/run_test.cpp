@@ -51,7 +51,7 @@ TEST_F(RunCommand, LaunchersHandOnEveryArgument) {
 TEST_F(RunCommand, WorksFromAPathThatLdPreloadCannotHold) {
   const Result result = with_sink(R"(
     tree='my tools: $LIB'; mkdir -p "$tree"/{bin,lib} run
-    cp "$(command -v nagle)" "$tree/bin"; cp "$LIBNAGLE" "$tree/lib"
+    nagle=$(command -v nagle); cp "$nagle" "$tree/bin"; cp "$LIBNAGLE" "$tree/lib"
     for twice in 1 2; do XDG_RUNTIME_DIR=~/run "$tree/bin/nagle" run -- sh -c 'transfer send port 1'; done)");
   EXPECT_EQ(result.out, "nodelay=0 tos=0\nnodelay=0 tos=0\n") << result;
 }
