@@ -21,7 +21,7 @@ done
 # A compilation database of its own: clang cannot read gcc's precompiled headers, and clang-tidy would check a file
 # once for each target that compiles it.
 prepare_tidy() {
-  cmake -S . -B build-lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
+  cmake -S . -B build-lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=OFF >/dev/null
   mkdir -p build-lint/once
   jq 'unique_by(.file)' build-lint/compile_commands.json >build-lint/once/compile_commands.json
 }

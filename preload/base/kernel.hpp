@@ -18,7 +18,7 @@ long invoke(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e 
 
 template <class... Arguments>
 long call(long number, Arguments... arguments) {
-  const auto as_word = []<class T>(T argument) {
+  [[maybe_unused]] const auto as_word = []<class T>(T argument) {
     if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
       return reinterpret_cast<long>(argument);
     } else {

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <atomic>
+#include <utility>
+
+namespace nagle {
+
+/// A value that threads may read and write at once, and that orders nothing else. It costs what a plain one does.
+template <class T>
+class Relaxed {
+ public:
+  constexpr Relaxed(T value = {}) : value_(value) {}
+
+  operator T() const { return get(); }
+  [[nodiscard]] T get() const { return value_.load(std::memory_order_relaxed); }
+  Relaxed& operator=(T value) {
+    value_.store(value, std::memory_order_relaxed);
+    return *this;
+  }
+  /// Not one step: use it for counts that steer a guess, and may miss a rival's increment.
+  void add(T amount) { *this = static_cast<T>(get() + amount); }
+
+ private:
+  static_assert(std::atomic<T>::is_always_lock_free, "a signal handler may use it");
+  alignas(sizeof(T)) std::atomic<T> value_;
+};
+
+}  // namespace nagle

@@ -1,0 +1,58 @@
+// Learns whether holding a connection's writes pays. A wrong guess costs time, never bytes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "base/clock.hpp"
+#include "base/relaxed.hpp"
+
+namespace nagle::coalesce {
+
+class Habit {
+ public:
+  /// Notes a write made while nothing is held, and says whether a hold should begin with it.
+  /// A lone write is a request or a keystroke, so it takes a second one, or a last hold that paid.
+  bool wrote(Time time, Duration delay) {
+    const bool follows = time - last_write_.get() < delay;
+    last_write_ = time;
+    if (const std::uint16_t left = skip_; left > 0) {
+      skip_ = static_cast<std::uint16_t>(left - 1);
+      return false;
+    }
+    return eager_ || follows;
+  }
+
+  void hold_ended(std::uint32_t writes) {
+    constexpr int kMostMisses = 12;
+    if (writes >= 2) misses_ = 0;
+    // A hold that began at the second write is given one more try, from the first.
+    eager_ = writes >= 2 || (!eager_ && misses_ == 0);
+    if (eager_) return;
+    misses_ = static_cast<std::uint8_t>(std::min(misses_ + 1, kMostMisses));
+    skip_ = static_cast<std::uint16_t>(1U << misses_);
+  }
+
+  /// Finding that out cost system calls, so the next writes do not ask.
+  void could_not_hold() { skip_ = 64; }
+
+  /// An answer starts a new turn.
+  void input_arrived() {
+    last_write_ = Time{};
+    skip_ = 0;
+    misses_ = 0;
+  }
+
+  void reset() {
+    input_arrived();
+    eager_ = false;
+  }
+
+ private:
+  Relaxed<Time> last_write_;
+  Relaxed<std::uint16_t> skip_;
+  Relaxed<std::uint8_t> misses_;
+  Relaxed<bool> eager_;
+};
+
+}  // namespace nagle::coalesce

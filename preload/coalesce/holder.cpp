@@ -1,0 +1,174 @@
+#include "coalesce/holder.hpp"
+
+#include "base/kernel.hpp"
+#include "coalesce/pool.hpp"
+#include "socket/log.hpp"
+#include "socket/probe.hpp"
+
+namespace nagle::coalesce {
+namespace {
+
+/// How much the kernel is sure to take without blocking. Holding no more than that is what keeps back-pressure real:
+/// a full socket gets the program's own call, and so the kernel's own answer.
+std::size_t room_in_kernel(const Connection& connection, int fd) {
+  const TcpState state = state_of(fd);
+  if (state != TcpState::established && state != TcpState::close_wait) return 0;
+  const std::size_t room = free_send_buffer(fd) / 2;
+  if (!connection.own_low_water && !connection.wanted(Key::notsent_lowat).is_set()) return room;
+  const std::size_t low_water = kernel::get_option<unsigned>(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0);
+  return std::min(room, low_water - std::min(low_water, unsent_bytes(fd)));
+}
+
+}  // namespace
+
+void join_writers(Hold& hold) {
+  static constinit std::atomic<std::uint32_t> threads{0};
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint32_t own_bit = 0;
+  if (own_bit == 0) own_bit = 1U << (threads++ % 32);
+  writer_bit = own_bit;
+  if ((hold.writers & own_bit) == 0) hold.writers = hold.writers | own_bit;
+}
+
+void push(int fd) {
+  // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.
+  if (kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
+  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+}
+
+Holder::Holder(Connection& connection)
+    : connection_(connection),
+      hold_(connection.hold),
+      section_(std::in_place, connection.lock),
+      exclusive_(!hold_.appending.exchange(true, std::memory_order_acquire)) {}
+
+Holder::~Holder() {
+  if (exclusive_) hold_.appending.store(false, std::memory_order_release);
+  section_.reset();
+  if (ended_) records::release(connection_);
+  if (lost_ != 0) {
+    log::warn(log::Problem::lost_bytes,
+              Message::of("coalesce=buffer lost ", lost_, " bytes: ",
+                          is_genuine() ? "the peer stopped reading" : "their socket was closed by a raw system call",
+                          "; coalesce=cork is safe from that"));
+  }
+}
+
+bool Holder::verify(int fd) {
+  if (std::exchange(verified_fd_, fd) != fd) genuine_ = identity_of(fd) == connection_.identity;
+  return is_genuine();
+}
+
+bool Holder::begin(int fd) {
+  const std::optional<int> place = pool::enter(connection_);
+  if (!place) return false;
+  records::retain(connection_);
+  hold_.fd = fd;
+  hold_.start = hold_.end = 0;
+  hold_.writers = 0;
+  hold_.writes = 0;
+  hold_.unpushed = false;
+  hold_.place = *place;
+  return true;
+}
+
+bool Holder::open(int fd, std::size_t size) {
+  if (!exclusive_ || !verify(fd)) return false;
+  if (hold_.corked) return true;
+  if (hold_.active() ? hold_.start != hold_.end : !begin(fd)) return false;
+  hold_.fd = fd;
+  hold_.last_progress = now();
+  hold_.deadline = hold_.last_progress + connection_.policy().coalesce_delay();
+  // The era is read after entering the pool. Whoever ends it searches the pool afterwards, so one sees the other.
+  if (connection_.coalescing() == Coalesce::buffer && connection_.sees_every_write()) return open_buffer(fd, size);
+  hold_.corked_bytes = 0;
+  hold_.corked = !connection_.own_cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) == 0;
+  return hold_.corked;
+}
+
+bool Holder::open_buffer(int fd, std::size_t size) {
+  const Settings& settings = connection_.policy();
+  const std::size_t limit = std::min(settings.coalesce_size(), room_in_kernel(connection_, fd));
+  hold_.buffer = size < limit ? pool::buffer(hold_.place, settings.coalesce_size()) : nullptr;
+  if (hold_.buffer == nullptr) return false;
+  hold_.start = hold_.end = 0;
+  hold_.limit = static_cast<std::uint32_t>(limit);
+  hold_.largest = static_cast<std::uint32_t>(largest_held(settings));
+  hold_.is_drained.store(false, std::memory_order_relaxed);
+  hold_.append_fd = fd;
+  return true;
+}
+
+bool Holder::add(int fd, std::span<const iovec> parts, std::size_t size) {
+  if (!exclusive_ || hold_.append_fd == Hold::kNone || hold_.end + size > hold_.limit) return false;
+  // Bytes are sent through the descriptor that last wrote, since the program may be closing any other.
+  if (fd != hold_.fd && !verify(fd)) return false;
+  hold_.append_fd = hold_.fd = fd;
+  gather(parts, hold_.buffer + hold_.end);
+  hold_.end += static_cast<std::uint32_t>(size);
+  hold_.writes.add(1);
+  join_writers(hold_);
+  return true;
+}
+
+Sent Holder::send(int flags) {
+  hold_.append_fd = Hold::kNone;
+  const Sent sent = send_buffer(flags);
+  if (sent == Sent::all && exclusive_) hold_.is_drained.store(true, std::memory_order_release);
+  return sent;
+}
+
+Sent Holder::send_buffer(int flags) {
+  const std::uint32_t end = hold_.end.load(std::memory_order_acquire);
+  if (!hold_.active() || hold_.corked || hold_.start == end) return Sent::all;
+  if (!verify(hold_.fd)) {
+    abandon(EBADF);
+    return Sent::all;
+  }
+  hold_.unpushed = (flags & MSG_MORE) != 0;
+  while (hold_.start != end) {
+    const long count = kernel::call(SYS_sendto, hold_.fd, hold_.buffer + hold_.start, end - hold_.start,
+                                    flags | MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
+    if (count == -EAGAIN || count == -ENOMEM || count == -ENOBUFS) return Sent::stuck;
+    if (count < 0) hold_.error = static_cast<int>(-count);
+    hold_.start = count < 0 ? end : hold_.start + static_cast<std::uint32_t>(count);
+    if (hold_.start != end) hold_.last_progress = now();
+  }
+  return Sent::all;
+}
+
+void Holder::abandon(int error) {
+  if (!hold_.active() || hold_.corked) return;
+  const std::uint32_t end = hold_.end.load(std::memory_order_acquire);
+  lost_ += end - std::exchange(hold_.start, end);
+  hold_.error = error;
+}
+
+Sent Holder::release() {
+  if (!hold_.active()) return Sent::all;
+  const Sent sent = send();
+  if (verify(hold_.fd) && !connection_.own_cork) {
+    if (hold_.corked || hold_.unpushed) kernel::set_option(hold_.fd, IPPROTO_TCP, TCP_CORK, 0);
+    push(hold_.fd);
+  }
+  hold_.unpushed = false;
+  if (hold_.corked || (sent == Sent::all && exclusive_)) {
+    end();
+  } else {
+    // Try again, ever less often: a peer may stop reading for hours, and a copy that a signal handler jumped out of
+    // never ends.
+    const Time time = now();
+    const Duration patience = std::max<Duration>((time - hold_.last_progress) / 4, std::chrono::microseconds{500});
+    hold_.deadline = time + (sent == Sent::stuck ? std::min<Duration>(patience, std::chrono::seconds{1}) : patience);
+  }
+  return sent;
+}
+
+void Holder::end() {
+  connection_.habit.hold_ended(hold_.writes);
+  hold_.corked = false;
+  pool::leave(hold_.place.exchange(Hold::kNone));
+  ended_ = true;
+}
+
+}  // namespace nagle::coalesce

@@ -1,0 +1,117 @@
+// The steps in the life of a hold, and the rules that keep them apart.
+//
+// Two things guard a Hold. `appending` is only ever tried, never awaited, since a signal handler may find it taken by
+// the very call that it interrupted. It lets its owner copy bytes in at `end`. The connection's lock lets its owner
+// send the bytes from `start` to `end`, even during someone's copy, which shows only once it is whole. Whatever else
+// changes a hold needs both.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstring>
+#include <span>
+
+#include "socket/connection.hpp"
+
+namespace nagle::coalesce {
+
+/// This thread's bit in Hold::writers, or 0 if it has no bytes held. Threads that share a bit only send early.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::uint32_t writer_bit = 0;
+
+void join_writers(Hold& hold);
+
+/// The fast path of `buffer`. False if the write needs more than a copy.
+template <class Copy>
+[[gnu::always_inline]] inline bool append(Hold& hold, int fd, std::size_t size, Copy copy_to) {
+  if (hold.append_fd != fd || hold.appending.exchange(true, std::memory_order_acquire)) return false;
+  const std::uint32_t end = hold.end.load(std::memory_order_relaxed);
+  const bool fits =
+      hold.append_fd == fd && size - 1 < hold.largest && end + size < hold.limit && (hold.writers & writer_bit) != 0;
+  if (fits) [[likely]] {
+    copy_to(hold.buffer + end);
+    hold.end.store(end + static_cast<std::uint32_t>(size), std::memory_order_release);
+    hold.writes.add(1);
+  }
+  hold.appending.store(false, std::memory_order_release);
+  return fits;
+}
+
+/// For the sizes that matter most, calling memcpy would take longer than the copy.
+[[gnu::always_inline]] inline void copy_bytes(char* to, const void* data, std::size_t size) {
+  const auto* from = static_cast<const char*>(data);
+  const auto copy_both_ends = [&](std::size_t width) {
+    std::memcpy(to, from, width);
+    std::memcpy(to + size - width, from + size - width, width);
+  };
+  if (size - 32 <= 32) {
+    copy_both_ends(32);
+  } else if (size - 16 < 16) {
+    copy_both_ends(16);
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
+
+inline void gather(std::span<const iovec> parts, char* to) {
+  for (const iovec& part : parts) {
+    if (part.iov_len != 0) copy_bytes(to, part.iov_base, part.iov_len);
+    to += part.iov_len;
+  }
+}
+
+/// The largest write that is held. Beyond it, a copy costs about as much as the system call that it saves.
+inline std::size_t largest_held(const Settings& settings) {
+  const std::size_t size = settings.coalesce_size();
+  return std::min(size, std::max<std::size_t>(size / 4, 16 * 1024)) - 1;
+}
+
+/// Sends what the kernel keeps back for Nagle's algorithm. Call it with the connection's lock.
+void push(int fd);
+
+enum class Sent : std::uint8_t {
+  all,    ///< or they never will be, and Hold::error says why
+  stuck,  ///< the kernel has no room for the rest
+};
+
+/// Access to a connection's hold for a moment, with signals blocked. Nothing here blocks.
+class Holder {
+ public:
+  explicit Holder(Connection& connection);
+  Holder(const Holder&) = delete;
+  Holder& operator=(const Holder&) = delete;
+  ~Holder();
+
+  /// Starts a hold, or makes an emptied one ready for more. False if it cannot take a write of `size` bytes.
+  bool open(int fd, std::size_t size);
+  /// Copies a write into the buffer, if it fits.
+  bool add(int fd, std::span<const iovec> parts, std::size_t size);
+  [[nodiscard]] bool is_full() const { return hold_.end == hold_.limit; }
+
+  /// Hands the buffer's bytes to the kernel. The hold goes on, but takes no more until it is opened again.
+  Sent send(int flags = 0);
+  /// Makes everything leave, and ends the hold unless a copy into it is under way.
+  Sent release();
+  /// Gives up on the bytes that are stuck.
+  void abandon(int error);
+
+  /// False if the descriptor turned out to be another file now.
+  [[nodiscard]] bool is_genuine() const { return genuine_.value_or(true); }
+
+ private:
+  bool verify(int fd);
+  bool begin(int fd);
+  bool open_buffer(int fd, std::size_t size);
+  Sent send_buffer(int flags);
+  void end();
+
+  Connection& connection_;
+  Hold& hold_;
+  bool ended_ = false;
+  std::optional<Section> section_;
+  bool exclusive_;
+  int verified_fd_ = Hold::kNone;
+  std::optional<bool> genuine_;
+  std::size_t lost_ = 0;
+};
+
+}  // namespace nagle::coalesce

@@ -1,0 +1,80 @@
+// The calls that receive. The __*_chk names are what _FORTIFY_SOURCE turns them into.
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "hooks/descriptors.hpp"
+#include "hooks/real.hpp"
+#include "hooks/time64.hpp"
+#include "hooks/traffic.hpp"
+
+using namespace nagle;
+using namespace nagle::hooks;
+
+namespace {
+
+template <class Function>
+[[gnu::always_inline]] inline ssize_t receive_message(int fd, const msghdr* message, int flags, Function call) {
+  if (!Outgoing::is_address(message) || message->msg_controllen == 0) return receive(fd, flags, call);
+  const ssize_t result = receive(fd, flags, call);
+  if (result >= 0) received_descriptors(*message);
+  return result;
+}
+
+int receive_messages(int fd, const mmsghdr* messages, int flags, Call call) {
+  // Unless told otherwise, it waits until every message is filled.
+  const ssize_t count = receive(fd, (flags & MSG_WAITFORONE) != 0 ? flags : flags | MSG_WAITALL, call);
+  for (ssize_t index = 0; index < count; ++index) {
+    if (messages[index].msg_hdr.msg_controllen != 0) received_descriptors(messages[index].msg_hdr);
+  }
+  return static_cast<int>(count);
+}
+
+}  // namespace
+
+NAGLE_HOOK ssize_t read(int fd, void* data, size_t size) {
+  return receive(fd, 0, [=] { return REAL(read)(fd, data, size); });
+}
+
+NAGLE_HOOK ssize_t __read_chk(int fd, void* data, size_t size, size_t room) {
+  return receive(fd, 0, [=] { return REAL(__read_chk)(fd, data, size, room); });
+}
+
+NAGLE_HOOK ssize_t readv(int fd, const iovec* parts, int count) {
+  return receive(fd, 0, [=] { return REAL(readv)(fd, parts, count); });
+}
+
+NAGLE_HOOK ssize_t recv(int fd, void* data, size_t size, int flags) {
+  return receive(fd, flags, [=] { return REAL(recv)(fd, data, size, flags); });
+}
+
+NAGLE_HOOK ssize_t __recv_chk(int fd, void* data, size_t size, size_t room, int flags) {
+  return receive(fd, flags, [=] { return REAL(__recv_chk)(fd, data, size, room, flags); });
+}
+
+NAGLE_HOOK ssize_t recvfrom(int fd, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
+  return receive(fd, flags, [=] { return REAL(recvfrom)(fd, data, size, flags, from, length); });
+}
+
+NAGLE_HOOK ssize_t __recvfrom_chk(int fd, void* data, size_t size, size_t room, int flags, sockaddr* from,
+                                  socklen_t* length) {
+  return receive(fd, flags, [=] { return REAL(__recvfrom_chk)(fd, data, size, room, flags, from, length); });
+}
+
+NAGLE_HOOK ssize_t recvmsg(int fd, msghdr* message, int flags) {
+  return receive_message(fd, message, flags, [=] { return REAL(recvmsg)(fd, message, flags); });
+}
+
+NAGLE_HOOK int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
+  return receive_messages(fd, messages, flags, [=] { return REAL(recvmmsg)(fd, messages, count, flags, timeout); });
+}
+
+#if NAGLE_HAS_TIME64_NAMES
+NAGLE_HOOK ssize_t __recvmsg64(int fd, msghdr* message, int flags) {
+  return receive_message(fd, message, flags, [=] { return REAL(__recvmsg64)(fd, message, flags); });
+}
+
+NAGLE_HOOK int __recvmmsg64(int fd, mmsghdr* messages, unsigned count, int flags, Span64* timeout) {
+  return receive_messages(fd, messages, flags, [=] { return REAL(__recvmmsg64)(fd, messages, count, flags, timeout); });
+}
+#endif

@@ -1,0 +1,152 @@
+// The calls that start a process or a program. fork itself runs the handlers in lifecycle.cpp. vfork cannot be
+// wrapped, and need not be: its child shares the library's memory, and passes these hooks.
+#include <alloca.h>
+#include <sched.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "hooks/lifecycle.hpp"
+#include "hooks/real.hpp"
+
+using namespace nagle::hooks;
+
+namespace {
+
+struct ChildStart {
+  int (*function)(void*);
+  void* argument;
+};
+
+/// `start` is on the parent's stack, of which the child has a copy.
+int start_bare_child(void* start) {
+  restart_in_bare_child();
+  const auto [function, argument] = *static_cast<ChildStart*>(start);
+  return function(argument);
+}
+
+/// Calls `run` with the list as an array, and leaves `rest` after the null that ends it.
+template <class Run>
+int with_array(const char* first, va_list& rest, Run run) {
+  va_list copy;
+  va_copy(copy, rest);
+  std::size_t count = 1;
+  for (const char* next = first; next != nullptr; next = va_arg(copy, const char*)) ++count;
+  va_end(copy);
+  auto** argv = static_cast<char**>(alloca(count * sizeof(char*)));
+  argv[0] = const_cast<char*>(first);
+  for (std::size_t index = 1; index < count; ++index) argv[index] = va_arg(rest, char*);
+  return run(argv);
+}
+
+}  // namespace
+
+NAGLE_HOOK pid_t _Fork() noexcept {
+  before_child();
+  const pid_t child = REAL(_Fork)();
+  if (child == 0) restart_in_bare_child();
+  return child;
+}
+
+NAGLE_HOOK int clone(int (*function)(void*), void* stack, int flags, void* argument, ...) noexcept {
+  va_list rest;
+  va_start(rest, argument);
+  auto* parent_id = va_arg(rest, pid_t*);
+  void* tls = va_arg(rest, void*);
+  auto* child_id = va_arg(rest, pid_t*);
+  va_end(rest);
+  if ((flags & CLONE_THREAD) == 0) before_child();
+  if ((flags & CLONE_VM) != 0 || function == nullptr) {
+    return REAL(clone)(function, stack, flags, argument, parent_id, tls, child_id);
+  }
+  ChildStart start{function, argument};
+  return REAL(clone)(start_bare_child, stack, flags, &start, parent_id, tls, child_id);
+}
+
+NAGLE_HOOK int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
+                           const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
+  before_child();
+  return REAL(posix_spawn)(child, path, actions, attributes, argv, environment);
+}
+
+NAGLE_HOOK int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
+  before_child();
+  return REAL(posix_spawnp)(child, file, actions, attributes, argv, environment);
+}
+
+#if __GLIBC_PREREQ(2, 39)
+NAGLE_HOOK int pidfd_spawn(int* child, const char* path, const posix_spawn_file_actions_t* actions,
+                           const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
+  before_child();
+  return REAL(pidfd_spawn)(child, path, actions, attributes, argv, environment);
+}
+
+NAGLE_HOOK int pidfd_spawnp(int* child, const char* file, const posix_spawn_file_actions_t* actions,
+                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
+  before_child();
+  return REAL(pidfd_spawnp)(child, file, actions, attributes, argv, environment);
+}
+#endif
+
+NAGLE_HOOK int system(const char* command) {
+  before_child();
+  return REAL(system)(command);
+}
+
+NAGLE_HOOK FILE* popen(const char* command, const char* mode) {
+  before_child();
+  return REAL(popen)(command, mode);
+}
+
+NAGLE_HOOK int execve(const char* path, char* const argv[], char* const environment[]) noexcept {
+  return exec_with([=] { return REAL(execve)(path, argv, environment); });
+}
+
+NAGLE_HOOK int execveat(int directory, const char* path, char* const argv[], char* const environment[],
+                        int flags) noexcept {
+  return exec_with([=] { return REAL(execveat)(directory, path, argv, environment, flags); });
+}
+
+NAGLE_HOOK int fexecve(int fd, char* const argv[], char* const environment[]) noexcept {
+  return exec_with([=] { return REAL(fexecve)(fd, argv, environment); });
+}
+
+NAGLE_HOOK int execv(const char* path, char* const argv[]) noexcept {
+  return exec_with([=] { return REAL(execv)(path, argv); });
+}
+
+NAGLE_HOOK int execvp(const char* file, char* const argv[]) noexcept {
+  return exec_with([=] { return REAL(execvp)(file, argv); });
+}
+
+NAGLE_HOOK int execvpe(const char* file, char* const argv[], char* const environment[]) noexcept {
+  return exec_with([=] { return REAL(execvpe)(file, argv, environment); });
+}
+
+NAGLE_HOOK int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_array(first, rest, [&](char** argv) { return execv(path, argv); });
+  va_end(rest);
+  return result;
+}
+
+NAGLE_HOOK int execlp(const char* file, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_array(first, rest, [&](char** argv) { return execvp(file, argv); });
+  va_end(rest);
+  return result;
+}
+
+NAGLE_HOOK int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_array(first, rest, [&](char** argv) { return execve(path, argv, va_arg(rest, char**)); });
+  va_end(rest);
+  return result;
+}

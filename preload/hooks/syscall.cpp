@@ -1,0 +1,120 @@
+// libc's syscall(), through which programs reach the same kernel calls by number.
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "hooks/descriptors.hpp"
+#include "hooks/lifecycle.hpp"
+#include "hooks/real.hpp"
+
+using namespace nagle;
+using namespace nagle::hooks;
+
+namespace {
+
+// The same on every architecture, and missing from the headers of older systems.
+constexpr long kLandlockRestrictSelf = 446;
+
+struct Request {
+  long number;
+  std::array<long, 6> words;
+
+  [[nodiscard]] int integer(std::size_t index) const { return static_cast<int>(words[index]); }
+  long operator()() const { return REAL(syscall)(number, words[0], words[1], words[2], words[3], words[4], words[5]); }
+};
+
+long make_child(std::uint64_t flags, const Request& request) {
+  if ((flags & CLONE_THREAD) == 0) before_child();
+  const long child = request();
+  if (child == 0 && (flags & CLONE_VM) == 0) restart_in_bare_child();
+  return child;
+}
+
+long send_raw_message(const Request& request) {
+  const auto* message = reinterpret_cast<const msghdr*>(request.words[1]);
+  if (Outgoing::is_address(message)) sending_descriptors(*message);
+  return send_in_order(request.integer(0), request.integer(2), request);
+}
+
+long control(const Request& request) {
+  const bool duplicates = request.integer(1) == F_DUPFD || request.integer(1) == F_DUPFD_CLOEXEC;
+  return duplicates ? duplicated(request.integer(0), static_cast<int>(request())) : request();
+}
+
+long perform(const Request& request) {
+  const int fd = request.integer(0);
+  switch (request.number) {
+    case SYS_write:
+    case SYS_writev:
+    case SYS_pwritev2:
+    case SYS_sendfile:
+#ifdef SYS_sendfile64
+    case SYS_sendfile64:
+#endif
+    case SYS_shutdown: return send_in_order(fd, 0, request);
+    case SYS_sendto:
+    case SYS_sendmmsg: return send_in_order(fd, request.integer(3), request);
+    case SYS_sendmsg: return send_raw_message(request);
+    case SYS_splice: return send_in_order(request.integer(2), 0, request);
+
+    case SYS_close: return close_with(fd, request);
+    case SYS_close_range:
+      if ((static_cast<unsigned>(request.integer(2)) & ~CLOSE_RANGE_UNSHARE) == 0) {
+        closing_range(static_cast<unsigned>(fd), static_cast<unsigned>(request.integer(1)));
+      }
+      return request();
+    case SYS_dup: return duplicated(fd, static_cast<int>(request()));
+#ifdef SYS_dup2
+    case SYS_dup2:
+#endif
+    case SYS_dup3: return duplicate_onto(fd, request.integer(1), request);
+#ifdef SYS_fcntl64
+    case SYS_fcntl64:
+#endif
+    case SYS_fcntl: return control(request);
+    case SYS_socket:
+    case SYS_accept4:
+    case SYS_openat: return opened(static_cast<int>(request()));
+
+#ifdef SYS_fork
+    case SYS_fork: return make_child(0, request);
+#endif
+    case SYS_clone: return make_child(static_cast<unsigned long>(request.words[0]), request);
+    case SYS_clone3: {
+      const auto* arguments = reinterpret_cast<const clone_args*>(request.words[0]);
+      return Outgoing::is_address(arguments) ? make_child(arguments->flags, request) : request();
+    }
+    case SYS_execve:
+    case SYS_execveat: return exec_with(request);
+    case SYS_exit_group: before_exit(); return request();
+    case SYS_kill:
+    case SYS_tgkill: before_signal(); return request();
+
+    case SYS_io_setup:
+    case SYS_io_uring_setup: opened_side_door(); return request();
+    case SYS_seccomp:
+      return fd == SECCOMP_SET_MODE_STRICT || fd == SECCOMP_SET_MODE_FILTER ? enter_sandbox(request) : request();
+    case SYS_prctl: return call_prctl(request.integer(0), request);
+    case SYS_unshare:
+    case SYS_setns:
+    case SYS_capset:
+    case kLandlockRestrictSelf: return call_alone(request);
+    default: return request();
+  }
+}
+
+}  // namespace
+
+NAGLE_HOOK long syscall(long number, ...) noexcept {
+  Request request{number, {}};
+  va_list rest;
+  va_start(rest, number);
+  for (long& word : request.words) word = va_arg(rest, long);
+  va_end(rest);
+  return perform(request);
+}

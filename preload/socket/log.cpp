@@ -1,0 +1,53 @@
+#include "socket/log.hpp"
+
+#include <unistd.h>
+
+#include "base/kernel.hpp"
+#include "socket/probe.hpp"
+#include "socket/process.hpp"
+
+namespace nagle::log {
+namespace {
+
+constinit std::atomic<std::uint32_t> warned{0};
+
+bool is_first(Problem problem) {
+  const std::uint32_t bit = 1U << static_cast<unsigned>(problem);
+  return (warned.fetch_or(bit, std::memory_order_relaxed) & bit) == 0;
+}
+
+void write_line(int fd, std::string_view text) {
+  // Under inetd, stderr is the connection itself.
+  if (kind_of(fd) == FileKind::tcp) return;
+  auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", text);
+  // Names come from the host and from the network: none may forge a line or drive the terminal.
+  std::array<char, 768> bytes{};
+  const auto printable = [](char letter) { return (letter >= 0 && letter < ' ') || letter == 0x7f ? '?' : letter; };
+  *std::ranges::transform(line.view(), bytes.begin(), printable).out = '\n';
+  write_harmlessly(fd, {bytes.data(), line.view().size() + 1});
+}
+
+bool is_stderr() { return process::start().log == "stderr"; }
+
+}  // namespace
+
+bool enabled() { return !process::start().log.empty(); }
+
+void note(std::string_view text) {
+  if (!enabled()) return;
+  if (is_stderr()) return write_line(STDERR_FILENO, text);
+  const std::string_view path = process::start().log;
+  const kernel::File file(path.data(), O_WRONLY | O_APPEND | O_CREAT);
+  if (file) return write_line(file.fd(), text);
+  if (is_first(Problem::no_log)) {
+    write_line(STDERR_FILENO,
+               Message::of(kLogVariable, ": cannot write to ", Quoted{path}, ": ", kernel::describe(file.error())));
+  }
+}
+
+void warn(Problem problem, std::string_view text) {
+  if (is_first(problem) && !is_stderr()) write_line(STDERR_FILENO, text);
+  note(text);
+}
+
+}  // namespace nagle::log

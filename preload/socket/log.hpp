@@ -1,0 +1,23 @@
+// All that the library ever says.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "policy/options.hpp"
+
+namespace nagle::log {
+
+/// What can go wrong, besides a key that the kernel refuses.
+enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, no_thread, lost_bytes };
+
+bool enabled();
+
+/// A line in NAGLE_LOG, if that is set.
+void note(std::string_view text);
+
+/// A line on stderr the first time that this process meets a problem, and in the log every time.
+void warn(Problem problem, std::string_view text);
+inline void warn(Key key, std::string_view text) { warn(static_cast<Problem>(key), text); }
+
+}  // namespace nagle::log

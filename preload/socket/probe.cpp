@@ -1,0 +1,88 @@
+#include "socket/probe.hpp"
+
+#include <linux/sock_diag.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "base/errno.hpp"
+#include "base/kernel.hpp"
+#include "policy/tcp.hpp"
+
+namespace nagle {
+namespace {
+
+using kernel::get_option;
+
+std::optional<struct stat64> status_of(int fd) {
+  const KeepErrno keep;
+  struct stat64 status {};
+  if (fstat64(fd, &status) != 0) return std::nullopt;
+  return status;
+}
+
+}  // namespace
+
+bool is_tcp(int domain, int type, int protocol) {
+  return (domain == AF_INET || domain == AF_INET6) && (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM &&
+         (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+}
+
+FileKind kind_of(int fd) {
+  const auto status = status_of(fd);
+  if (!status) return FileKind::closed;
+  if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode)) return FileKind::storage;
+  if (!S_ISSOCK(status->st_mode)) return FileKind::other;
+  const auto get = [fd](int name) { return get_option(fd, SOL_SOCKET, name).value_or(-1); };
+  return is_tcp(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL)) ? FileKind::tcp : FileKind::other;
+}
+
+std::uint64_t identity_of(int fd) {
+  if (const auto cookie = get_option<std::uint64_t>(fd, SOL_SOCKET, SO_COOKIE)) return *cookie;
+  const auto status = status_of(fd);  // before Linux 4.12, and under qemu-user
+  return status && S_ISSOCK(status->st_mode) ? status->st_ino : 0;
+}
+
+TcpState state_of(int fd) {
+  // The state is the first byte of tcp_info.
+  const auto start = get_option<std::array<TcpState, 4>>(fd, IPPROTO_TCP, TCP_INFO);
+  return start ? start->front() : TcpState::unknown;
+}
+
+std::optional<Endpoint> local_endpoint(int fd) {
+  sockaddr_in6 address{};
+  socklen_t length = sizeof address;
+  if (kernel::call(SYS_getsockname, fd, &address, &length) != 0) return std::nullopt;
+  return Endpoint::from(reinterpret_cast<const sockaddr*>(&address), length);
+}
+
+std::optional<Endpoint> peer_endpoint(int fd) {
+  sockaddr_in6 address{};
+  socklen_t length = sizeof address;
+  if (kernel::call(SYS_getpeername, fd, &address, &length) != 0) {
+    // SO_PEERNAME refuses room that is larger than the address.
+    length = get_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_INET ? sizeof(sockaddr_in) : sizeof address;
+    if (kernel::call(SYS_getsockopt, fd, SOL_SOCKET, SO_PEERNAME, &address, &length) != 0) return std::nullopt;
+  }
+  return Endpoint::from(reinterpret_cast<const sockaddr*>(&address), length);
+}
+
+Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
+  // Linux gives connect() an even port from 32768 up, and bind() to port 0 an odd one.
+  const auto likeness = [](std::uint16_t port) { return port < 32768 ? 0 : port % 2 == 1 ? 1 : 2; };
+  return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
+}
+
+std::size_t unsent_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCOUTQNSD)); }
+std::size_t unread_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCINQ)); }
+
+std::size_t free_send_buffer(int fd) {
+  const auto memory = get_option<std::array<int, SK_MEMINFO_WMEM_QUEUED + 1>>(fd, SOL_SOCKET, SO_MEMINFO);
+  const bool known = memory && (*memory)[SK_MEMINFO_SNDBUF] != 0;
+  const int size = known ? (*memory)[SK_MEMINFO_SNDBUF] : get_option(fd, SOL_SOCKET, SO_SNDBUF).value_or(0);
+  const std::int64_t used = known ? (*memory)[SK_MEMINFO_WMEM_QUEUED] : std::int64_t{2} * kernel::queued(fd, SIOCOUTQ);
+  return static_cast<std::size_t>(std::max<std::int64_t>(size - used, 0));
+}
+
+}  // namespace nagle

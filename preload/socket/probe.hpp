@@ -1,0 +1,43 @@
+// Questions to the kernel about a descriptor.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "policy/address.hpp"
+#include "policy/match.hpp"
+
+namespace nagle {
+
+enum class FileKind : std::uint8_t {
+  closed,
+  storage,  ///< reading it never waits for another party
+  other,
+  tcp,
+};
+
+/// Asks with fstat first, which is all that a program without sockets ever sees of the library.
+FileKind kind_of(int fd);
+/// From the arguments of socket().
+bool is_tcp(int domain, int type, int protocol);
+
+/// A number that no other socket has; 0 if `fd` is not a socket.
+std::uint64_t identity_of(int fd);
+
+enum class TcpState : std::uint8_t { unknown = 0, established = 1, closed = 7, close_wait = 8, listening = 10 };
+TcpState state_of(int fd);
+
+std::optional<Endpoint> local_endpoint(int fd);
+/// Unlike getpeername, it answers during the handshake too.
+std::optional<Endpoint> peer_endpoint(int fd);
+
+/// Which end opened a connection that was made elsewhere. The kernel does not say, so this goes by the ports.
+Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
+
+std::size_t unsent_bytes(int fd);
+std::size_t unread_bytes(int fd);
+/// The part of the send buffer that is free, in the kernel's measure, which counts its own overhead.
+std::size_t free_send_buffer(int fd);
+
+}  // namespace nagle

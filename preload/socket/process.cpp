@@ -1,0 +1,97 @@
+#include "socket/process.hpp"
+
+#include <sys/auxv.h>
+#include <unistd.h>
+
+#include <climits>
+#include <span>
+
+#include "base/kernel.hpp"
+#include "base/pages.hpp"
+#include "socket/report.hpp"
+
+namespace nagle::process {
+namespace {
+
+constinit Start captured;
+constinit std::atomic<int> own_id{0};
+
+/// Lasting copies. The usual few fit beside the library's other data, so starting costs no mapping.
+class Copies {
+ public:
+  std::string_view of(std::string_view text, std::string_view directory = {}) {
+    const std::size_t size = directory.size() + (directory.empty() ? 0 : 1) + text.size();
+    char* copy = size < room_.size() - used_ ? &room_[std::exchange(used_, used_ + size + 1)] : map_pages(size + 1);
+    if (copy == nullptr) return text;
+    char* end = std::ranges::copy(directory, copy).out;
+    if (!directory.empty()) *end++ = '/';
+    std::ranges::copy(text, end);
+    return {copy, size};
+  }
+
+  std::string_view of_path(std::string_view path) {
+    char* directory = path.empty() || path.starts_with('/') ? nullptr : map_pages(PATH_MAX);
+    if (directory == nullptr) return of(path);
+    const std::string_view copy = of(path, kernel::call(SYS_getcwd, directory, PATH_MAX) > 0 ? directory : "");
+    unmap_pages(directory, PATH_MAX);
+    return copy;
+  }
+
+ private:
+  std::size_t used_ = 0;
+  std::array<char, 512> room_{};
+};
+
+constinit Copies copies;
+
+void capture_variable(std::string_view entry) {
+  const std::string_view name = take_until(entry, "=");
+  Sources& sources = captured.sources;
+  if (name == "HOME") sources.home = copies.of(entry);
+  if (name == "XDG_CONFIG_HOME") sources.config_home = copies.of(entry);
+  if (name == kPolicyVariable) sources.policy = copies.of(entry);
+  if (name == kOverrideVariable) sources.overrides = copies.of(entry);
+  if (name == kConfigVariable) sources.config = copies.of_path(entry);
+  if (name == kLogVariable) captured.log = entry == "stderr" ? copies.of(entry) : copies.of_path(entry);
+  if (name == kReportVariable) captured.report = copies.of(entry);
+}
+
+void capture() {
+  const KeepErrno keep;
+  const Section section(lock);
+  if (own_id.load(std::memory_order_relaxed) != 0) return;
+  captured.sources.system_directory = Sources{}.system_directory;
+  // A setuid program's environment belongs to a user who must not choose what it reads or writes.
+  if (getauxval(AT_SECURE) == 0) {
+    for (char** entry = environ; *entry != nullptr; ++entry) {
+      if (**entry == 'N' || **entry == 'H' || **entry == 'X') capture_variable(*entry);
+    }
+  }
+  const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  captured.program = copies.of(base_name(executed != nullptr ? executed : ""));
+  captured.invoked_as = copies.of(program_invocation_short_name);
+  own_id.store(getpid(), std::memory_order_release);
+}
+
+}  // namespace
+
+const Start& start() {
+  // environ is null until libc has initialised itself, and a program's preinit functions run before that.
+  if (own_id.load(std::memory_order_acquire) == 0 && environ != nullptr) capture();
+  return captured;
+}
+
+int id() { return own_id.load(std::memory_order_relaxed); }
+
+bool may_act() {
+  if (sandboxed) return false;
+  start();
+  return getpid() == id();
+}
+
+void restart_in_child() {
+  lock.reset();
+  if (id() != 0 && !sandboxed) own_id.store(getpid(), std::memory_order_relaxed);
+}
+
+}  // namespace nagle::process

@@ -1,0 +1,90 @@
+#include "socket/rules.hpp"
+
+#include <new>
+
+#include "base/pages.hpp"
+#include "socket/log.hpp"
+#include "socket/process.hpp"
+
+namespace nagle::rules {
+namespace {
+
+/// Connections with equal settings share one copy.
+struct Shared {
+  Settings settings;
+  const Shared* next;
+};
+
+struct Loaded {
+  Policy policy;
+  std::optional<Message> error;
+  const Settings* uniform = nullptr;
+  Arena arena;
+  const Shared* shared = nullptr;
+
+  const Settings& share(const Settings& settings) {
+    for (const Shared* known = shared; known != nullptr; known = known->next) {
+      if (known->settings == settings) return known->settings;
+    }
+    Shared* added = arena.make<Shared>(1).data();
+    if (added == nullptr) return kOff.settings;
+    *added = {settings, shared};
+    shared = added;
+    return added->settings;
+  }
+};
+
+constinit std::atomic<Loaded*> loaded{nullptr};
+
+Subject with_program(Subject subject) {
+  subject.program = process::start().program;
+  subject.invoked_as = process::start().invoked_as;
+  return subject;
+}
+
+bool is_uniform(const Policy& policy) {
+  for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
+    const Conditions& asks = rule->conditions;
+    if (!asks.hosts.empty() || !asks.networks.empty() || !asks.ports.empty() || !asks.directions.empty()) return false;
+  }
+  return true;
+}
+
+/// Files are read with no lock held. Threads that race here each read them, and the first to finish wins.
+[[gnu::noinline]] Loaded* load() {
+  const KeepErrno keep;
+  void* memory = map_pages<Loaded>();
+  if (memory == nullptr) return nullptr;
+  auto* mine = new (memory) Loaded;
+  mine->error = load_layers(process::start().sources, mine->policy);
+  if (mine->error) {
+    mine->uniform = &kOff.settings;
+  } else if (is_uniform(mine->policy)) {
+    mine->uniform = &mine->share(mine->policy.resolve(with_program({})).settings);
+  }
+  if (Loaded* winner = nullptr; !loaded.compare_exchange_strong(winner, mine)) {
+    mine->~Loaded();
+    unmap_pages(mine);
+    return winner;
+  }
+  if (mine->error) log::warn(log::Problem::bad_policy, Text<600>::of(*mine->error, " (no policy is applied)"));
+  return mine;
+}
+
+}  // namespace
+
+const Settings* uniform() {
+  const Loaded* known = loaded;
+  if (known == nullptr) known = load();
+  return known != nullptr ? known->uniform : &kOff.settings;
+}
+
+const Settings& settings_for(Subject subject) {
+  if (const Settings* settings = uniform()) return *settings;
+  const KeepErrno keep;
+  const Resolution resolution = loaded.load()->policy.resolve(with_program(subject));
+  const Section section(process::lock);
+  return loaded.load()->share(resolution.settings);
+}
+
+}  // namespace nagle::rules

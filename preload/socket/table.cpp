@@ -1,0 +1,70 @@
+#include "socket/table.hpp"
+
+#include "base/pages.hpp"
+
+namespace nagle::table {
+
+// Its own section sorts it behind the library's small variables, which then share one page.
+[[gnu::section(".bss.zz_pages")]] constinit std::array<std::atomic<Page*>, 1U << 16> pages{};
+
+namespace {
+
+constinit std::atomic<int> highest_known{0};
+
+std::atomic<Slot>* place_of(int fd) {
+  if (fd < 0) return nullptr;
+  for (int seen = highest_known; seen < fd && !highest_known.compare_exchange_weak(seen, fd);) {
+  }
+  const auto number = static_cast<unsigned>(fd);
+  if (number < low_slots.size()) return &low_slots[number];
+  std::atomic<Page*>& entry = pages[number / kPageSlots];
+  Page* page = entry;
+  if (page == nullptr) {
+    auto* fresh = map_pages<Page>();
+    if (fresh == nullptr) return nullptr;
+    if (entry.compare_exchange_strong(page, fresh)) {
+      page = fresh;
+    } else {
+      unmap_pages(fresh);
+    }
+  }
+  return &(*page)[number % kPageSlots];
+}
+
+void count_in(Slot slot) {
+  if (Connection* connection = slot.connection()) {
+    records::retain(*connection);
+    ++connection->descriptors;
+  }
+}
+
+void count_out(Slot slot) {
+  if (Connection* connection = slot.connection()) {
+    --connection->descriptors;
+    records::release(*connection);
+  }
+}
+
+}  // namespace
+
+bool put(int fd, Slot slot) {
+  if (!slot.is_known() && !peek(fd).is_known()) return true;
+  count_in(slot);
+  std::atomic<Slot>* place = place_of(fd);
+  count_out(place != nullptr ? place->exchange(slot) : slot);
+  return place != nullptr;
+}
+
+bool put_if(int fd, Slot expected, Slot slot) {
+  std::atomic<Slot>* place = place_of(fd);
+  if (expected.connection() == slot.connection())
+    return place != nullptr && place->compare_exchange_strong(expected, slot);
+  count_in(slot);
+  const bool replaced = place != nullptr && place->compare_exchange_strong(expected, slot);
+  count_out(replaced ? expected : slot);
+  return replaced;
+}
+
+int highest() { return highest_known; }
+
+}  // namespace nagle::table
