@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "commands/commands.hpp"
+#include "complete/complete.hpp"
 #include "policy/values.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -189,6 +190,23 @@ void reject_unknown_words(const CLI::App& app, const std::vector<std::string>& w
   }
 }
 
+std::vector<Subcommand> subcommands_of(const CLI::App& app) {
+  std::vector<Subcommand> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    std::vector<Parameter> parameters;
+    for (const CLI::Option* option : command->get_options()) {
+      const auto note = [&](const std::string& name) {
+        parameters.push_back({name, option->get_option_text(), option->get_description()});
+      };
+      if (option->get_positional()) note(option->get_name(true));
+      for (const std::string& name : option->get_snames()) note('-' + name);
+      for (const std::string& name : option->get_lnames()) note("--" + name);
+    }
+    commands.push_back({command->get_name(), command->get_description(), parameters});
+  }
+  return commands;
+}
+
 int dispatch(std::vector<std::string> words, bool takes_command) {
   std::vector<std::string> after_dashes;
   if (const auto dashes = std::ranges::find(words, "--"); takes_command && dashes != words.end()) {
@@ -202,6 +220,10 @@ int dispatch(std::vector<std::string> words, bool takes_command) {
   app.require_subcommand(0, 1);
   Action action;
   define(app, action, after_dashes);
+  if (!words.empty() && words.front() == "--complete") {
+    std::fputs(complete(subcommands_of(app), std::span(words).subspan(1)).c_str(), stdout);
+    return 0;
+  }
   app.footer(
       "nagle-ssh, nagle-rsync and nagle-borg are `nagle run` for those programs.\n"
       "See `nagle COMMAND --help` and `man nagle`.");

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing for each GROUP. Elsewhere it names them.
+# Installs the Debian or Ubuntu packages that are missing for each GROUP. Elsewhere it names them,
+# as --list does everywhere.
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, cross)" >&2
+  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, cross)" >&2
   exit 2
 }
 
@@ -23,7 +24,7 @@ packages_of() {
       packages_of test
       ;;
     fuzz) echo clang libclang-rt-dev ;;
-    cross) echo g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu qemu-user ;;
+    cross) echo g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu qemu-user clang ;;
     *)
       echo "$0: unknown group '$1'" >&2
       usage
@@ -81,8 +82,11 @@ install_as_root() {
   "${apt[@]}" install --yes --no-install-recommends "$@" </dev/null >/dev/null 9<&-
 }
 
+list=
+if [[ ${1-} == --list ]]; then list=yes && shift; fi
 (($# > 0)) || usage
 wanted=$(for group; do packages_of "$group"; done | tr ' ' '\n' | sort -u)
+if [[ -n $list ]]; then echo "$wanted" && exit; fi
 
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
   echo "Not Debian or Ubuntu, so nothing is installed. You need this system's equivalents of: ${wanted//$'\n'/ }" >&2

@@ -1,0 +1,127 @@
+#include "complete/complete.hpp"
+
+#include <algorithm>
+
+#include "lab/link.hpp"
+#include "policy/profiles.hpp"
+#include "policy/words.hpp"
+
+namespace nagle {
+namespace {
+
+/// Collects the words that go on from what was typed.
+class Offers {
+ public:
+  explicit Offers(std::string_view typed) : rest_(typed) {}
+
+  [[nodiscard]] std::string_view rest() const { return rest_; }
+  [[nodiscard]] const std::string& answer() const { return answer_; }
+
+  /// Takes the next `count` characters as they are, and goes on to complete what follows them.
+  void settle(std::size_t count) {
+    settled_ += first(rest_, count);
+    rest_ = skip(rest_, count);
+  }
+
+  void add(std::string_view word, std::string_view help = {}) {
+    if (word.starts_with(rest_)) answer_.append(settled_).append(word).append("\t").append(help).append("\n");
+  }
+
+ private:
+  std::string settled_;
+  std::string_view rest_;
+  std::string answer_ = "words\n";
+};
+
+template <class Rows>
+auto find_row(const Rows& rows, std::string_view name) {
+  const auto found = std::ranges::find_if(rows, [&](const auto& row) { return row.name == name; });
+  return found == rows.end() ? nullptr : &*found;
+}
+
+void offer_policy(Offers& offers) {
+  const std::string_view key = first(offers.rest(), offers.rest().find('='));
+  if (key == offers.rest()) {
+    for (const Profile& profile : kProfiles) offers.add(profile.name, profile.help);
+    for (const Option& option : kOptions) offers.add(std::string(option.name) + '=', option.help);
+    return;
+  }
+  offers.settle(key.size() + 1);
+  if (key == "profile") {
+    for (const Profile& profile : kProfiles) offers.add(profile.name, profile.help);
+  } else if (const Option* option = find_row(kOptions, key)) {
+    for (const Named& named : words_of(option->type)) offers.add(named.word);
+    if (option->type == Type::algorithm) {
+      for (const std::string_view algorithm : kAlgorithms) offers.add(algorithm);
+    }
+    offers.add("keep", "leave it to the program");
+  }
+}
+
+/// The help's indented rows are "PRESET  KEYS" and "KEY=EXAMPLE  MEANING".
+void offer_link(Offers& offers) {
+  const std::string help = lab::describe_links();
+  for (std::string_view lines = help; !lines.empty();) {
+    std::string_view line = take_until(lines, "\n");
+    if (!line.starts_with(' ')) continue;
+    line = trim(line);
+    const std::string_view word = take_until(line, " ");
+    const std::size_t equals = word.find('=');
+    offers.add(equals == std::string_view::npos ? word : first(word, equals + 1), trim(line));
+  }
+}
+
+std::string complete_value(const Parameter& flag, Offers offers) {
+  if (flag.value == "FILE") return "files\n";
+  if (flag.value == "NAME") return "programs\n";
+  offers.settle(offers.rest().rfind(',') + 1);
+  if (flag.value == "POLICY") offer_policy(offers);
+  if (flag.value == "LINK") offer_link(offers);
+  return offers.answer();
+}
+
+std::string complete_in(const Subcommand& command, std::span<const std::string> words) {
+  const auto has = [&](std::string_view operand) { return find_row(command.parameters, operand) != nullptr; };
+  const auto other_command = [](std::size_t after) { return "command " + std::to_string(after) + '\n'; };
+  const std::size_t last = words.size() - 1;
+  Offers offers(words[last]);
+  for (std::size_t at = 1; at < last; ++at) {
+    if (has("CMD") && words[at] == "--") return other_command(at + 1);
+    if (has("CMD") && !words[at].starts_with('-')) return other_command(at);
+    const Parameter* flag = words[at].starts_with('-') ? find_row(command.parameters, words[at]) : nullptr;
+    if (flag != nullptr && !flag->value.empty() && ++at == last) return complete_value(*flag, offers);
+  }
+
+  if (!words[last].starts_with('-')) {
+    if (has("CMD")) return other_command(last);
+    if (has("HOST")) return "hosts\n";
+    if (has("PID")) return "processes\n";
+  }
+  const std::string_view name = first(words[last], words[last].find('='));
+  if (const Parameter* flag = find_row(command.parameters, name); flag != nullptr && name != words[last]) {
+    offers.settle(name.size() + 1);
+    return complete_value(*flag, offers);
+  }
+  for (const Parameter& parameter : command.parameters) {
+    if (parameter.name.starts_with('-')) offers.add(parameter.name, parameter.help);
+  }
+  return offers.answer();
+}
+
+}  // namespace
+
+std::string complete(std::span<const Subcommand> commands, std::span<const std::string> words) {
+  Offers offers(words.empty() ? std::string_view{} : words.back());
+  if (words.size() > 1) {
+    const Subcommand* command = find_row(commands, words.front());
+    return command != nullptr ? complete_in(*command, words) : offers.answer();
+  }
+  for (const Subcommand& command : commands) offers.add(command.name, command.help);
+  if (offers.rest().starts_with('-')) {
+    offers.add("--help", "List the commands");
+    offers.add("--version", "Print the version");
+  }
+  return offers.answer();
+}
+
+}  // namespace nagle
