@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # On Debian or Ubuntu: builds each kind of package, then installs, uses and removes it. `source` does the same with
 # `cmake --install`, from the source archive and from a clone, without a network, and compares the two byte for byte.
+# `recipes` runs docs/recipes.md with the package that `deb` built.
 # Installing needs root, and happens on throwaway overlays of /usr, /etc and /var: the machine stays as it was.
-# usage: packaging/try.sh [deb] [arch] [rpm] [source]   (default: all)
+# usage: packaging/try.sh [deb] [arch] [rpm] [source] [recipes]   (default: all)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -52,6 +53,12 @@ try_in_overlays() {
       use
       dpkg --purge libnagle
       ;;
+    recipes)
+      scripts/install-deps.sh recipes
+      dpkg --install "$out/libnagle_${version}_"*.deb
+      unshare --mount --net --pid --fork --mount-proc packaging/try-recipes.sh
+      dpkg --purge libnagle
+      ;;
     arch)
       local pacman=(pacman --config /dev/null --dbpath "$2/database" --noconfirm --nodeps --nodeps)
       "${pacman[@]}" --upgrade "$out/libnagle-$version-"*.pkg.tar.*
@@ -77,7 +84,7 @@ try_in_overlays() {
       ;;
   esac
   local left
-  left=$(cd "$2/upper" && find usr etc var -name '*nagle*' ! -name nagle.conf.d ! -path 'var/cache/man/*')
+  left=$(cd "$2/upper" && find usr etc var -name '*nagle*' ! -name nagle.conf.d ! -path 'var/cache/man/*' ! -path 'etc/systemd/*')
   [[ -z $left ]] || fail "$1 left behind: $left"
   [[ -f /etc/nagle.conf.d/mine.conf ]] || fail "$1 removed the user's config"
 }
@@ -102,15 +109,19 @@ if [[ ${1-} == --in-overlays ]]; then
   exit
 fi
 
-(($# > 0)) || set -- deb arch rpm source
+(($# > 0)) || set -- deb arch rpm source recipes
 scripts/install-deps.sh build packaging
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 scratch=$(mktemp --directory)
 trap 'rmdir "$scratch"' EXIT
 for kind; do
-  if [[ $kind == source ]]; then build_from_source; else packaging/build.sh "$kind"; fi >&2
+  case $kind in
+    source) build_from_source ;;
+    recipes) compgen -G "$out/libnagle_${version}_*.deb" || packaging/build.sh deb ;;
+    *) packaging/build.sh "$kind" ;;
+  esac >&2
   if [[ $kind == deb ]]; then lintian --display-info --fail-on error,warning "$out/libnagle_${version}_"*.changes; fi
   "${as_root[@]}" unshare --mount packaging/try.sh --in-overlays "$kind" "$scratch" >&2
-  echo "$kind: built, installed, used and removed"
+  echo "$kind: passed"
 done

@@ -4,7 +4,7 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, cross)" >&2
+  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, recipes, cross)" >&2
   exit 2
 }
 
@@ -16,13 +16,14 @@ packages_of() {
       packages_of demo
       echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
       ;;
-    lint) echo clang-format clang-tidy shellcheck jq git libbenchmark-dev ;;
+    lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
     bench) echo valgrind libbenchmark-dev stunnel4 websockify jq ;;
     packaging)
       echo build-essential debhelper lintian fakeroot rpm makepkg pacman-package-manager libarchive-tools zstd git
       packages_of test
       ;;
+    recipes) echo borgmatic cron sshfs sudo systemd ;;
     fuzz) echo clang libclang-rt-dev ;;
     cross) echo g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu qemu-user clang ;;
     *)

@@ -18,27 +18,19 @@ for file in "${files[@]}"; do
   fi
 done
 
-# A compilation database of its own: clang cannot read gcc's precompiled headers, and clang-tidy would check a file
-# once for each target that compiles it.
-prepare_tidy() {
-  cmake -S . -B build-lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=OFF >/dev/null
-  mkdir -p build-lint/once
-  jq 'unique_by(.file)' build-lint/compile_commands.json >build-lint/once/compile_commands.json
-}
-
-# Most of clang-tidy's time goes on walking library headers. Delayed parsing leaves out the templates that nobody uses.
+# A compilation database of its own, since clang cannot read gcc's precompiled headers, and a unity build hides files.
 tidy() {
-  printf '%s\n' "$@" | { grep '\.cpp$' || true; } |
-    xargs --no-run-if-empty --delimiter='\n' --max-procs="$(nproc)" --max-args=1 \
-      clang-tidy --quiet -p build-lint/once --extra-arg=-w --extra-arg=-fdelayed-template-parsing 2>&1 |
-    { grep -vE '^[0-9]+ warnings? generated' || true; }
+  local file sources=()
+  for file; do if [[ $file == *.cpp ]]; then sources+=("$file"); fi; done
+  cmake -S . -B build-lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=OFF \
+    >/dev/null &&
+    scripts/tidy.py build-lint "${sources[@]}"
 }
 
 failed=()
 if ((${#shell[@]} > 0)); then shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}" || failed+=(shellcheck); fi
 if ((${#code[@]} > 0)); then
   clang-format --dry-run --Werror "${code[@]}" || failed+=(clang-format)
-  prepare_tidy
   tidy "${code[@]}" || failed+=(clang-tidy)
 fi
 if ((${#failed[@]} > 0)); then

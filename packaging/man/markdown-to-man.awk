@@ -79,7 +79,8 @@ function row(line,    cells, count, at) {
 BEGIN {
   always["\\"] = "\\e"
   typed["-"] = "\\-"; typed["'"] = "\\(aq"; typed["`"] = "\\(ga"; typed["~"] = "\\(ti"; typed["^"] = "\\(ha"
-  printf ".TH %s %s \"\" \"libnagle %s\"\n.nh\n.ad l\n", toupper(name), section, version
+  printf ".TH %s %s \"\" \"libnagle %s\"\n", toupper(name), section, version
+  print ".nr HY 0\n.nh\n.ds AD l\n.ad l"  # a hyphen at the end of a line would seem part of a path or a key
   printf ".SH NAME\n%s \\- %s\n", name, summary
 }
 

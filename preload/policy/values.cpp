@@ -64,8 +64,8 @@ Number scale(std::string_view digits, std::int64_t factor, std::string_view malf
   if (factor == 1 && digits.size() == 3) return {.error = "has a point that could mark thousands; leave it out"};
 
   std::int64_t fraction = 0;
-  for (auto digit = digits.rbegin(); digit != digits.rend(); ++digit) {
-    const std::int64_t tenfold = fraction + (*digit - '0') * factor;
+  for (; !digits.empty(); digits.remove_suffix(1)) {
+    const std::int64_t tenfold = fraction + (digits.back() - '0') * factor;
     if (factor == 1 && tenfold != 0) return {.error = "must be a whole number in that unit"};
     fraction = tenfold / 10;
   }

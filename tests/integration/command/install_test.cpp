@@ -1,10 +1,10 @@
 // What `cmake --install` leaves: the programs, the manual pages and the shell completions.
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <set>
 
 #include "policy/profiles.hpp"
-#include "support/descriptor.hpp"
 #include "support/format.hpp"
 #include "support/shell.hpp"
 
@@ -83,8 +83,8 @@ TEST_F(Installed, EachCommandsSynopsisHasTheFlagsOfItsHelpAndNoOthers) {
   for (const std::string& name : commands()) {
     // A flag with two spellings is known by its short one.
     const auto in_help = lines_of("nagle " + name + " --help | sed -nE '/--help/d; s/^ {2,10}(-[-a-z]+).*/\\1/p'");
-    const auto in_docs = lines_of("awk '/^```/ { fences++ } fences == 1' " + folder + '/' + name +
-                                  ".md | grep -oE '[[ ]--?[a-z][-a-z]*' | cut -c2-");
+    const auto in_docs = lines_of(fmt::format(
+        "awk '/^```/ {{ fences++ }} fences == 1' {}/{}.md | grep -oE '[[ ]--?[a-z][-a-z]*' | cut -c2-", folder, name));
     EXPECT_EQ(in_docs, in_help) << name;
   }
 }
@@ -99,11 +99,12 @@ class Completion : public Installed, public testing::WithParamInterface<std::str
       keys = "set -p fish_complete_path $PWD/tree/share/fish/vendor_completions.d\n";
       for (const std::string& line : lines) {
         const std::string before = line.substr(0, line.rfind(' '));
-        keys += "echo " + before + " (complete -C '" + line + "' | cut -f1) >>completed\n";
+        keys += fmt::format("echo {} (complete -C '{}' | cut -f1) >>completed\n", before, line);
       }
     } else {
-      keys = shell == "zsh" ? "bindkey -e; fpath=($PWD/tree/share/zsh/*(/) $fpath); autoload compinit; compinit -uD\n"
-                            : "XDG_DATA_DIRS=$PWD/tree/share:/usr/share; . /usr/share/bash-completion/bash_completion\n";
+      keys = shell == "zsh"
+                 ? "bindkey -e; fpath=($PWD/tree/share/zsh/*(/) $fpath); autoload compinit; compinit -uD\n"
+                 : "XDG_DATA_DIRS=$PWD/tree/share:/usr/share; . /usr/share/bash-completion/bash_completion\n";
       for (const std::string& line : lines) keys += line + "\t\001echo \005 >>completed\n";
     }
     scratch.write("keys", keys + "exit\n");
