@@ -1,4 +1,3 @@
-find_package(GTest REQUIRED)
 find_package(Threads REQUIRED)
 include(GoogleTest)
 
@@ -6,6 +5,11 @@ include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(programs)
+set(NAGLE_HOST_FLAGS "" CACHE STRING "More compiler flags for the programs that tests run under the library")
+get_directory_property(host_programs DIRECTORY programs BUILDSYSTEM_TARGETS)
+if(NAGLE_HOST_FLAGS)
+  set_property(TARGET ${host_programs} APPEND_STRING PROPERTY COMPILE_FLAGS " ${NAGLE_HOST_FLAGS}")
+endif()
 
 # nagle_tests(NAME LABEL FOLDER): one GoogleTest program from a folder. Tests need no optimiser, and build faster so.
 function(nagle_tests name label folder)
@@ -25,6 +29,7 @@ function(nagle_tests name label folder)
 endfunction()
 
 if(NAGLE_HARNESS)
+  find_package(GTest REQUIRED)
   file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
   add_library(nagle_test_support STATIC ${support_sources})
   target_include_directories(nagle_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
