@@ -54,12 +54,15 @@ std::string examples(std::initializer_list<std::string_view> calls) {
   return text + '\n';
 }
 
-/// CLI11's own range check would call "abc" out of range.
+/// CLI11's own range check would call "abc" out of range, and it reads "010" as 8.
 CLI::Validator whole_number(int least, int most) {
-  return {[=](const std::string& text) {
+  return {[=](std::string& text) {
             const Parsed<std::int64_t> number = parse_number(text);
-            if (number && number.value >= least && number.value <= most) return std::string();
-            return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+            if (!number || number.value < least || number.value > most) {
+              return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+            }
+            text = std::to_string(number.value);
+            return std::string();
           },
           ""};
 }
@@ -110,10 +113,10 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
         ->option_text("POLICY");
     command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
         ->option_text("N")
-        ->check(whole_number(1, 100'000));
+        ->transform(whole_number(1, 100'000));
     command.add_option("--warmup", options.warmup, "Untimed runs of each variant (default: 0)")
         ->option_text("N")
-        ->check(whole_number(0, 100'000));
+        ->transform(whole_number(0, 100'000));
     command.add_option("--prepare", options.prepare, "Shell command to run, untimed, before each run")
         ->option_text("SH");
     command.add_option("--input", options.input, "The command's stdin (default: /dev/null)")->option_text("FILE");
@@ -153,7 +156,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.add_option("PID", options.pid, "The process; its descendants are included")
         ->required()
         ->option_text(" ")
-        ->check(whole_number(1, INT32_MAX));
+        ->transform(whole_number(1, INT32_MAX));
     command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) + policy_help());
   }
   {
@@ -161,7 +164,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     add_outputs(command, options.json, nullptr);
     command.add_option("PID", options.pid, "Only this process and its descendants")
         ->option_text(" ")
-        ->check(whole_number(1, INT32_MAX));
+        ->transform(whole_number(1, INT32_MAX));
   }
 }
 
