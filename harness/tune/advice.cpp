@@ -70,8 +70,9 @@ class Adviser {
   }
 
   void say_if_refused(const std::string& key) {
-    if (means_.refused.contains(key))
-      say(fmt::format("The likely cure could not be tried. {}", means_.refused.at(key)));
+    if (!means_.refused.contains(key)) return;
+    tried_all_ = false;
+    say(fmt::format("The likely cure could not be tried, since {}", means_.refused.at(key)) + " (then tune again).");
   }
 
   void blame(Cause cause, std::string sentence) {
@@ -153,8 +154,8 @@ class Adviser {
 
   void recommend() {
     if (chosen_ == Variant{}) {
-      advice_.verdict = found_.cut_short || found_.unconfirmed ? "Recommended: off. Nothing was shown to help."
-                                                               : "Recommended: off. Nothing at this end helps.";
+      advice_.verdict =
+          !tried_all_ ? "Recommended: off. Nothing was shown to help." : "Recommended: off. Nothing at this end helps.";
       return;
     }
     const bool for_upload = found_.upload.tuned || !found_.download;
@@ -244,6 +245,7 @@ class Adviser {
   const Means& means_;
   const Findings& found_;
   Variant chosen_;
+  bool tried_all_ = !found_.cut_short && !found_.unconfirmed && found_.upload.plain.carrier;
   Advice advice_;
 };
 

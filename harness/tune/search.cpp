@@ -13,6 +13,8 @@ constexpr std::size_t kMostConfirmations = 10;
 /// Runs that are kept back for the confirmation while a choice is still being refined.
 constexpr double kReserve = 2 * kLeastConfirmations;
 
+constexpr double kTellingLoss = 0.002;
+
 /// The mean of the better half. Other traffic and other programs can only slow a run down.
 double undisturbed(std::vector<double> rates) {
   std::ranges::sort(rates, std::greater{});
@@ -20,8 +22,10 @@ double undisturbed(std::vector<double> rates) {
   return rates.empty() ? 0 : std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(rates.size());
 }
 
-/// No policy can lift these limits, so one try of all keys together is enough to see that.
-bool is_beyond_tcp(const Run& run) { return run.diagnosis.cause == Cause::ssh_window || ends_are_the_limit(run); }
+/// Whether the limit is one that no socket option can lift.
+bool is_beyond_tcp(const Run& run) {
+  return (run.diagnosis.cause == Cause::ssh_window && run.diagnosis.loss < kTellingLoss) || ends_are_the_limit(run);
+}
 
 class Search {
  public:
@@ -82,6 +86,13 @@ class Search {
     std::ranges::stable_sort(variants, std::greater{}, [this](const Variant& variant) { return score(variant); });
   }
 
+  /// Once a plain run has met a limit beyond TCP, only a large gain can be the keys' doing and not the machine's mood.
+  [[nodiscard]] bool is_moot(const Variant& candidate) const {
+    const Run plain = best_run({.flow = candidate.flow});
+    const bool certain = plain.diagnosis.cause == Cause::ssh_window || rates(plain.variant).size() > 1;
+    return candidate.cipher.empty() && certain && is_beyond_tcp(plain) && score(candidate) < 2 * plain.diagnosis.rate;
+  }
+
   /// Whether `more` is faster than `less` by enough to be worth having. It makes as few runs as will tell.
   bool beats(const Variant& more, const Variant& less) {
     constexpr std::size_t kMostRuns = 4;
@@ -90,7 +101,7 @@ class Search {
       const std::vector<double> with = rates(more);
       const std::vector<double> without = rates(less);
       const double gain = undisturbed(with) / undisturbed(without);
-      if (gain < kWorthwhile) return false;
+      if (gain < kWorthwhile || is_moot(more)) return false;
       // One slow run may be a mishap, so even a wide gap is seen twice.
       if (without.size() > 1 && std::ranges::min(with) > 2 * std::ranges::max(without)) return true;
       if (compare_rates(without, with).verdict == Verdict::faster) return true;
@@ -107,6 +118,7 @@ class Search {
       const bool swap = rounds % 2 == 1;
       if (!measure(swap ? better : plain, true) || !measure(swap ? plain : better, true)) break;
       result = compare_rates(rates_of(found_.runs, plain, true), rates_of(found_.runs, better, true));
+      if (is_moot(better)) return false;
       if (rounds + 1 < kLeastConfirmations) continue;
       if (result.speedup.high < kWorthwhile || result.speedup.ratio < 1.05) return false;
       if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile) return true;
@@ -139,7 +151,8 @@ class Search {
              score(candidate) >= kWorthwhile * score(plain);
     });
     Variant best = suffices != candidates.end() ? *suffices : candidates.front();
-    if (!beats(best, plain) && score(best) < kWorthwhile * score(plain)) return {};
+    // A doubtful gain goes on to the confirmation too, which settles it.
+    if (!beats(best, plain) && (score(best) < kWorthwhile * score(plain) || is_moot(best))) return {};
 
     for (const std::string& key : keys) {
       Variant without = best;
@@ -223,7 +236,8 @@ bool ends_are_the_limit(const Run& run) {
   const Cause cause = run.diagnosis.cause;
   // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
   // Under loss it also waits while its window is held up by a repair.
-  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver) return run.diagnosis.loss < 0.005;
+  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver)
+    return run.diagnosis.loss < kTellingLoss || run.diagnosis.base_rtt < kSameMachine;
   return run.carrier && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
 }
 

@@ -1,0 +1,149 @@
+#include "diagnose/diagnose.hpp"
+
+#include <gmock/gmock.h>
+
+#include "inspect/borrow.hpp"
+
+namespace nagle {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+/// One second of a cubic sender that always has more to send.
+Evidence sending(std::uint32_t bytes, std::chrono::microseconds base_rtt, std::chrono::microseconds rtt) {
+  Evidence evidence{.earlier = tcp_info{}, .period = 1s, .congestion = "cubic"};
+  tcp_info& info = evidence.info;
+  info.tcpi_bytes_acked = bytes;
+  info.tcpi_snd_mss = 1448;
+  info.tcpi_data_segs_out = bytes / 1448;
+  info.tcpi_min_rtt = static_cast<std::uint32_t>(base_rtt.count());
+  info.tcpi_rtt = evidence.earlier->tcpi_rtt = static_cast<std::uint32_t>(rtt.count());
+  info.tcpi_notsent_bytes = evidence.earlier->tcpi_notsent_bytes = 100'000;
+  info.tcpi_busy_time = 1'000'000;
+  info.tcpi_options = TCPI_OPT_SACK;
+  return evidence;
+}
+
+Evidence receiving(std::uint32_t bytes, std::chrono::microseconds base_rtt, std::chrono::microseconds rtt) {
+  Evidence evidence = sending(0, base_rtt, base_rtt);
+  evidence.info.tcpi_bytes_received = bytes;
+  evidence.info.tcpi_data_segs_in = bytes / 1448;
+  evidence.info.tcpi_rcv_rtt = static_cast<std::uint32_t>(rtt.count());
+  evidence.info.tcpi_rcv_ssthresh = 3'000'000;
+  return evidence;
+}
+
+TEST(Diagnose, LossWithoutAQueueCallsForBbr) {
+  Evidence evidence = sending(450'000, 40ms, 42ms);
+  evidence.info.tcpi_total_retrans = 3;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::loss);
+  EXPECT_EQ(diagnose(evidence).cure, "congestion=bbr");
+  EXPECT_THAT(explain(diagnose(evidence)), HasSubstr("0.97%"));
+}
+
+TEST(Diagnose, LossWithAQueueIsAFullLink) {
+  Evidence evidence = sending(1'900'000, 20ms, 80ms);
+  evidence.info.tcpi_total_retrans = 10;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::link);
+  EXPECT_EQ(diagnose(evidence).cure, "");
+}
+
+TEST(Diagnose, AFullLinkUnderBulkMarkingIsWorthATryWithout) {
+  Evidence evidence = sending(440'000, 4ms, 140ms);
+  evidence.tos = 0x20;
+  EXPECT_EQ(diagnose(evidence).cure, "tos=none");
+  evidence.tos = 0x48;
+  EXPECT_EQ(diagnose(evidence).cure, "");
+}
+
+TEST(Diagnose, BbrUnderLossWithoutSackBlamesSack) {
+  Evidence evidence = sending(3'000'000, 40ms, 42ms);
+  evidence.congestion = "bbr";
+  evidence.info.tcpi_total_retrans = 60;
+  evidence.info.tcpi_options = 0;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::sack);
+}
+
+TEST(Diagnose, OnlySshIsHeldBySshsWindow) {
+  Evidence evidence = sending(19'000'000, 100ms, 101ms);
+  evidence.info.tcpi_notsent_bytes = 0;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::program);
+  evidence.ssh = true;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::ssh_window);
+}
+
+TEST(Diagnose, WaitingForACoreIsTheLimitOnlyWhileTheNetworkHasRoom) {
+  Evidence evidence = sending(2'000'000, 20ms, 80ms);
+  evidence.cpu_share = 0.95;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::link);
+  evidence.info.tcpi_rtt = 21'000;
+  evidence.info.tcpi_notsent_bytes = 0;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::cpu);
+}
+
+TEST(Diagnose, AFixedSendBufferCallsForAutotuning) {
+  Evidence evidence = sending(700'000, 100ms, 101ms);
+  evidence.info.tcpi_sndbuf_limited = 900'000;
+  evidence.send_buffer_fixed = true;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
+  EXPECT_EQ(diagnose(evidence).cure, "sndbuf=auto");
+}
+
+TEST(Diagnose, TellsThePeersSmallBufferFromASlowPeer) {
+  Evidence evidence = sending(640'000, 100ms, 101ms);
+  evidence.info.tcpi_rwnd_limited = 900'000;
+  evidence.info.tcpi_snd_wnd = 65'535;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
+  EXPECT_TRUE(diagnose(evidence).far_end);
+  evidence.info.tcpi_snd_wnd = 0;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::receiver);
+}
+
+TEST(Diagnose, NamesTheSocketsOwnCeiling) {
+  Evidence evidence = sending(2'400'000, 20ms, 21ms);
+  evidence.info.tcpi_max_pacing_rate = 2'500'000;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::max_rate);
+}
+
+TEST(Diagnose, SaysNothingOfAnIdleConnectionOrAnEmptyPeriod) {
+  Evidence evidence = sending(100, 20ms, 21ms);
+  evidence.info.tcpi_notsent_bytes = 0;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::idle);
+  EXPECT_EQ(diagnose({}).cause, Cause::idle);
+  EXPECT_EQ(diagnose_download({}).cause, Cause::idle);
+}
+
+TEST(Diagnose, CountsWhatArrivedBehindAHole) {
+  Evidence evidence = sending(100'000, 20ms, 80ms);
+  evidence.info.tcpi_sacked = 100;
+  EXPECT_EQ(diagnose(evidence).rate, 244'800);
+}
+
+TEST(DiagnoseDownload, DisorderIsLossOnlyWithoutAQueue) {
+  Evidence evidence = receiving(450'000, 40ms, 41ms);
+  evidence.info.tcpi_rcv_ooopack = 50;
+  EXPECT_EQ(diagnose_download(evidence).cause, Cause::loss);
+  EXPECT_TRUE(diagnose_download(evidence).far_end);
+  evidence.info.tcpi_rcv_rtt = 110'000;
+  EXPECT_EQ(diagnose_download(evidence).cause, Cause::link);
+}
+
+TEST(DiagnoseDownload, AWindowThatIsUsedUpIsOurBuffer) {
+  Evidence evidence = receiving(620'000, 100ms, 101ms);
+  EXPECT_EQ(diagnose_download(evidence).cause, Cause::program);
+  evidence.info.tcpi_rcv_ssthresh = 65'535;
+  EXPECT_EQ(diagnose_download(evidence).cause, Cause::buffer);
+  EXPECT_FALSE(diagnose_download(evidence).far_end);
+}
+
+TEST(AttachRefusal, SaysWhatWouldWork) {
+  EXPECT_THAT(explain_refusal({.error = ENOSYS}), HasSubstr("Linux 5.6"));
+  EXPECT_THAT(explain_refusal({.error = EPERM, .other_user = true}), HasSubstr("another user"));
+  EXPECT_THAT(explain_refusal({.error = EPERM, .ptrace_scope = 1}), HasSubstr("kernel.yama.ptrace_scope=0"));
+  EXPECT_THAT(explain_refusal({.error = EPERM, .root = true}), HasSubstr("CAP_SYS_PTRACE"));
+  EXPECT_THAT(explain_refusal({.error = EPERM, .root = true, .ptrace_scope = 3}), HasSubstr("nagle run"));
+}
+
+}  // namespace
+}  // namespace nagle
