@@ -1,6 +1,7 @@
 #include "tune/search.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "support/failure.hpp"
@@ -10,6 +11,7 @@ namespace {
 
 constexpr std::size_t kLeastConfirmations = 3;
 constexpr std::size_t kMostConfirmations = 10;
+constexpr std::size_t kMostCipherRounds = 4;
 /// Runs that are kept back for the confirmation while a choice is still being refined.
 constexpr double kReserve = 2 * kLeastConfirmations;
 
@@ -171,20 +173,25 @@ class Search {
     // ssh lists the GCM ciphers last, but where the CPU has AES they win, so a short budget must reach them.
     std::ranges::stable_partition(field,
                                   [](const Variant& entry) { return entry.cipher.find("gcm") != std::string::npos; });
-    for (const std::size_t places : {6U, 6U, 3U, 3U, 2U, 2U}) {
-      field.resize(std::min(field.size(), places));
-      for (const Variant& entry : field) measure_if_time(entry, rates(entry).empty() ? kReserve - 2 : 2 * kReserve);
+    for (const Variant& entry : field) measure_if_time(entry, kReserve - 2);
+    std::erase_if(field, [this](const Variant& entry) { return rates(entry).empty(); });
+    found_.ciphers_compared = !field.empty();
+    found_.cut_short |= field.empty();
+
+    // With a shorter key AES does strictly less work, so a win of the longer one would be noise.
+    std::erase_if(field, [&](const Variant& entry) {
+      if (!entry.cipher.starts_with("aes") || entry.cipher.starts_with("aes128")) return false;
+      const Variant lighter{.keys = entry.keys, .cipher = "aes128" + entry.cipher.substr(std::strlen("aes128"))};
+      return lighter.cipher == target_.cipher || score(lighter) > 0;
+    });
+    if (field.empty()) return "";
+    for (std::size_t round = 1; round < kMostCipherRounds && field.size() > 1; ++round) {
+      for (const Variant& entry : field) measure_if_time(entry, 2 * kReserve);
       rank(field);
+      const double bar = score(field.front()) / kWorthwhile;
+      std::erase_if(field, [&](const Variant& entry) { return score(entry) < bar; });
     }
-    Variant best = field.front();
-    found_.ciphers_compared = score(best) > 0;
-    found_.cut_short |= !found_.ciphers_compared;
-    // With a shorter key AES does strictly less work, so a narrow win of the longer one is noise.
-    if (best.cipher.starts_with("aes")) {
-      Variant lighter = best;
-      lighter.cipher.replace(3, 3, "128");
-      if (score(lighter) * kWorthwhile > score(best)) best = lighter;
-    }
+    const Variant& best = field.front();
     return score(best) >= 1.05 * median(rates(plain)) && confirm(best, plain) ? best.cipher : "";
   }
 
