@@ -18,13 +18,14 @@ begin demo bench
 make_source 64M
 
 # Under Yama only an ancestor may attach, so the shell that starts ssh becomes `nagle attach`.
+# shellcheck disable=SC2317  # called inside the lab
 upload_and_attach() {
   ssh lab sha256sum <source/data &
-  local ssh=$!
+  local pid=$!
   sleep 3
-  for _ in 1 2 3; do nagle status --json - "$ssh"; done >before.json
-  (sleep 1 && nagle status --json after.json "$ssh" >/dev/null) &
-  exec nagle attach -p congestion=bbr "$ssh" >/dev/null
+  for _ in 1 2 3; do nagle status --json - "$pid"; done >before.json
+  (sleep 1 && nagle status --json after.json "$pid" >/dev/null) &
+  exec nagle attach -p congestion=bbr "$pid" >/dev/null
 }
 export -f upload_and_attach
 
