@@ -51,9 +51,9 @@ without_lab() {
     "Nagle's algorithm holds the second write until a delayed ACK comes. The profile interactive turns it off."
   measure_loopback 'rounds=20 writes=2' --runs 3 -p interactive
 
-  scene "Where nothing helps: a client sends 512 MiB in large writes, over loopback" \
+  scene "Where nothing helps: a client sends 256 MiB in large writes, over loopback" \
     "There is nothing to join, so expect no speed-up."
-  measure_loopback 'writes=8192 size=64K' --runs 5 -p bulk
+  measure_loopback 'writes=4096 size=64K' --runs 5 -p bulk
 }
 
 if obstacle=$(nagle lab -- true 2>&1); then transfers; else without_lab "$obstacle"; fi

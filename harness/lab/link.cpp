@@ -161,8 +161,10 @@ Link parse_link(std::string_view text) {
 
 std::string describe_links() {
   std::vector<std::vector<std::string>> presets;
+  presets.reserve(kPresets.size());
   for (const Preset& preset : kPresets) presets.push_back({"", std::string(preset.name), std::string(preset.keys)});
   std::vector<std::vector<std::string>> keys;
+  keys.reserve(kKeys.size());
   for (const LinkKey& key : kKeys) {
     keys.push_back({"", fmt::format("{}={}", key.name, key.example), std::string(key.help)});
   }

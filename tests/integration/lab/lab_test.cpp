@@ -96,6 +96,7 @@ TEST_F(Lab, Iperf3FindsItsServerByName) {
 
 TEST_F(Lab, TheFarEndInheritsNeitherTheLibraryNorItsPolicy) {
   const std::string far = output_of(R"sh(
+    unset LIBNAGLE
     nagle run -p tos=0x10 -- env NAGLE_POLICY=nagle=on nagle lab --far 'env >far; exec workload serve lab 7000' -- \
       sh -c 'grep -q libnagle /proc/self/maps && ssh lab "env; cat /proc/\$PPID/maps; ss --tos -Ht" && cat far')sh");
   EXPECT_THAT(far, AllOf(HasSubstr("tos:"), Not(HasSubstr("tos:0x10")), Not(HasSubstr("libnagle.so")),
