@@ -22,7 +22,7 @@ void write_line(int fd, std::string_view text) {
   auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", text);
   // Names come from the host and from the network: none may forge a line or drive the terminal.
   std::array<char, 768> bytes{};
-  const auto printable = [](char letter) { return (letter >= 0 && letter < ' ') || letter == 0x7f ? '?' : letter; };
+  const auto printable = [](char letter) { return (letter & 0xe0) == 0 || letter == 0x7f ? '?' : letter; };
   *std::ranges::transform(line.view(), bytes.begin(), printable).out = '\n';
   write_harmlessly(fd, {bytes.data(), line.view().size() + 1});
 }
