@@ -13,6 +13,8 @@ constexpr double kRunsPlanned = 15;
 constexpr double kRoundTrips = 12;
 constexpr double kLeastBytes = 256 * 1024;
 constexpr Seconds kShortestStretch = 600ms;
+/// Slow start overshoots, and under loss the window takes this long to come down to what the path sustains.
+constexpr double kRoundTripsToSettle = 40;
 
 /// The last mark that is no later than `time`, or else the first.
 std::size_t mark_at(std::span<const Mark> marks, Seconds time) {
@@ -39,7 +41,8 @@ Stretch latest_stretch(std::span<const Mark> marks, Seconds now, Seconds rtt, Se
   const double before =
       rate_between(marks[mark_at(marks, last.time - 1.5 * length)], marks[mark_at(marks, last.time - 0.5 * length)]);
   // A fall is the end of a burst into some buffer. Small ones are just congestion control at work.
-  stretch.settled = last.time >= 1.5 * length && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
+  const Seconds soonest = std::max(1.5 * length, std::min(kRoundTripsToSettle * rtt, allowance));
+  stretch.settled = last.time >= soonest && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
   stretch.enough = stretch.settled || now >= std::min(8 * wanted, 3 * allowance);
   return stretch;
 }

@@ -16,12 +16,19 @@ constexpr std::size_t kMostCipherRounds = 4;
 constexpr double kReserve = 2 * kLeastConfirmations;
 
 constexpr double kTellingLoss = 0.002;
+/// A gain that the noise of one link or machine seldom fakes.
+constexpr double kWideGap = 2;
 
 /// The mean of the better half. Other traffic and other programs can only slow a run down.
 double undisturbed(std::vector<double> rates) {
   std::ranges::sort(rates, std::greater{});
   rates.resize((rates.size() + 1) / 2);
   return rates.empty() ? 0 : std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(rates.size());
+}
+
+/// Under loss a plain run's rate scatters too widely for a t-test on a few runs, however far ahead the cure is.
+bool far_apart(const std::vector<double>& slow, const std::vector<double>& fast) {
+  return slow.size() > 1 && std::ranges::min(fast) > kWideGap * std::ranges::max(slow);
 }
 
 /// Whether the limit is one that no socket option can lift.
@@ -58,6 +65,9 @@ class Search {
       if (matters && rates(tuned_download).empty()) measure_if_time(tuned_download);
       conclude(flow, download, tuned_download);
     }
+    // The folk cure for this case is to force Nagle, so the table shows what that does alone.
+    if (const Variant folk{.keys = {kForceNagle}}; tuned.keys == Keys{kNoMarking} && rates(folk).empty())
+      measure_if_time(folk);
     if (means_.nc && !target_.proxied) measure_if_time({.through_nc = true});
     return std::move(found_);
   }
@@ -92,7 +102,8 @@ class Search {
   [[nodiscard]] bool is_moot(const Variant& candidate) const {
     const Run plain = best_run({.flow = candidate.flow});
     const bool certain = plain.diagnosis.cause == Cause::ssh_window || rates(plain.variant).size() > 1;
-    return candidate.cipher.empty() && certain && is_beyond_tcp(plain) && score(candidate) < 2 * plain.diagnosis.rate;
+    return candidate.cipher.empty() && certain && is_beyond_tcp(plain) &&
+           score(candidate) < kWideGap * plain.diagnosis.rate;
   }
 
   /// Whether `more` is faster than `less` by enough to be worth having. It makes as few runs as will tell.
@@ -104,9 +115,7 @@ class Search {
       const std::vector<double> without = rates(less);
       const double gain = undisturbed(with) / undisturbed(without);
       if (gain < kWorthwhile || is_moot(more)) return false;
-      // One slow run may be a mishap, so even a wide gap is seen twice.
-      if (without.size() > 1 && std::ranges::min(with) > 2 * std::ranges::max(without)) return true;
-      if (compare_rates(without, with).verdict == Verdict::faster) return true;
+      if (far_apart(without, with) || compare_rates(without, with).verdict == Verdict::faster) return true;
       if (std::min(with.size(), without.size()) >= kMostRuns) return std::ranges::min(with) > std::ranges::max(without);
       if (!measure_if_time(with.size() < without.size() ? more : less, kReserve)) return gain > 1.5;
     }
@@ -119,7 +128,10 @@ class Search {
     for (; rounds < kMostConfirmations; ++rounds) {
       const bool swap = rounds % 2 == 1;
       if (!measure(swap ? better : plain, true) || !measure(swap ? plain : better, true)) break;
-      result = compare_rates(rates_of(found_.runs, plain, true), rates_of(found_.runs, better, true));
+      const std::vector<double> before = rates_of(found_.runs, plain, true);
+      const std::vector<double> after = rates_of(found_.runs, better, true);
+      result = compare_rates(before, after);
+      if (far_apart(before, after)) result.verdict = Verdict::faster;
       if (is_moot(better)) return false;
       if (rounds + 1 < kLeastConfirmations) continue;
       if (result.speedup.high < kWorthwhile || result.speedup.ratio < 1.05) return false;
@@ -132,31 +144,33 @@ class Search {
     return false;
   }
 
+  /// Tries the keys together, then alone from the likeliest on, until one does the work of all.
+  Variant screen(const Variant& plain, const Variant& all) {
+    std::vector<Variant> candidates{all};
+    if (all.keys.size() == 1 || is_beyond_tcp(best_run(plain))) return all;
+    for (auto key = all.keys.rbegin(); key != all.keys.rend(); ++key) {
+      const Variant alone{plain.flow, {*key}};
+      if (!measure_if_time(alone, kReserve)) continue;
+      if (std::min(score(all), score(alone)) >= kWideGap * score(plain) && !beats(all, alone)) return alone;
+      candidates.push_back(alone);
+    }
+    rank(candidates);
+    return candidates.front();
+  }
+
   Keys best_keys(const Variant& plain) {
-    const Run first = best_run(plain);
-    const Keys keys = candidate_keys(first, means_);
-    if (keys.empty()) return {};
-    std::vector<Variant> candidates{{plain.flow, keys}};
-    if (!measure(candidates.front())) {
+    const Variant all{plain.flow, candidate_keys(best_run(plain), means_)};
+    if (all.keys.empty()) return {};
+    if (!measure(all)) {
       found_.cut_short = true;
       return {};
     }
-    if (keys.size() > 1 && !is_beyond_tcp(first)) {
-      for (auto key = keys.rbegin(); key != keys.rend(); ++key) {
-        if (const Variant alone{plain.flow, {*key}}; measure_if_time(alone, kReserve)) candidates.push_back(alone);
-      }
-    }
-    rank(candidates);
-    // One key that does about as well as the best saves taking the others away.
-    const auto suffices = std::ranges::find_if(candidates, [&](const Variant& candidate) {
-      return candidate.keys.size() == 1 && score(candidate) * kWorthwhile > score(candidates.front()) &&
-             score(candidate) >= kWorthwhile * score(plain);
-    });
-    Variant best = suffices != candidates.end() ? *suffices : candidates.front();
-    // A doubtful gain goes on to the confirmation too, which settles it.
-    if (!beats(best, plain) && (score(best) < kWorthwhile * score(plain) || is_moot(best))) return {};
+    Variant best = screen(plain, all);
+    // A narrow lead gets a second look first, which costs less than a confirmation.
+    if (score(best) < kWideGap * score(plain)) beats(best, plain);
+    if (score(best) < kWorthwhile * score(plain) || is_moot(best)) return {};
 
-    for (const std::string& key : keys) {
+    for (const std::string& key : all.keys) {
       Variant without = best;
       if (best.keys.size() > 1 && std::erase(without.keys, key) > 0 && !beats(best, without)) best = without;
     }

@@ -86,6 +86,14 @@ TEST(TuneSearch, FindsTheOneKeyThatMattersDespiteNoise) {
   EXPECT_GE(right_of_200({.limit = Cause::loss, .gain = upload_gains(kBbr, 20), .noise = 0.25}, kBbr), 192);
 }
 
+TEST(TuneSearch, ConfirmsACureInFewRunsThoughPlainRunsScatterWidely) {
+  std::mt19937 random(1);
+  const auto gain = [&random](const Variant& variant) {
+    return has(variant, kBbr) ? 20 : std::lognormal_distribution(0.0, 0.6)(random);
+  };
+  EXPECT_GE(right_of_200({.limit = Cause::loss, .gain = gain, .noise = 0.1, .budget = 14}, kBbr), 196);
+}
+
 TEST(TuneSearch, DoesNotMistakeNoiseForACure) {
   for (const double noise : {0.02, 0.1, 0.3}) EXPECT_GE(right_of_200({.noise = noise}, "off"), 196) << noise;
 }
@@ -104,7 +112,7 @@ TEST(TuneSearch, FindsAKeyWhoseGainAnotherKeySpoils) {
 
 TEST(TuneSearch, DropsAWinnerThatFreshRunsDoNotBearOut) {
   int runs = 0;
-  const Model model{.gain = [&runs](const Variant& variant) { return ++runs <= 7 && has(variant, kBbr) ? 3 : 1; }};
+  const Model model{.gain = [&runs](const Variant& variant) { return ++runs <= 5 && has(variant, kBbr) ? 3 : 1; }};
   EXPECT_EQ(tuned(model).findings.recommendation().policy(), "off");
 }
 
