@@ -34,6 +34,11 @@ endif()
 add_subdirectory(preload)
 if(NAGLE_HARNESS)
   add_subdirectory(harness)
+  if(CMAKE_BUILD_TYPE STREQUAL "Debug")
+    # Without the optimiser, most of the time goes on these.
+    target_precompile_headers(nagle_harness PRIVATE <algorithm> <chrono> <filesystem> <fmt/format.h> <functional> <map>
+                              <optional> <set> <span> <thread> <vector>)
+  endif()
   if(EXISTS ${PROJECT_SOURCE_DIR}/examples/CMakeLists.txt)
     add_subdirectory(examples)
   endif()
