@@ -14,7 +14,7 @@ constexpr std::string_view kStyle = R"(
 @media (prefers-color-scheme: dark) { :root { --page: #12161c; --ink: #e4e8ed; --faint: #9aa4b0; --rule: #2e3640;
   --panel: #1b212a; --good: #4cc585; --bad: #f47b70; --warn: #e0ad4f;
   --s1: #62a6f5; --s2: #f2a04d; --s3: #4cc585; --s4: #c295ee; --s5: #f07db4; --s6: #4cc7d3; } }
-body { max-width: 960px; margin: 2rem auto; padding: 0 1.25rem; background: var(--page); color: var(--ink);
+body { max-width: 1120px; margin: 2rem auto; padding: 0 1.25rem; background: var(--page); color: var(--ink);
   font: 15px/1.5 system-ui, sans-serif; overflow-wrap: anywhere; }
 h1 { font-size: 1.5rem; margin: 0 0 1rem; }
 h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
@@ -22,9 +22,13 @@ pre, .warning { background: var(--panel); padding: .6rem .9rem; border-radius: 6
 pre { font: 13px/1.5 ui-monospace, monospace; }
 .warning { border-left: 3px solid var(--warn); }
 .scroll, figure { overflow-x: auto; margin: 1rem 0; }
+.scroll { width: max-content; min-width: 100%; max-width: calc(100vw - 2.5rem); position: relative; left: 50%;
+  transform: translateX(-50%); }
 table { border-collapse: collapse; width: 100%; font-size: 13px; font-variant-numeric: tabular-nums; }
-th, td { padding: .35rem .5rem; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
-th { color: var(--faint); font-weight: 600; }
+th, td { padding: .3rem .4rem; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
+th { color: var(--faint); font-weight: 600; white-space: normal; overflow-wrap: normal; vertical-align: bottom; }
+tr:hover td { background: var(--panel); }
+p { margin: .5rem 0; }
 .r { text-align: right; }
 figcaption, footer { color: var(--faint); font-size: 13px; }
 footer { margin-top: 2rem; }
@@ -32,7 +36,9 @@ svg { display: block; width: 100%; min-width: 640px; font: 12px ui-monospace, mo
 svg .grid { stroke: var(--rule); }
 svg .mark { stroke: currentColor; stroke-width: 2; fill: none; }
 svg .dot { fill-opacity: .55; }
-svg .band { fill: var(--panel); }
+svg .band { fill: var(--rule); fill-opacity: .6; }
+svg .dashed { stroke-dasharray: 6 4; } svg .dotted { stroke-dasharray: 2 3; }
+svg .chained { stroke-dasharray: 9 3 2 3; }
 .faint, .s0, .baseline, .same { color: var(--faint); }
 .faster { color: var(--good); } .slower, .failed { color: var(--bad); } .unclear { color: var(--warn); }
 .s1 { color: var(--s1); } .s2 { color: var(--s2); } .s3 { color: var(--s3); }
@@ -71,7 +77,10 @@ Page& Page::table(const std::vector<std::vector<std::string>>& rows, std::string
   for (const auto& row : rows) {
     body_ += "<tr>";
     for (std::size_t column = 0; column < row.size(); ++column) {
-      element(&row == &rows.front() ? "th" : "td", alignment.at(column) == 'r' ? " class='r'" : "", row[column]);
+      const bool heading = &row == &rows.front();
+      std::string style = alignment.at(column) == 'r' ? "r" : "";
+      if (!heading && rows.front().at(column) == "verdict") style = escape(row[column]);
+      element(heading ? "th" : "td", style.empty() ? "" : " class='" + style + '\'', row[column]);
     }
     body_ += "</tr>\n";
   }

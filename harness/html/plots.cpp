@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "support/format.hpp"
@@ -10,7 +11,7 @@
 namespace nagle::html {
 namespace {
 
-constexpr double kWidth = 960;
+constexpr double kWidth = 1120;
 constexpr double kRowHeight = 28;
 constexpr double kLetterWidth = 7.3;
 constexpr std::size_t kLongestLabel = 52;
@@ -98,7 +99,7 @@ template <class Row>
 void draw_frame(Canvas& canvas, const std::vector<Row>& rows, const Axis& axis, const Format& format) {
   for (const double tick : axis.ticks) {
     canvas.line({axis.place(tick), 0}, {axis.place(tick), height_of(rows.size())}, "grid");
-    canvas.text({axis.place(tick), height_of(rows.size()) + 12}, "middle", "faint", format(tick));
+    canvas.text({axis.place(tick), height_of(rows.size()) + 12}, "middle", "faint", tick == 0 ? "0" : format(tick));
   }
   for (std::size_t row = 0; row < rows.size(); ++row)
     canvas.text({0, middle_of_row(row)}, "start", "", rows[row].label);
@@ -175,7 +176,7 @@ Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>&
   Canvas canvas;
   for (const double tick : axis.ticks) {
     canvas.line({kLeft, axis.place(tick)}, {right, axis.place(tick)}, "grid");
-    canvas.text({kLeft - 8, axis.place(tick)}, "end", "faint", format(tick));
+    canvas.text({kLeft - 8, axis.place(tick)}, "end", "faint", tick == 0 ? "0" : format(tick));
   }
   // Labels take turns on two lines, which gives each the width of two steps.
   const auto room = static_cast<std::size_t>(step_width / kLetterWidth);
@@ -185,15 +186,17 @@ Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>&
     canvas.text({place_step(step), y}, "middle", "", steps[step], std::max<std::size_t>(2 * room, 5) - 1);
   }
   for (std::size_t index = 0; index < series.size(); ++index) {
-    const std::string colour = fmt::format("s{}", index == 0 ? 0 : (index - 1) % 6 + 1);
-    const auto& [label, values] = series[index];
-    canvas.dot({right + 20, middle_of_row(index)}, colour, label);
-    canvas.text({right + 32, middle_of_row(index)}, "start", colour, label);
+    constexpr std::array kPatterns{"", " dashed", " dotted", " chained"};
+    const auto& [label, values, shade, pattern] = series[index];
+    const std::string colour = fmt::format("s{}", shade == 0 ? 0 : (shade - 1) % 6 + 1);
+    const std::string stroke = "mark " + colour + kPatterns.at(pattern % kPatterns.size());
+    canvas.line({right + 14, middle_of_row(index)}, {right + 36, middle_of_row(index)}, stroke);
+    canvas.text({right + 42, middle_of_row(index)}, "start", colour, label);
     std::optional<Point> previous;
     for (std::size_t step = 0; step < values.size(); ++step) {
       const std::optional<double>& value = values[step];
       const Point here{place_step(step), axis.place(value.value_or(0))};
-      if (value && previous) canvas.line(*previous, here, "mark " + colour);
+      if (value && previous) canvas.line(*previous, here, stroke);
       if (value) canvas.dot(here, colour, fmt::format("{}, {}: {}", label, steps.at(step), format(*value)));
       previous = value ? std::optional(here) : std::nullopt;
     }

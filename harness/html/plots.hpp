@@ -32,8 +32,10 @@ Plot plot_speedups(const std::vector<SpeedupRow>& rows);
 struct Series {
   std::string label;
   std::vector<std::optional<double>> values;  ///< one for each step; nothing leaves a gap
+  std::size_t colour = 0;                     ///< 0 is grey, for the baseline
+  std::size_t pattern = 0;                    ///< 0 is a solid line
 };
-/// A line for each series across the steps of a scan. The first series is drawn in grey, as the baseline.
+/// A line for each series across the steps of a scan.
 Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>& series, const Format& format);
 
 }  // namespace nagle::html

@@ -24,7 +24,7 @@ std::string counters_of(const Report& report) {
   if (!report.final) return "no counts: the process was killed, or still holds the connection";
   const tcp_info info = report.info();
   if (info.tcpi_segs_in == 0 || info.tcpi_rtt == 0) return "it never connected";
-  return fmt::format("sent {} in {}, received {} in {}, {}, round trip {} (least {})",
+  return fmt::format("sent {} in {}, received {} in {}\n  {}, round trip {} (least {})",
                      format_bytes(static_cast<double>(payload_sent(info))), counted(info.tcpi_segs_out, "segment"),
                      format_bytes(static_cast<double>(payload_received(info))), counted(info.tcpi_segs_in, "segment"),
                      counted(info.tcpi_total_retrans, "retransmit"),

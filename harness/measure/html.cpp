@@ -12,8 +12,6 @@ namespace {
 
 using Figure = std::function<std::optional<double>(const Summary&)>;
 
-std::string duration(double seconds) { return format_time(std::chrono::duration<double>(seconds)); }
-
 /// A command line that measures the same again.
 std::string invocation(const Plan& plan) {
   std::string text = "nagle measure";
@@ -36,6 +34,8 @@ std::vector<html::Series> series_of(const Results& results, const Figure& figure
     const ScanPoint others(summary.variant.point.begin() + 1, summary.variant.point.end());
     html::Series& line = series[index % series.size()];
     line.label = Variant{policies[index % policies.size()], others}.label();
+    line.colour = index % policies.size();
+    line.pattern = index % series.size() / policies.size();
     line.values.push_back(summary.failed() ? std::nullopt : figure(summary));
   }
   return series;
@@ -48,12 +48,12 @@ void add_scan(html::Page& page, const Results& results) {
     page.heading(fmt::format("{} by {}", caption, axis.name));
     page.figure(html::plot_scan(axis.values, series_of(results, figure), format), "");
   };
-  plot("Time", duration, [](const Summary& each) { return each.typical.seconds; });
+  plot("Time", format_seconds, [](const Summary& each) { return each.typical.seconds; });
   plot("Throughput", format_rate, &Summary::throughput);
   plot("Segments sent", format_count, [](const Summary& each) { return each.typical.command.segments_sent; });
   plot("Retransmits", format_count, [](const Summary& each) { return each.typical.command.retransmits; });
-  plot("CPU per GB", duration, [](const Summary& each) { return each.cpu_per_gb(each.typical.command); });
-  plot("Server CPU per GB", duration, [](const Summary& each) { return each.cpu_per_gb(each.typical.server); });
+  plot("CPU per GB", format_seconds, [](const Summary& each) { return each.cpu_per_gb(each.typical.command); });
+  plot("Server CPU per GB", format_seconds, [](const Summary& each) { return each.cpu_per_gb(each.typical.server); });
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ std::string as_html(const Results& results) {
     page.figure(html::plot_speedups(speedups), "Each line is a 95% interval. The shaded band is within 5% of off.");
   }
   page.heading("Every run");
-  page.figure(html::plot_runs(runs, duration), "Each dot is a run; the bar is the median.");
+  page.figure(html::plot_runs(runs, format_seconds), "Each dot is a run; the bar is the median.");
   if (!results.plan.scans.empty()) add_scan(page, results);
   return page.render();
 }

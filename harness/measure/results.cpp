@@ -17,19 +17,19 @@ std::vector<double> each(const std::vector<Sample>& samples, Figure figure) {
   return figures;
 }
 
-/// A diagnosis of the cause that most runs had.
-Diagnosis commonest_limit(const std::vector<Sample>& samples) {
+/// A run that was limited by what limited most runs.
+const Sample& with_commonest_limit(const std::vector<Sample>& samples) {
   const auto cause = [](const Sample& sample) { return sample.limit.cause; };
   const auto votes = [&](const Sample& sample) { return std::ranges::count(samples, cause(sample), cause); };
-  return std::ranges::max_element(samples, {}, votes)->limit;
+  return *std::ranges::max_element(samples, {}, votes);
 }
 
 Summary summary_of(const Trial& trial) {
   Summary summary{trial.variant, trial.failure};
   if (summary.failed()) return summary;
   summary.runs = each(trial.samples, &Sample::seconds);
+  summary.typical = with_commonest_limit(trial.samples);
   summary.typical.seconds = median(summary.runs);
-  summary.typical.limit = commonest_limit(trial.samples);
   for (const auto side : {&Sample::command, &Sample::server}) {
     for (const UsageField& field : kUsageFields) {
       summary.typical.*side.*field.member =
@@ -37,6 +37,26 @@ Summary summary_of(const Trial& trial) {
     }
   }
   return summary;
+}
+
+/// In the counters, a class of traffic that is held back looks like a slow link. It takes a comparison to show it:
+/// the same packets, sent in the same way but without the mark, went faster.
+bool exposes_marking(const Summary& baseline, const Summary& variant) {
+  const Sample& before = baseline.typical;
+  const Sample& after = variant.typical;
+  return variant.comparison.verdict == Verdict::faster && before.limit.cause == Cause::link &&
+         marks_as_bulk(before.sender.tos) && !marks_as_bulk(after.sender.tos) &&
+         before.sender.congestion == after.sender.congestion &&
+         after.command.segments_sent >= 0.9 * before.command.segments_sent;
+}
+
+/// Where the mark was shown to matter, it is the limit of every variant at that point that kept it.
+void blame_marking(std::span<Summary> point) {
+  if (std::ranges::none_of(point, [&](const Summary& each) { return exposes_marking(point.front(), each); })) return;
+  for (Summary& summary : point) {
+    Sample& run = summary.typical;
+    if (run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) run.limit.cause = Cause::marking;
+  }
 }
 
 /// Warm-ups count: after one that did all the work, the timed runs agree with each other and mean nothing.
@@ -104,6 +124,9 @@ Results summarise(const Plan& plan, const std::vector<Trial>& trials) {
     if (&summary == &baseline && !summary.failed()) continue;
     summary.comparison = compare(baseline.runs, summary.runs, comparisons);
     if (baseline.failed() && !summary.failed()) summary.comparison.verdict = Verdict::unclear;
+  }
+  for (std::size_t first = 0; first < trials.size(); first += plan.policies.size()) {
+    blame_marking(std::span(results.variants).subspan(first, plan.policies.size()));
   }
   return results;
 }

@@ -60,7 +60,8 @@ Sample sample_of(Seconds elapsed, const Observation& command, const Observation&
   const Evidence theirs = busiest_sender(server, elapsed);
   // A tunnel sends on a little more than it is given; only in a download is the server the sender that matters.
   const bool download = payload_sent(theirs.info) > 2 * payload_sent(ours.info);
-  return {elapsed.count(), usage_of(command), usage_of(server), diagnose(download ? theirs : ours)};
+  const Evidence& sender = download ? theirs : ours;
+  return {elapsed.count(), usage_of(command), usage_of(server), sender, diagnose(sender)};
 }
 
 }  // namespace nagle::measure

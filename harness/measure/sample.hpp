@@ -58,7 +58,8 @@ struct Sample {
   double seconds = 0;
   Usage command{};
   Usage server{};
-  Diagnosis limit{};  ///< of the connection that sent most
+  Evidence sender{};  ///< the connection that sent most
+  Diagnosis limit{};  ///< what held it back
 };
 
 Sample sample_of(std::chrono::duration<double> elapsed, const Observation& command, const Observation& server);

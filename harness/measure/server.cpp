@@ -78,8 +78,10 @@ bool reap(pid_t script, int& script_status) {
   }
 }
 
-/// The keeper's whole life. The status is the script's if it ended by itself, else 0.
-Exit keep(const Command& command, int lifeline) {
+[[noreturn]] void resign(int verdict, const Exit& exit) { _exit(write(verdict, &exit, sizeof exit) < 0 ? 1 : 0); }
+
+/// The keeper's whole life. Its verdict has the script's status if that ended by itself, else 0.
+[[noreturn]] void keep(const Command& command, int lifeline, int verdict) {
   setpgid(0, 0);  // what kills nagle's group must leave the keeper to clean up
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   const Child script(command);
@@ -107,7 +109,7 @@ Exit keep(const Command& command, int lifeline) {
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
   exit.cpu = cpu_time(usage);
-  return exit;
+  resign(verdict, exit);
 }
 
 }  // namespace
@@ -128,13 +130,12 @@ Server::Server(Command command) {
   keeper_ = checked(fork(), "start a process");
   if (keeper_ == 0) {
     lifeline.writer.close();
-    Exit exit{W_EXITCODE(127, 0)};
     try {
-      exit = keep(command, lifeline.reader.get());
+      keep(command, lifeline.reader.get(), verdict.writer.get());
     } catch (const std::exception& error) {
       dprintf(output_.get(), "%s\n", error.what());
     }
-    _exit(write(verdict.writer.get(), &exit, sizeof exit) < 0 ? 1 : 0);
+    resign(verdict.writer.get(), {W_EXITCODE(127, 0)});
   }
   lifeline_ = std::move(lifeline.writer);
   verdict_ = std::move(verdict.reader);

@@ -15,8 +15,6 @@ struct Column {
   std::function<std::string(const Summary&)> cell;
 };
 
-std::string duration(double seconds) { return format_time(std::chrono::duration<double>(seconds)); }
-
 /// A column of a figure that a variant may lack.
 template <class Figure>
 Column figures(std::string heading, std::string (*format)(double), Figure figure) {
@@ -34,10 +32,10 @@ Column counts(std::string heading, double Usage::*member) {
 }
 
 void add_cpu(std::vector<Column>& columns, std::string heading, Usage Sample::*side) {
+  columns.push_back(figures(std::move(heading), format_seconds,
+                            [side](const Summary& each) { return (each.typical.*side).cpu_seconds; }));
   columns.push_back(
-      figures(std::move(heading), duration, [side](const Summary& each) { return (each.typical.*side).cpu_seconds; }));
-  columns.push_back(
-      figures("per GB", duration, [side](const Summary& each) { return each.cpu_per_gb(each.typical.*side); }));
+      figures("per GB", format_seconds, [side](const Summary& each) { return each.cpu_per_gb(each.typical.*side); }));
 }
 
 std::vector<Column> columns_of(const Results& results) {
@@ -47,7 +45,7 @@ std::vector<Column> columns_of(const Results& results) {
         {results.plan.scans[scan].name, 'l', [scan](const Summary& each) { return each.variant.point[scan].second; }});
   }
   columns.push_back({"policy", 'l', [](const Summary& each) { return each.variant.policy; }});
-  columns.push_back(figures("time", duration, [](const Summary& each) { return each.typical.seconds; }));
+  columns.push_back(figures("time", format_seconds, [](const Summary& each) { return each.typical.seconds; }));
   columns.push_back({"speed-up (95%)", 'l', [&results](const Summary& each) {
                        if (each.comparison.verdict == Verdict::baseline) return std::string();
                        return results.compared(each) ? format_speedup(each.comparison.speedup) : "-";
@@ -74,7 +72,7 @@ void name_the_best(const Results& results, std::vector<std::string>& sentences) 
   const Summary& next = results.variants[ranking[1]];
   const bool clear = compare(next.runs, best.runs, ranking.size() - 1).verdict == Verdict::faster;
   sentences.push_back(fmt::format("Best of all: {}, in {}, {} ahead of {}.", best.variant.label(),
-                                  duration(best.typical.seconds), clear ? "clearly" : "but not clearly",
+                                  format_seconds(best.typical.seconds), clear ? "clearly" : "but not clearly",
                                   next.variant.label()));
 
   // A scan may change the amount of work, and then the quickest is merely the smallest.
@@ -103,7 +101,11 @@ std::vector<std::string> conclusions_of(const Results& results) {
   std::vector<std::string> sentences;
   if (results.variants.size() > 2) name_the_best(results, sentences);
   const Diagnosis& limit = results.variants.front().typical.limit;
-  if (results.plan.scans.empty() && limit.cause != Cause::idle) sentences.push_back("Under off: " + explain(limit));
+  const auto gained = [](const Summary& each) { return each.comparison.speedup.ratio > 1.2; };
+  // A link that a policy got more out of was not simply full.
+  const bool refuted = limit.cause == Cause::link && std::ranges::any_of(results.variants, gained);
+  if (results.plan.scans.empty() && limit.cause != Cause::idle && !refuted)
+    sentences.push_back("Under off: " + explain(limit));
   const auto unclear = [&](const Summary& each) {
     return each.comparison.verdict == Verdict::unclear && results.compared(each);
   };

@@ -14,6 +14,7 @@ std::string format_bytes(double bytes);
 std::string format_rate(double bytes_per_second);
 /// "250 us", "4.21 ms", "5.09 s"
 std::string format_time(std::chrono::duration<double> time);
+inline std::string format_seconds(double seconds) { return format_time(std::chrono::duration<double>(seconds)); }
 /// "1,234,567"
 std::string format_count(double count);
 

@@ -115,6 +115,27 @@ TEST(Results, TheBestOfAllIsNamedAndATieIsAdmitted) {
   EXPECT_THAT(as_text(summarise(plan, trials_taking(plan, {4, 2, 1, 1.001}))), HasSubstr("but not clearly ahead"));
 }
 
+TEST(Results, MarkingIsBlamedOnlyIfRemovingItAloneHelped) {
+  const auto baseline_limit = [](double seconds, double segments, const std::string& congestion) {
+    const Plan plan = plan_with();
+    std::vector<Trial> trials = trials_taking(plan, {4, seconds});
+    for (Sample& sample : trials[0].samples) {
+      sample.command.segments_sent = 1000;
+      sample.sender = {.congestion = "cubic", .tos = 0x08};
+      sample.limit.cause = Cause::link;
+    }
+    for (Sample& sample : trials[1].samples) {
+      sample.command.segments_sent = segments;
+      sample.sender.congestion = congestion;
+    }
+    return summarise(plan, trials).variants[0].typical.limit.cause;
+  };
+  EXPECT_EQ(baseline_limit(1, 1000, "cubic"), Cause::marking);
+  EXPECT_EQ(baseline_limit(4, 1000, "cubic"), Cause::link);
+  EXPECT_EQ(baseline_limit(1, 100, "cubic"), Cause::link);
+  EXPECT_EQ(baseline_limit(1, 1000, "bbr"), Cause::link);
+}
+
 TEST(Results, AVariantThatFailedLateKeepsNoneOfItsTimes) {
   const Plan plan = plan_with();
   std::vector<Trial> trials = trials_taking(plan, {4, 1});
