@@ -23,7 +23,5 @@ elif [[ -d empty ]]; then
 else
   mkdir received
   borg init --encryption=none received/repository
-  # borg would otherwise remark on each run that the repository has moved from a path to ssh://lab.
-  rm -f received/borg/.config/borg/security/*/location
   cp -a received empty
 fi

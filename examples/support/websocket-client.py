@@ -1,4 +1,4 @@
-#!/usr/bin/env python3
+#!/usr/bin/python3
 """Carries each connection to 127.0.0.1:PORT through a WebSocket (RFC 6455) to websockify on 127.0.0.1:SERVER_PORT.
 
 usage: websocket-client.py PORT SERVER_PORT [CERTIFICATE]     With a certificate to trust, it speaks TLS.

@@ -45,18 +45,18 @@ measure_neutral() {
 lossy_transfer() {
   mkdir "$1" && cd "$1"
   make_source "$2M"
-  measure_transfer "$1" lossy --runs "$runs" -p lossy --json - | report "$1, $2 MiB, \`lossy\`" 8 >rows
+  measure_transfer "$1" lossy --runs "${RUNS:-2}" -p lossy --json - | report "$1, $2 MiB, \`lossy\`" 8 >rows
 }
 
 # Side by side, each in its own lab: they spend nearly all their time waiting for cubic.
 measure_loss() {
   require_bbr
   local jobs=() job
-  lossy_transfer ssh 12 &
+  lossy_transfer ssh 20 &
   jobs+=($!)
-  lossy_transfer rsync 12 &
+  lossy_transfer rsync 20 &
   jobs+=($!)
-  lossy_transfer borg 16 &
+  lossy_transfer borg 28 &
   jobs+=($!)
   for job in "${jobs[@]}"; do wait "$job"; done
   cat {ssh,rsync,borg}/rows
