@@ -13,6 +13,8 @@ constexpr double kRunsPlanned = 15;
 constexpr double kRoundTrips = 12;
 constexpr double kLeastBytes = 256 * 1024;
 constexpr Seconds kShortestStretch = 600ms;
+/// The kernel's shortest retransmission timeout.
+constexpr Seconds kShortestStall = 200ms;
 /// Slow start overshoots, and under loss the window takes this long to come down to what the path sustains.
 constexpr double kRoundTripsToSettle = 40;
 
@@ -40,9 +42,15 @@ Stretch latest_stretch(std::span<const Mark> marks, Seconds now, Seconds rtt, Se
   const double rate = rate_between(marks[stretch.from], last);
   const double before =
       rate_between(marks[mark_at(marks, last.time - 1.5 * length)], marks[mark_at(marks, last.time - 0.5 * length)]);
-  // A fall is the end of a burst into some buffer. Small ones are just congestion control at work.
+
   const Seconds soonest = std::max(1.5 * length, std::min(kRoundTripsToSettle * rtt, allowance));
-  stretch.settled = last.time >= soonest && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
+  // Just after a stall both rates are averages over it, and agree only in that.
+  const auto recent = marks.subspan(stretch.from);
+  const bool stalled = std::ranges::adjacent_find(recent, [length](const Mark& one, const Mark& next) {
+                         return next.time - one.time > std::max(length / 2, kShortestStall);
+                       }) != recent.end();
+  // A large fall is the end of a burst into some buffer. A small one is congestion control at work.
+  stretch.settled = last.time >= soonest && !stalled && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
   stretch.enough = stretch.settled || now >= std::min(8 * wanted, 3 * allowance);
   return stretch;
 }

@@ -28,7 +28,12 @@ double undisturbed(std::vector<double> rates) {
 
 /// Under loss a plain run's rate scatters too widely for a t-test on a few runs, however far ahead the cure is.
 bool far_apart(const std::vector<double>& slow, const std::vector<double>& fast) {
-  return slow.size() > 1 && std::ranges::min(fast) > kWideGap * std::ranges::max(slow);
+  std::size_t wins = 0;
+  for (const double rate : fast) {
+    for (const double other : slow) wins += rate > kWideGap * other ? 1 : 0;
+  }
+  // Three pairings in four, so that of four runs one may be a mishap.
+  return slow.size() > 1 && 4 * wins >= 3 * slow.size() * fast.size();
 }
 
 /// Whether the limit is one that no socket option can lift.

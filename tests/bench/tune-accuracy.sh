@@ -18,7 +18,7 @@ require_among "${all[*]}" "$@"
 require_bbr
 begin demo bench
 
-declare -rA labs_per_two_cores=([wifi-qos]=10 [lossy]=7 [longfat]=3 [dsl]=10 [loopback]=0)
+declare -rA labs_per_two_cores=([wifi-qos]=10 [lossy]=5 [longfat]=3 [dsl]=10 [loopback]=0)
 declare -rA policy=([wifi-qos]=tos=none [lossy]=congestion=bbr [longfat]=off [dsl]=off [loopback]=off)
 declare -rA cause=([wifi-qos]=marking [lossy]=loss [longfat]=ssh-window [dsl]=link [loopback]=cpu)
 

@@ -53,6 +53,11 @@ TEST(TunePace, LeavesOutABurstIntoAProxysBuffer) {
   EXPECT_NEAR(pace([](double time) { return time < 0.2 ? 10e6 : 5e5; }, 5ms, 3s).rate, 5e5, 5e4);
 }
 
+TEST(TunePace, DoesNotTakeAStallForTheRate) {
+  const std::vector<Mark> marks{{0s, 0}, {200ms, 1e6}, {1700ms, 1.1e6}, {2s, 1.15e6}, {2040ms, 1.2e6}};
+  EXPECT_FALSE(latest_stretch(marks, 2040ms, 40ms, 3s).enough);
+}
+
 TEST(TunePace, GivesUpOnARateThatNeverSettles) {
   const Paced paced = pace([](double time) { return 1e6 * std::pow(4, time); }, 20ms, 1s);
   EXPECT_FALSE(paced.settled);

@@ -94,6 +94,12 @@ TEST(TuneSearch, ConfirmsACureInFewRunsThoughPlainRunsScatterWidely) {
   EXPECT_GE(right_of_200({.limit = Cause::loss, .gain = gain, .noise = 0.1, .budget = 14}, kBbr), 196);
 }
 
+TEST(TuneSearch, OneMishapDoesNotHideACure) {
+  int runs = 0;
+  const auto gain = [&runs](const Variant& variant) { return has(variant, kBbr) && ++runs != 4 ? 20 : 1; };
+  EXPECT_EQ(tuned({.limit = Cause::loss, .gain = gain, .budget = 13}).findings.recommendation().policy(), kBbr);
+}
+
 TEST(TuneSearch, DoesNotMistakeNoiseForACure) {
   for (const double noise : {0.02, 0.1, 0.3}) EXPECT_GE(right_of_200({.noise = noise}, "off"), 196) << noise;
 }
