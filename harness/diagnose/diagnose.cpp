@@ -119,7 +119,9 @@ Diagnosis diagnose(const Evidence& evidence) {
         figures.base_rtt > 1ms && info.tcpi_snd_wnd >= 4 * info.tcpi_snd_mss && in_flight >= 0.5 * info.tcpi_snd_wnd;
     return concluded(figures, window_is_used ? Cause::buffer : Cause::receiver, "", true);
   }
-  if (!queue && share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled) {
+  // The kernel's own count misses a program that polls for room. Autotuning keeps a buffer at thrice what is in flight.
+  const bool fills_buffer = evidence.send_buffer > 0 && in_flight >= kFullWindow * evidence.send_buffer;
+  if (!queue && (fills_buffer || share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled)) {
     return concluded(figures, Cause::buffer, evidence.send_buffer_fixed ? "sndbuf=auto" : "");
   }
 

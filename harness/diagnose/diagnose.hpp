@@ -46,6 +46,7 @@ struct Evidence {
   std::string congestion{};
   int tos = 0;
   bool send_buffer_fixed = false;  ///< autotuning is off
+  std::uint32_t send_buffer = 0;   ///< as getsockopt gives it
 };
 
 struct Diagnosis {

@@ -50,7 +50,8 @@ Evidence evidence_between(const Snapshot& earlier, const Snapshot& later) {
           .cpu_share = (later.cpu - earlier.cpu) / period,
           .congestion = later.socket.congestion,
           .tos = later.socket.tos,
-          .send_buffer_fixed = !is_autotuning_ceiling(later.socket.send_buffer)};
+          .send_buffer_fixed = !is_autotuning_ceiling(later.socket.send_buffer),
+          .send_buffer = later.socket.send_buffer};
 }
 
 }  // namespace nagle

@@ -118,7 +118,10 @@ class Adviser {
     if (cause == Cause::ssh_window) say("No socket option lifts that; several connections side by side do.");
     if (cause == Cause::loss) say_if_refused(kBbr);
     if (cause == Cause::buffer && run.diagnosis.far_end) say_far_end("raise the last value of its net.ipv4.tcp_rmem");
-    if (cause == Cause::buffer && !run.diagnosis.far_end) say_if_refused(kLargeSendBuffer);
+    if (cause == Cause::buffer && !run.diagnosis.far_end) {
+      say("Its ceiling is the last value of net.ipv4.tcp_wmem.");
+      say_if_refused(kLargeSendBuffer);
+    }
     if (cause == Cause::cpu && target_.compresses) say("Compression is on, and costs more CPU than any cipher.");
   }
 
@@ -147,7 +150,10 @@ class Adviser {
       case Cause::program: return say(opening + ", and nothing at this end holds them back.");
       case Cause::ssh_window: return say(opening + ", limited by ssh's window.");
       case Cause::cpu: return say(opening + ", limited by the CPU.");
-      case Cause::link: return say(opening + " and fill the link.");
+      case Cause::link:
+        say(opening + " and fill the link.");
+        if (3 * best_rate > found_.upload.plain.diagnosis.rate) return;
+        return say("Unless the link is built to be slower that way, try `IPQoS none` in the far end's sshd_config.");
       default: return say(opening + '.');
     }
   }

@@ -140,7 +140,8 @@ class Search {
       if (is_moot(better)) return false;
       if (rounds + 1 < kLeastConfirmations) continue;
       if (result.speedup.high < kWorthwhile || result.speedup.ratio < 1.05) return false;
-      if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile) return true;
+      if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile && result.speedup.low > 1)
+        return true;
     }
     if (rounds >= 2 && result.speedup.ratio < kWorthwhile) return false;
     if (result.verdict == Verdict::faster) return true;
@@ -211,11 +212,15 @@ class Search {
       std::erase_if(field, [&](const Variant& entry) { return score(entry) < bar; });
     }
     const Variant& best = field.front();
-    return score(best) >= 1.05 * median(rates(plain)) && confirm(best, plain) ? best.cipher : "";
+    return score(best) >= kWorthwhile * median(rates(plain)) && confirm(best, plain) ? best.cipher : "";
   }
 
   void conclude(FlowFindings& flow, const Variant& plain, const Variant& tuned) const {
     flow.plain = best_run(plain);
+    // The best run is the one that was luckiest with loss, so that figure comes from them all.
+    double loss = 0;
+    for (const Run& run : found_.runs) loss += run.variant == plain ? run.diagnosis.loss : 0;
+    flow.plain.diagnosis.loss = loss / static_cast<double>(rates(plain).size());
     if (tuned == plain || rates(tuned).empty()) return;
     flow.tuned = best_run(tuned);
     const auto fairest = [this](const Variant& variant) {

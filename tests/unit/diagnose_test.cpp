@@ -90,6 +90,15 @@ TEST(Diagnose, AFixedSendBufferCallsForAutotuning) {
   EXPECT_EQ(diagnose(evidence).cure, "sndbuf=auto");
 }
 
+TEST(Diagnose, SeesAFullSendBufferThatTheKernelDoesNotCount) {
+  Evidence evidence = sending(2'500'000, 40ms, 47ms);
+  evidence.info.tcpi_notsent_bytes = 0;
+  evidence.send_buffer = 65'536;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
+  evidence.send_buffer = 400'000;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::program);
+}
+
 TEST(Diagnose, TellsThePeersSmallBufferFromASlowPeer) {
   Evidence evidence = sending(640'000, 100ms, 101ms);
   evidence.info.tcpi_rwnd_limited = 900'000;
