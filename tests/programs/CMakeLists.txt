@@ -6,3 +6,20 @@ foreach(source ${programs})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endforeach()
+
+# The scriptable host of the library's own tests.
+file(GLOB host_sources CONFIGURE_DEPENDS host/*.cpp)
+add_executable(host ${host_sources})
+target_include_directories(host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(host PRIVATE Threads::Threads)
+target_compile_options(host PRIVATE -O1)
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(host PROPERTIES UNITY_BUILD ON)
+endif()
+
+# Libraries that tests preload beside libnagle.
+foreach(name early allocator)
+  add_library(${name} MODULE neighbours/${name}.cpp)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()

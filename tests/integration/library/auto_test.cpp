@@ -1,0 +1,59 @@
+// profile=auto on real sockets. Its decisions on a path's loss and queues are tested in the lab.
+#include "base/kernel.hpp"
+#include "session.hpp"
+
+namespace nagle::test {
+namespace {
+
+using testing::HasSubstr;
+
+void answer(Peer& peer, std::size_t already, std::size_t rounds, std::size_t request) {
+  for (std::size_t round = 1; round <= rounds; ++round) {
+    ASSERT_TRUE(peer.receive(already + request * round));
+    peer.send("x");
+  }
+}
+
+TEST(Auto, RemovesBulkMarkingAndKeepsOtherMarks) {
+  EXPECT_EQ(said("auto", "socket set:tos:0x20 connect:PORT kernel:tos set:tos:0x48 kernel:tos set:tos:8 kernel:tos"), "tos=0 tos=72 tos=0");
+}
+
+TEST(Auto, KeepsAutotuningAndNeverLetsNagleHoldARequest) {
+  EXPECT_EQ(said("auto", "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 set:nodelay:0 kernel:buf_lock kernel:nodelay"),
+            "buf_lock=0 nodelay=1");
+}
+
+TEST(Auto, YieldsToExplicitKeys) {
+  EXPECT_EQ(said("auto,nagle=on,tos=keep,coalesce=off", "connect:PORT set:tos:8 write:10:500 kernel:nodelay kernel:tos kernel:cork"),
+            "nodelay=0 tos=8 cork=0");
+}
+
+TEST(Auto, JoinsAStreamWithoutHoldingBytesInTheProcess) {
+  Session session("auto", "connect:PORT write:10:20000 killed");
+  EXPECT_TRUE(session.peer().got_stream(200'000));
+  EXPECT_LT(session.peer().info().tcpi_data_segs_in, 2000U);
+}
+
+TEST(Auto, FollowsAStreamThatTurnsIntoADialogueAndLogsWhy) {
+  Session session("auto", "connect:PORT write:10:5000 exchange:200:1 sleep:20000 exchange:200:1 sleep:20000 exchange:1:1",
+                  {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  answer(session.peer(), 50'000, 401, 10);
+  EXPECT_TRUE(ended_saying(session));
+  const Result decisions = session.scratch().sh("grep -o 'coalesce: .*' log");
+  EXPECT_THAT(decisions.out, testing::MatchesRegex("coalesce: set cork.* small writes in a row, with 0 replies.\n"
+                                                   "coalesce: set off[^\n]* replies.\n"));
+}
+
+TEST(Auto, AcknowledgesAtOnceWhenThePeersNagleStalls) {
+  Session session("auto", "connect:PORT exchange:12:1:2", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  for (std::size_t round = 1; round <= 12; ++round) {
+    ASSERT_TRUE(session.peer().receive(10 * round));
+    session.peer().send("x");
+    session.peer().send("y");
+  }
+  EXPECT_TRUE(ended_saying(session));
+  EXPECT_THAT(session.scratch().read("log"), HasSubstr("quickack: set on"));
+}
+
+}  // namespace
+}  // namespace nagle::test

@@ -1,0 +1,164 @@
+// When held bytes leave. `write:10:3` sends its first write at once and holds the other two.
+#include "session.hpp"
+
+namespace nagle::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::Combine;
+using testing::Values;
+
+/// The kernel ends a cork by itself after 200 ms, so what arrived does not show whether the library did. Asking does.
+constexpr const char* kUncorked = "cork=0";
+
+class Coalescing : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, Coalescing, Values(kBuffer, kCork), NameOfParameter{});
+
+TEST(CoalescingInProcess, HoldsAllButALoneWrite) {
+  Session session(kBuffer, "connect:PORT write:10:3 pause");
+  session.await_pause();
+  EXPECT_EQ(session.peer().received_soon(), 10U);
+}
+
+TEST(CoalescingInKernel, CorksAndHidesIt) {
+  EXPECT_EQ(said(kCork, "connect:PORT write:10:3 kernel:cork get:cork kernel:cork"), "cork=1 cork=0 cork=1");
+}
+
+TEST_P(Coalescing, JoinsSmallWritesIntoFewPackets) {
+  for (const std::string call : {"write", "send", "sendto", "writev", "sendmsg"}) {
+    Session session(GetParam(), "connect:PORT set:nodelay:1 " + call + ":10:2000 close");
+    EXPECT_TRUE(session.peer().got_stream(20'000)) << call;
+    EXPECT_LE(session.peer().info().tcpi_data_segs_in, 10U) << call;
+  }
+}
+
+TEST_P(Coalescing, SendsWhenTheSizeIsReached) {
+  Session session(GetParam() + std::string(",coalesce_size=1000"), "connect:PORT set:nodelay:1 write:100:11 kernel:cork pause");
+  EXPECT_EQ(session.line(), kUncorked);
+  EXPECT_TRUE(session.peer().receive(1100));
+}
+
+TEST_P(Coalescing, SendsAtTheDeadlineWhileTheProgramIsBusyElsewhere) {
+  Session session(GetParam() + std::string(",coalesce_delay=50ms"), "connect:PORT write:10:30 pause kernel:cork");
+  session.await_pause();
+  EXPECT_TRUE(session.peer().receive(300));
+  session.resume();
+  EXPECT_TRUE(ended_saying(session, kUncorked));
+}
+
+TEST_P(Coalescing, SendsBeforeEveryKindOfWait) {
+  for (const std::string wait : {"read", "readv", "recv", "recvfrom", "recvmsg", "recvmmsg", "read-chk", "recv-chk", "recvfrom-chk",
+                                 "poll", "ppoll", "poll-chk", "ppoll-chk", "select", "pselect", "epoll", "epoll-pwait"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + wait + " kernel:cork");
+    ASSERT_TRUE(session.peer().receive(30)) << wait;
+    session.peer().send("x");
+    EXPECT_TRUE(ended_saying(session, kUncorked)) << wait;
+  }
+}
+
+TEST_P(Coalescing, SendsBeforeAWaitOnAnotherDescriptor) {
+  Session session(GetParam(), "connect:PORT write:10:3 read-stdin kernel:cork");
+  EXPECT_TRUE(session.peer().receive(30));
+  session.resume();
+  EXPECT_TRUE(ended_saying(session, kUncorked));
+}
+
+TEST_P(Coalescing, KeepsHoldingThroughAPollThatDoesNotWait) {
+  std::string script = "connect:PORT set:nodelay:1 ";
+  for (int count = 0; count < 200; ++count) script += "poll-writable write:10 poll-briefly:0 ";
+  Session session(GetParam(), script);
+  EXPECT_TRUE(session.peer().got_stream(2000));
+  EXPECT_LE(session.peer().info().tcpi_data_segs_in, 10U);
+}
+
+TEST_P(Coalescing, SendsARequestOfTwoWritesAsOnePacket) {
+  Session session(GetParam(), "connect:PORT exchange:50:2 kernel:nodelay");
+  for (std::size_t round = 1; round <= 50; ++round) {
+    ASSERT_TRUE(session.peer().receive(20 * round));
+    session.peer().send("x");
+  }
+  EXPECT_TRUE(ended_saying(session, "nodelay=0"));
+  EXPECT_LE(session.peer().info().tcpi_data_segs_in, 55U);
+}
+
+TEST_P(Coalescing, LeavesTheProgramsOwnCorkInPlace) {
+  Session session(GetParam(), "connect:PORT set:cork:1 write:10:3 poll-briefly:1 get:cork kernel:cork set:cork:0 pause");
+  EXPECT_EQ(session.line(), "cork=1");
+  EXPECT_EQ(session.line(), "cork=1");
+  EXPECT_TRUE(session.peer().receive(30));
+}
+
+TEST_P(Coalescing, KeepsOrderAcrossEveryCallThatSends) {
+  for (const std::string call : {"send-more", "send-eor", "pwritev2", "sendmmsg", "syscall", "dprintf", "dprintf-chk", "sendfile",
+                                 "splice", "stdio", "aio", "thread", "handler"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + call + ":10 write:10:3 " + call + ":10 write:10");
+    EXPECT_TRUE(session.peer().got_stream(90)) << call;
+    EXPECT_TRUE(ended_saying(session)) << call;
+  }
+}
+
+TEST_P(Coalescing, KeepsOrderAroundLargeEmptyAndUrgentWrites) {
+  Session session(GetParam(), "connect:PORT write:10:3 write:100000 write:10:3 write:0 write:10:3 urgent write:10:3");
+  EXPECT_TRUE(session.peer().got_stream(100'121));
+}
+
+TEST_P(Coalescing, KeepsOrderAcrossDuplicates) {
+  for (const std::string dup : {"dup", "dup2", "dup3", "dup-fcntl", "dup-fcntl64", "dup-syscall", "dup-message", "dup-highest"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + dup + " write:10:3 swap write:10:3 close swap write:10:3");
+    EXPECT_TRUE(session.peer().got_stream(120)) << dup;
+  }
+}
+
+TEST_P(Coalescing, KeepsOrderWithStdoutOnTheSocket) {
+  Session session(GetParam(), "connect:PORT write:10:3 dup2:1 printf:10 swap write:10:3 printf:10");
+  EXPECT_TRUE(session.peer().got_stream(80));
+}
+
+TEST_P(Coalescing, SendsBeforeEveryKindOfClose) {
+  for (const std::string close : {"close", "shutdown", "close-range", "closefrom", "close-syscall", "close-dup2", "fclose"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + close + " killed");
+    EXPECT_TRUE(session.peer().got_stream(30)) << close;
+  }
+}
+
+TEST_P(Coalescing, SendsBeforeEveryWayOfEnding) {
+  for (const std::string end : {"return", "exit", "_exit", "_Exit", "quick-exit", "exit-syscall", "abort", "assert", "raise",
+                                "kill-self", "execl", "execlp", "execvp"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + end);
+    EXPECT_TRUE(session.peer().got_stream(30)) << end;
+  }
+}
+
+TEST_P(Coalescing, SendsWhatExitHandlersAndTheNextProgramWrite) {
+  EXPECT_TRUE(Session(GetParam(), "connect:PORT write-at-exit write:10:3").peer().got_stream(40));
+  EXPECT_TRUE(Session(GetParam(), "connect:PORT write:10:3 execle:10").peer().got_stream(40));
+}
+
+TEST(CoalescingInKernel, LosesNothingWhenTheProcessIsKilled) {
+  EXPECT_TRUE(Session(kCork, "connect:PORT write:10:3 killed").peer().got_stream(30));
+}
+
+TEST(CoalescingInProcess, GoesOnAfterAnExecThatFailed) {
+  Session session(kBuffer, "connect:PORT write:10:3 exec-missing write:10:3 pause");
+  EXPECT_EQ(session.line(), "ENOENT");
+  session.await_pause();
+  EXPECT_EQ(session.peer().received_soon(), 30U);
+}
+
+TEST(CoalescingInProcess, StopsHoldingLoneWritesBetweenWaits) {
+  std::string script = "connect:PORT set:nodelay:1 ";
+  for (int count = 0; count < 20; ++count) script += "write:10 poll-briefly:1 ";
+  Session session(kBuffer, script + "write:10 pause");
+  session.await_pause();
+  EXPECT_EQ(session.peer().received_soon(), 210U);
+}
+
+TEST(CoalescingInProcess, LetsAReadThroughStdioWaitForTheDeadlineOnly) {
+  Session session("coalesce=buffer,coalesce_delay=20ms", "connect:PORT write:10:30 read-stdio");
+  ASSERT_TRUE(session.peer().receive(300));
+  session.peer().send("x");
+  EXPECT_TRUE(ended_saying(session));
+}
+
+}  // namespace
+}  // namespace nagle::test

@@ -1,0 +1,44 @@
+// Writes that collide with threads, signals, forks and cancellation.
+#include <sstream>
+
+#include "session.hpp"
+#include "support/stream.hpp"
+
+namespace nagle::test {
+namespace {
+
+using testing::Values;
+
+/// Each writer's bytes came in its own order, and as many as the host says were accepted.
+void expect_every_writer_whole(const std::string& policy, const std::string& storm) {
+  Session session(policy, "connect:PORT " + storm);
+  session.peer().receive_all();
+  std::array<std::uint64_t, 8> counts{};
+  for (const char byte : session.peer().bytes()) {
+    const unsigned writer = static_cast<unsigned char>(byte) >> 5U;
+    if (writer != 7) {
+      ASSERT_EQ(byte, tagged_byte(writer, counts[writer]++)) << "writer " << writer << ", byte " << counts[writer];
+    }
+  }
+  std::ostringstream received;
+  for (const std::uint64_t count : counts) received << count << ' ';
+  EXPECT_TRUE(ended_saying(session, received.str()));
+}
+
+class Concurrency : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, Concurrency,
+                         Values("coalesce=buffer", "coalesce=buffer,coalesce_size=100,coalesce_delay=50us", "coalesce=cork", "auto"),
+                         NameOfParameter{});
+
+TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }
+
+TEST_P(Concurrency, AHandlerWritesInTheMiddleOfAWrite) { expect_every_writer_whole(GetParam(), "signal-storm:1000"); }
+
+TEST_P(Concurrency, AHandlerJumpsOutOfAWrite) { expect_every_writer_whole(GetParam(), "jump-storm:300"); }
+
+TEST_P(Concurrency, AForkMeetsNoLockHeldAndRepeatsNoByte) { expect_every_writer_whole(GetParam(), "fork-storm:100"); }
+
+TEST_P(Concurrency, AWritingThreadIsCancelled) { expect_every_writer_whole(GetParam(), "cancel-storm:50"); }
+
+}  // namespace
+}  // namespace nagle::test

@@ -1,0 +1,177 @@
+// Living in someone else's process: its children, descriptors, sandboxes and other libraries.
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "session.hpp"
+#include "support/stream.hpp"
+
+namespace nagle::test {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+using testing::Values;
+
+class Host : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, Host, Values(kBuffer, kCork, "bulk", "interactive", "auto"), NameOfParameter{});
+
+TEST_P(Host, AChildsBytesNeitherOvertakeNorRepeatHeldOnes) {
+  for (const std::string child : {"fork", "_Fork", "fork-syscall", "clone", "vfork", "spawn", "system", "popen"}) {
+    Session session(GetParam(), fmt::format("connect:PORT write:10:3 {0}:10 write:10:3 {0}:10 write:10:3", child));
+    EXPECT_TRUE(session.peer().got_stream(110)) << child;
+    EXPECT_TRUE(ended_saying(session)) << child;
+  }
+}
+
+TEST_P(Host, ASandboxSeesNoSystemCallOfTheLibrarys) {
+  for (const std::string how : {"prctl", "seccomp"}) {
+    Session session(GetParam(), "no-new-privileges connect:PORT write:10:3 sandbox:" + how + " write:10:200 read close say:alive");
+    ASSERT_TRUE(session.peer().receive(2030));
+    session.peer().send("x");
+    EXPECT_TRUE(ended_saying(session, "alive")) << how;
+  }
+}
+
+TEST_P(Host, UnshareFindsOneThread) {
+  Session session(GetParam(), "connect:PORT write:10:300 unshare write:10:300 unshare");
+  EXPECT_TRUE(session.peer().got_stream(6000));
+  EXPECT_TRUE(ended_saying(session));
+}
+
+TEST_P(Host, ErrnoSurvivesEveryCallThatSucceeds) {
+  const Setup logged{.environment = {{"NAGLE_LOG", "HERE/log"}, {"NAGLE_CONFIG", std::nullopt}, {"HOME", "HERE"}}};
+  EXPECT_EQ(said(GetParam(), "check-errno:PORT", logged), "");
+}
+
+TEST_P(Host, TheLibraryKeepsNoDescriptor) {
+  const std::string script = "connect:PORT write:10:300 say-descriptors";
+  EXPECT_EQ(said(GetParam(), script, {.environment = {{"NAGLE_LOG", "HERE/log"}}}),
+            said("", script, {.environment = {{"LD_PRELOAD", std::nullopt}}}));
+}
+
+TEST_P(Host, AFileThatReusesASocketsNumberGetsItsOwnBytes) {
+  for (const std::string reuse : {"fclose fopen", "close-syscall fopen", "raw-close open", "poll-briefly:1 raw-close fopen"}) {
+    Session session(GetParam(), "connect:PORT write:10:3 " + reuse + ":HERE/file write:10:3");
+    session.finish();
+    EXPECT_EQ(session.scratch().read("file"), stream_part(30, 30)) << reuse;
+  }
+}
+
+TEST_P(Host, AnotherLibrarysConstructorMayComeFirst) {
+  const std::string preload = target_path("lib/libnagle.so") + ' ' + target_path("tests/libearly.so");
+  Session session(GetParam() + std::string(",nagle=off"), "", {.environment = {{"LD_PRELOAD", preload}, {"EARLY_PORT", "PORT"}}});
+  EXPECT_TRUE(session.peer().got_stream(30));
+  EXPECT_TRUE(ended_saying(session, "nodelay=1"));
+}
+
+TEST_P(Host, AnAllocatorMayCallHooksAndLaterPreloadsSeeTheCalls) {
+  const std::string ours = target_path("lib/libnagle.so");
+  const std::string theirs = target_path("tests/liballocator.so");
+  for (const std::string& preload : {ours + ' ' + theirs, theirs + ' ' + ours}) {
+    Session session(GetParam(), "connect:PORT write:10:300", {.environment = {{"LD_PRELOAD", preload}}});
+    EXPECT_TRUE(session.peer().got_stream(3000));
+    const Result result = session.finish();
+    EXPECT_EQ(result.status, 0);
+    EXPECT_EQ(result.err, "the neighbour saw connect\n");
+  }
+}
+
+TEST_P(Host, JemallocMayBePreloadedToo) {
+  Session session(GetParam(), "connect:PORT write:10:300 fork:10 write:10:300",
+                  {.environment = {{"LD_PRELOAD", "libjemalloc.so.2 " + target_path("lib/libnagle.so")}}});
+  EXPECT_TRUE(session.peer().got_stream(6010));
+  EXPECT_TRUE(ended_saying(session));
+}
+
+TEST(Vfork, LeavesTheParentsTableAlone) {
+  // The child closes the socket and puts it on its stdout. A parent that believed so would meet the socket anew.
+  Session session("bulk", "connect:PORT vfork:10 set:nodelay:1 kernel:nodelay", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  EXPECT_TRUE(ended_saying(session, "nodelay=0"));
+  EXPECT_EQ(session.scratch().sh(R"(grep -c 'host\[.*: policy ' log)").out, "1\n");
+}
+
+TEST(RawClose, NeverSendsHeldBytesToTheNumbersNextSocket) {
+  const Listener second;
+  Session session(kBuffer, fmt::format("connect:PORT write:10:3 raw-close socket connect:{} poll-briefly:1", second.port()));
+  EXPECT_EQ(second.accept().receive_all(), 0U);
+  EXPECT_THAT(session.finish().err, HasSubstr("lost 20 bytes: their socket was closed by a raw system call"));
+}
+
+TEST(Buffering, GivesWayToCorkingOnceOrderCannotBeKept) {
+  for (const std::string cause : {"fork:1", "spawn:1", "stdio:1", "dup-message", "io-uring", "dup2:2"}) {
+    EXPECT_EQ(said(kBuffer, "connect:PORT write:10:3 kernel:cork " + cause + " write:10:3 kernel:cork"), "cork=0 cork=1") << cause;
+  }
+}
+
+TEST(Buffering, SurvivesAProbeForSeccomp) {
+  Session session(kBuffer, "connect:PORT probe-sandbox write:10:3 pause");
+  EXPECT_THAT(session.line(), testing::AnyOf("EFAULT", "EACCES"));
+  session.await_pause();
+  EXPECT_EQ(session.peer().received_soon(), 10U);
+}
+
+TEST(Buffering, ServesMoreConnectionsThanThePoolHasPlaces) {
+  const Listener listener;
+  std::string script;
+  for (int count = 0; count < 600; ++count) script += fmt::format("socket connect:{} write:10:3 skip:-30 ", listener.port());
+  Session session(kBuffer, script);
+  EXPECT_TRUE(ended_saying(session));
+  for (int count = 0; count < 600; ++count) ASSERT_TRUE(listener.accept().got_stream(30)) << count;
+}
+
+TEST(DeadlineThread, StartsOnlyOnceBytesAreLeftWaiting) {
+  Session session(kBuffer, "connect:PORT exchange:20:1 write:100000 say-threads write:10:3 say-threads");
+  for (std::size_t round = 1; round <= 20; ++round) {
+    ASSERT_TRUE(session.peer().receive(10 * round));
+    session.peer().send("x");
+  }
+  session.peer().receive_all();
+  EXPECT_TRUE(ended_saying(session, "1 2"));
+}
+
+TEST(DeadlineThread, IsNeverStartedFromASignalHandler) {
+  Session session(kBuffer, "connect:PORT handler:10:3 say-threads pause");
+  EXPECT_EQ(session.line(), "1");
+  EXPECT_TRUE(session.peer().receive(30));
+}
+
+TEST(DeadlineThread, BlocksSignalsAndEndsWhenIdle) {
+  Session session("coalesce=buffer,coalesce_delay=1s", "connect:PORT write:10:3 pause");
+  session.await_pause();
+  const std::string script = fmt::format("cd /proc/{}/task; grep -l '^SigBlk:.fffffffe7ffbfeff' */status | wc -l; "
+                                         "while [[ $(ls | wc -l) != 1 ]]; do sleep 0.1; done", session.pid());
+  const Result result = session.scratch().sh(script);
+  EXPECT_EQ(result.out, "1\n");
+  EXPECT_EQ(result.status, 0);
+}
+
+TEST(Linking, NeedsLibcAloneAndExportsOnlyItsNames) {
+  const Result result = Scratch().sh(R"sh(
+    objdump -p "$LIBNAGLE" | awk '$1 == "NEEDED" && $2 !~ /^ld-/ {print $2}'
+    names() { nm -D --defined-only --without-symbol-versions "$1" | awk '{print $3}' | sort -u; }
+    comm -23 <(names "$LIBNAGLE") <(names "$(ldd "$LIBNAGLE" | awk '/libc.so/ {print $3}')")
+    nm -D --undefined-only "$LIBNAGLE" | grep -E ' (malloc|calloc|realloc|free)\b')sh");
+  EXPECT_EQ(result.out, "libc.so.6\n") << result;
+}
+
+TEST(Setuid, AProgramIgnoresItsCallersEnvironment) {
+  if (geteuid() != 0) GTEST_SKIP() << "making a setuid program for another user needs root";
+  // The loader ignores LD_PRELOAD for such a program, so it is linked with the library.
+  const Result result = Scratch().sh(R"sh(
+    chmod 777 . && cp "$LIBNAGLE" . && cat >program.c <<'END'
+#include <sys/auxv.h>
+#include <sys/socket.h>
+int main(void) { return socket(AF_INET, SOCK_STREAM, 0) < 0 ? 1 : getauxval(AT_SECURE) ? 0 : 2; }
+END
+    cc program.c -o program ./libnagle.so || exit
+    export NAGLE_POLICY=nonsense NAGLE_LOG=$PWD/log
+    ./program 2>/dev/null; rm log || exit
+    chown 65534 program && chmod u+s program && ./program && ! test -e log)sh");
+  if (result.status == 2) GTEST_SKIP() << "the temporary directory is mounted nosuid";
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_EQ(result.err, "");
+}
+
+}  // namespace
+}  // namespace nagle::test

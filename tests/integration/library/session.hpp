@@ -1,0 +1,128 @@
+// Runs tests/programs/host under the library, and plays its peer without it.
+//
+// NAGLE_TEST_TARGET names another build directory to take the library and the host from, and NAGLE_TEST_EMULATOR the
+// command that runs its programs.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "policy/tcp.hpp"
+#include "support/descriptor.hpp"
+#include "support/process.hpp"
+#include "support/shell.hpp"
+
+namespace nagle::test {
+
+/// Both modes, with a deadline so far off that it cannot hide a missing flush.
+inline constexpr const char* kBuffer = "coalesce=buffer,coalesce_delay=60s";
+inline constexpr const char* kCork = "coalesce=cork,coalesce_delay=60s";
+
+std::string target_path(const std::string& relative);
+
+/// A test's name for a parameter that is a policy, a step, or both.
+std::string name_for(const std::string& text);
+struct NameOfParameter {
+  template <class... Texts>
+  std::string operator()(const testing::TestParamInfo<std::tuple<Texts...>>& info) const {
+    return std::apply([](const auto&... texts) { return name_for((... + (std::string(texts) + ' '))); }, info.param);
+  }
+  std::string operator()(const testing::TestParamInfo<const char*>& info) const { return name_for(info.param); }
+};
+
+/// The other end of the host's connection.
+class Peer {
+ public:
+  explicit Peer(Descriptor socket) : socket_(std::move(socket)) {}
+
+  /// Reads until `total` bytes have come in all. False if the stream ends, or nothing comes for 20 s.
+  bool receive(std::size_t total);
+  /// Reads what has come and what follows within `patience`, and returns the total.
+  std::size_t received_soon(std::chrono::milliseconds patience = std::chrono::milliseconds(30));
+  /// Reads to the end, and returns the total.
+  std::size_t receive_all();
+
+  [[nodiscard]] const std::string& bytes() const { return bytes_; }
+  [[nodiscard]] bool was_reset() const { return was_reset_; }
+  /// Whether exactly the first `total` bytes of the host's stream came, and then its end.
+  testing::AssertionResult got_stream(std::size_t total);
+
+  void send(std::string_view bytes) const;
+  void reset();
+  void close() { socket_.close(); }
+  [[nodiscard]] tcp_info info() const;
+  [[nodiscard]] int fd() const { return socket_.get(); }
+
+ private:
+  bool read_some(std::chrono::milliseconds patience);
+
+  Descriptor socket_;
+  std::string bytes_;
+  bool was_reset_ = false;
+};
+
+/// On loopback, for IPv4 and IPv6 alike.
+class Listener {
+ public:
+  explicit Listener(int receive_buffer = 0);
+  [[nodiscard]] int port() const { return port_; }
+  [[nodiscard]] Peer accept() const;
+
+ private:
+  Descriptor v4_;
+  Descriptor v6_;
+  int port_ = 0;
+};
+
+Peer connect_to(int port);
+
+struct Setup {
+  EnvironmentChanges environment{};
+  std::string config{};
+  int receive_buffer = 0;  ///< the peer's
+  /// Descriptors that replace the host's streams.
+  int input = -1;
+  int output = -1;
+  int errors = -1;
+};
+
+class Session {
+ public:
+  /// In `script` and the config, PORT stands for the port that peer() accepts on, and HERE for a scratch directory.
+  Session(const std::string& policy, const std::string& script, Setup setup = {});
+
+  Peer& peer();
+  /// The host's next line; empty if it has ended.
+  std::string line();
+  /// Fails the test unless the host has reached a `pause` step, having said nothing else.
+  void await_pause() { ASSERT_EQ(line(), "paused"); }
+  void resume();
+  /// Waits for the host's end. `out` has the lines that were not yet taken, joined by spaces.
+  Result finish();
+
+  [[nodiscard]] pid_t pid() const { return child_->pid(); }
+  [[nodiscard]] const Scratch& scratch() const { return scratch_; }
+
+ private:
+  [[nodiscard]] std::string expand(std::string text) const;
+
+  Scratch scratch_;
+  Listener listener_;
+  Pipe input_;
+  Pipe output_;
+  Descriptor errors_ = memory_file();
+  std::optional<Child> child_;
+  std::optional<Peer> peer_;
+};
+
+/// What the host says, for a script that needs nothing of its peer.
+std::string said(const std::string& policy, const std::string& script, Setup setup = {});
+
+/// The host ended well, having said just this and nothing on stderr.
+testing::AssertionResult ended_saying(Session& session, const std::string& lines = "");
+
+}  // namespace nagle::test

@@ -1,0 +1,138 @@
+// Steps that start children, confine the process and end it. A child's step is NAME:SIZE, and sends that much.
+#undef NDEBUG
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cassert>
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+
+#include "host.hpp"
+
+namespace host {
+namespace {
+
+/// A command for /bin/sh that sends the stream's next bytes to its stdout.
+std::string shell_writer(const Arguments& size) {
+  const std::string bytes = nagle::test::stream_part(sent, static_cast<std::size_t>(size.number(0)));
+  sent += bytes.size();
+  return "printf %s " + bytes;
+}
+
+std::string to_socket() { return " >&" + std::to_string(fd); }
+
+template <class Fork>
+void write_in_child(const Arguments& arguments, Fork fork_somehow) {
+  const auto size = static_cast<std::size_t>(arguments.number(0));
+  const auto child = static_cast<pid_t>(fork_somehow());
+  if (child == 0) {
+    for (std::size_t count = 0; count < size; ++count) write_stream(1);
+    _exit(0);
+  }
+  await_child(child);
+  sent += size;
+}
+
+void write_in_clone(const Arguments& arguments) {
+  static std::array<char, 256 * 1024> stack;
+  auto size = static_cast<std::size_t>(arguments.number(0));
+  const auto run = [](void* count) {
+    write_stream(*static_cast<std::size_t*>(count));
+    return 0;
+  };
+  await_child(clone(run, stack.end(), SIGCHLD, &size));
+  sent += size;
+}
+
+void write_after_vfork(const Arguments& size) {
+  const std::string command = shell_writer(size);
+  const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (child == 0) {
+    // NOLINTBEGIN(clang-analyzer-unix.Vfork): real programs do this, and it is what is being tested
+    dup2(fd, 1);
+    close(fd);
+    execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
+    _exit(127);
+    // NOLINTEND(clang-analyzer-unix.Vfork)
+  }
+  await_child(child);
+}
+
+void write_after_spawn(const Arguments& size) {
+  std::array<std::string, 3> words{"sh", "-c", shell_writer(size)};
+  const std::array<char*, 4> argv{words[0].data(), words[1].data(), words[2].data(), nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, fd, 1);
+  pid_t child = -1;
+  posix_spawnp(&child, "sh", &actions, nullptr, argv.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  await_child(child);
+}
+
+/// Any call but read, write, close and exit kills the process.
+void enter_sandbox(const Arguments& how) {
+  std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  for (const int allowed : {SYS_read, SYS_write, SYS_close, SYS_exit_group, SYS_brk}) {
+    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(allowed), 0, 1));
+    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
+  }
+  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS));
+  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
+  need(how.text(0) == "prctl" ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)
+                              : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program),
+       "seccomp");
+}
+
+}  // namespace
+
+void add_process_steps(Steps& steps) {
+  steps["fork"] = [](const Arguments& size) { write_in_child(size, fork); };
+  steps["_Fork"] = [](const Arguments& size) { write_in_child(size, _Fork); };
+  steps["fork-syscall"] = [](const Arguments& size) { write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); }); };
+  steps["clone"] = write_in_clone;
+  steps["vfork"] = write_after_vfork;
+  steps["spawn"] = write_after_spawn;
+  steps["system"] = [](const Arguments& size) { need(system((shell_writer(size) + to_socket()).c_str()), "system"); };
+  steps["popen"] = [](const Arguments& size) { pclose(popen((shell_writer(size) + to_socket()).c_str(), "r")); };
+
+  steps["return"] = [](auto&) {};
+  steps["exit"] = [](auto&) { exit(0); };
+  steps["_exit"] = [](auto&) { _exit(0); };
+  steps["_Exit"] = [](auto&) { _Exit(0); };
+  steps["quick-exit"] = [](auto&) { quick_exit(0); };
+  steps["exit-syscall"] = [](auto&) { syscall(SYS_exit_group, 0); };
+  steps["abort"] = [](auto&) { abort(); };
+  steps["assert"] = [](auto&) { assert(fd < 0); };
+  steps["raise"] = [](auto&) { raise(SIGTERM); };
+  steps["kill-self"] = [](auto&) { kill(getpid(), SIGKILL); };
+  steps["killed"] = [](auto&) { raw(SYS_kill, getpid(), SIGKILL); };
+  steps["execl"] = [](auto&) { execl("/bin/true", "true", nullptr); };
+  steps["execlp"] = [](auto&) { execlp("true", "true", nullptr); };
+  steps["execle"] = [](const Arguments& size) { execle("/bin/sh", "sh", "-c", (shell_writer(size) + to_socket()).c_str(), nullptr, environ); };
+  steps["execvp"] = [](auto&) { execvp("true", std::array<char*, 2>{const_cast<char*>("true")}.data()); };
+  steps["exec-missing"] = [](auto&) { tell(execl("/nonexistent", "x", nullptr)); };
+  steps["write-at-exit"] = [](auto&) { atexit([] { write_stream(10); }); };
+
+  steps["no-new-privileges"] = [](auto&) { need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl"); };
+  steps["sandbox"] = enter_sandbox;
+  steps["probe-sandbox"] = [](auto&) { tell(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr)); };
+  // The kernel refuses it to a process with several threads, as it does CLONE_NEWUSER, but this needs no permission.
+  steps["unshare"] = [](auto&) { tell(unshare(CLONE_THREAD)); };
+  steps["io-uring"] = [](auto&) { syscall(SYS_io_uring_setup, 0, nullptr); };
+
+  steps["default-sigpipe"] = [](auto&) { signal(SIGPIPE, SIG_DFL); };
+  steps["clearenv"] = [](auto&) { clearenv(); };
+  steps["chdir"] = [](auto&) { need(chdir("/"), "chdir"); };
+  steps["say-threads"] = [](auto&) { say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}))); };
+  steps["say"] = [](const Arguments& text) { say(text.text(0)); };
+}
+
+}  // namespace host

@@ -1,0 +1,122 @@
+// The controller of profile=auto, on traces of observations.
+#include "adapt/controller.hpp"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+namespace nagle::adapt {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+/// What happened during one observation.
+struct Period {
+  std::chrono::milliseconds elapsed = 8ms;
+  std::uint32_t small_writes = 0;
+  std::uint32_t sent = 0;
+  std::uint32_t replies = 0;
+  std::uint32_t lost = 0;
+  std::uint32_t stalls = 0;
+  std::chrono::microseconds round_trip = 40ms;
+  std::uint32_t unsent = 0;
+  std::uint64_t rate = 2'000'000;
+};
+
+class Trace {
+ public:
+  explicit Trace(std::chrono::microseconds least_round_trip = 40ms) { seen_.least_round_trip = least_round_trip; }
+
+  Trace& then(const Period& period, int times = 1) {
+    for (; times > 0; --times) {
+      seen_ = {period.elapsed,
+               period.small_writes,
+               period.stalls,
+               seen_.segments_sent + period.sent,
+               seen_.segments_received + period.replies,
+               seen_.segments_lost + period.lost,
+               period.round_trip,
+               seen_.least_round_trip,
+               period.unsent,
+               period.rate};
+      const Step step = advance(memory_, seen_);
+      memory_ = step.memory;
+      for (const Decision& decision : std::span{step.decisions}.first(step.count)) {
+        EXPECT_FALSE(decision.evidence.empty());
+        const Option& option = option_of(decision.key);
+        decisions.emplace_back(Word::of(option.name, '=', print_value(option, memory_.stance.value_of(decision.key))).view());
+      }
+    }
+    return *this;
+  }
+
+  std::vector<std::string> decisions;
+
+ private:
+  Memory memory_;
+  Observation seen_;
+};
+
+TEST(Controller, CorksAStreamAndUncorksWhenItBecomesADialogue) {
+  EXPECT_THAT(Trace().then({.small_writes = 64}, 50).then({.small_writes = 20, .replies = 20}, 50).decisions,
+              ElementsAre("coalesce=cork", "coalesce=off"));
+}
+
+TEST(Controller, LeavesRequestsAndTricklesUncorked) {
+  EXPECT_THAT(Trace().then({.small_writes = 64, .replies = 32}, 100).decisions, IsEmpty());
+  EXPECT_THAT(Trace().then({.small_writes = 2}, 100).then({.elapsed = 1s, .small_writes = 64}).decisions, IsEmpty());
+}
+
+TEST(Controller, DoesNotFlapOnTrafficNearItsThreshold) {
+  Trace trace;
+  for (int round = 0; round < 100; ++round) trace.then({.small_writes = 64, .replies = 7}).then({.small_writes = 64, .replies = 10});
+  EXPECT_THAT(trace.decisions, ElementsAre("coalesce=cork"));
+}
+
+TEST(Controller, MovesToBbrOnceOnLossWithoutAQueue) {
+  EXPECT_THAT(Trace().then({.sent = 100, .lost = 1, .round_trip = 42ms, .unsent = 50'000}, 20).decisions, ElementsAre("congestion=bbr"));
+}
+
+TEST(Controller, KeepsTheCongestionControlWhenAQueueCausedTheLoss) {
+  Trace trace;
+  for (int cycle = 0; cycle < 20; ++cycle) {
+    trace.then({.sent = 300, .round_trip = 110ms, .unsent = 50'000}).then({.sent = 100, .lost = 3, .round_trip = 45ms, .unsent = 50'000});
+  }
+  EXPECT_THAT(trace.decisions, IsEmpty());
+}
+
+TEST(Controller, IgnoresLossThatHoldsNothingBack) {
+  EXPECT_THAT(Trace().then({.sent = 100, .lost = 1}, 20).decisions, IsEmpty());
+  EXPECT_THAT(Trace().then({.sent = 100'000, .lost = 1, .unsent = 50'000}, 20).decisions, IsEmpty());
+  EXPECT_THAT(Trace(50us).then({.sent = 100, .lost = 1, .round_trip = 50us, .unsent = 50'000}, 20).decisions, IsEmpty());
+}
+
+TEST(Controller, NoticesAPathThatTurnsLossy) {
+  EXPECT_THAT(Trace().then({.sent = 100'000, .unsent = 50'000}, 100).then({.sent = 100, .lost = 1, .unsent = 50'000}, 2).decisions,
+              ElementsAre("congestion=bbr"));
+}
+
+TEST(Controller, ShortensTheQueueForADialogueAndRestoresItAfterwards) {
+  EXPECT_THAT(Trace().then({.unsent = 500'000}, 100).decisions, IsEmpty());
+  EXPECT_THAT(Trace().then({.replies = 1, .unsent = 500'000}, 100).then({.elapsed = 1s, .unsent = 16'000}, 20).decisions,
+              ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
+}
+
+TEST(Controller, LetsTheShortQueueGrowWithTheRate) {
+  EXPECT_THAT(Trace().then({.replies = 1, .unsent = 500'000}).then({.replies = 1, .rate = 300'000'000}, 10).decisions,
+              ElementsAre("notsent_lowat=16K", "notsent_lowat=256K"));
+}
+
+TEST(Controller, AcknowledgesQuicklyAfterRepeatedStallsAndTriesWithoutLater) {
+  EXPECT_THAT(Trace().then({.stalls = 1}).then({.elapsed = 61s}).then({.stalls = 1}).decisions, IsEmpty());
+  EXPECT_THAT(Trace().then({.stalls = 1}, 5).then({.elapsed = 10s}, 7).decisions, ElementsAre("quickack=on", "quickack=keep"));
+}
+
+TEST(Controller, ReplacesOnlyBulkMarks) {
+  for (const int bulk : {0x04, 0x08, 0x20}) EXPECT_EQ(marking_for(Value::of(bulk)), Value::of(0));
+  for (const int other : {0, 0x10, 0x48, 0xb8}) EXPECT_FALSE(marking_for(Value::of(other)).is_set());
+}
+
+}  // namespace
+}  // namespace nagle::adapt
