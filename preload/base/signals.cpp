@@ -13,14 +13,17 @@ constexpr int kLastSignal = 64;
 
 constexpr SignalSet bit_of(int signal) { return SignalSet{1} << (signal - 1); }
 
-/// Whether `test(signal, flags)` holds for some signal that has a handler.
+[[gnu::tls_model("initial-exec")]] constinit thread_local const sigset_t* outermost = nullptr;
+
+/// Whether `test(signal, has_handler, flags)` holds for some signal.
 template <class Test>
-bool any_handler(Test test) {
+bool any_action(Test test) {
   const KeepErrno keep;
   for (int signal = 1; signal <= kLastSignal; ++signal) {
     struct sigaction action {};
     if (sigaction(signal, nullptr, &action) != 0) continue;
-    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN && test(signal, action.sa_flags)) return true;
+    const bool has_handler = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+    if (test(signal, has_handler, static_cast<unsigned>(action.sa_flags))) return true;
   }
   return false;
 }
@@ -28,31 +31,42 @@ bool any_handler(Test test) {
 }  // namespace
 
 SignalsBlocked::SignalsBlocked() {
+  if (outermost != nullptr) return;
   sigset_t all;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before_);
+  outermost = &before_;
 }
 
-SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+SignalsBlocked::~SignalsBlocked() {
+  if (outermost != &before_) return;
+  outermost = nullptr;
+  pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+}
 
 SignalSet blocked_signals() {
   SignalSet set = 0;
-  kernel::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &set, sizeof set);
+  if (outermost != nullptr) {
+    std::memcpy(&set, outermost, sizeof set);
+  } else {
+    kernel::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &set, sizeof set);
+  }
   return set;
 }
 
 bool may_be_in_handler(SignalSet usual) {
-  // The kernel blocks a signal while its handler runs, unless SA_NODEFER hides that. Sanitizers and language runtimes
-  // use that flag for faults, whose handlers send nothing.
+  // The kernel blocks a signal while its handler runs. Whether it still has a handler says nothing: many remove theirs.
+  if ((blocked_signals() & ~usual) != 0) return true;
+  // SA_NODEFER hides that. Sanitizers and language runtimes use it for faults, whose handlers send nothing.
   constexpr SignalSet kFaults = bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP);
-  const SignalSet unusual = blocked_signals() & ~usual;
-  return any_handler([unusual](int signal, int flags) {
-    return (bit_of(signal) & ((flags & SA_NODEFER) != 0 ? unusual | ~kFaults : unusual)) != 0;
+  return any_action([](int signal, bool has_handler, unsigned flags) {
+    if ((flags & SA_NODEFER) == 0) return false;
+    return has_handler ? (bit_of(signal) & kFaults) == 0 : (flags & SA_RESETHAND) != 0;
   });
 }
 
 bool handlers_restart_calls() {
-  return !any_handler([](int, int flags) { return (flags & SA_RESTART) == 0; });
+  return !any_action([](int, bool has_handler, unsigned flags) { return has_handler && (flags & SA_RESTART) == 0; });
 }
 
 void write_harmlessly(int fd, std::string_view bytes) {

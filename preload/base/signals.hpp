@@ -10,7 +10,7 @@ namespace nagle {
 /// Bit N-1 stands for signal N.
 using SignalSet = std::uint64_t;
 
-/// While it lives, no handler runs on this thread.
+/// While it lives, no handler runs on this thread. One inside another costs nothing.
 class SignalsBlocked {
  public:
   SignalsBlocked();
@@ -22,6 +22,7 @@ class SignalsBlocked {
   sigset_t before_;
 };
 
+/// What the host blocks on this thread, SignalsBlocked aside.
 SignalSet blocked_signals();
 
 /// Whether this thread could be inside a signal handler. `usual` is what it blocks outside of one.

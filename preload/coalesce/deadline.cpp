@@ -25,6 +25,7 @@ constinit std::atomic<int> thread_id{0};
 /// When the thread will next look at the pool. Whoever needs it sooner rings.
 constinit std::atomic<Time> next_look{};
 constinit FutexWord rings{0};
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_the_thread = false;
 
 void ring() {
   ++rings;
@@ -67,6 +68,7 @@ bool retire() {
 }
 
 void* run(void* /*unused*/) {
+  is_the_thread = true;
   kernel::call(SYS_prctl, PR_SET_NAME, "libnagle");
   const int predecessor = thread_id.exchange(static_cast<int>(kernel::call(SYS_gettid)));
   State starting = State::starting;
@@ -134,13 +136,15 @@ bool watch(const Connection& connection) {
     next_attempt = now() + 20ms;
     return false;
   }
-  const Time due = connection.hold.deadline;
-  for (Time planned = next_look; due < planned;) {
-    if (!next_look.compare_exchange_weak(planned, due)) continue;
-    ring();
-    break;
-  }
+  look_by(connection.hold.deadline);
   return true;
+}
+
+void look_by(Time due) {
+  if (is_the_thread) return;
+  for (Time planned = next_look; due < planned;) {
+    if (next_look.compare_exchange_weak(planned, due)) return ring();
+  }
 }
 
 void suspend() { ++suspensions; }

@@ -8,6 +8,9 @@ namespace nagle::coalesce::deadline {
 /// Makes sure that the connection's hold will be released in time. False if no thread can be had now.
 [[nodiscard]] bool watch(const Connection& connection);
 
+/// A hold that is being watched has an earlier deadline now.
+void look_by(Time due);
+
 /// Whether holds may begin at all.
 bool is_available(Time time);
 

@@ -1,9 +1,11 @@
 #include "coalesce/holder.hpp"
 
 #include "base/kernel.hpp"
+#include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
 #include "socket/log.hpp"
 #include "socket/probe.hpp"
+#include "socket/process.hpp"
 
 namespace nagle::coalesce {
 namespace {
@@ -14,9 +16,12 @@ std::size_t room_in_kernel(const Connection& connection, int fd) {
   const TcpState state = state_of(fd);
   if (state != TcpState::established && state != TcpState::close_wait) return 0;
   const std::size_t room = free_send_buffer(fd) / 2;
-  if (!connection.own_low_water && !connection.wanted(Key::notsent_lowat).is_set()) return room;
-  const std::size_t low_water = kernel::get_option<unsigned>(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0);
-  return std::min(room, low_water - std::min(low_water, unsent_bytes(fd)));
+  std::size_t low_water = 0;
+  if (connection.own_low_water || connection.wanted(Key::notsent_lowat).is_set()) {
+    low_water = kernel::get_option<unsigned>(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0);
+  }
+  if (low_water == 0) low_water = default_low_water();
+  return low_water == 0 ? room : std::min(room, low_water - std::min(low_water, unsent_bytes(fd)));
 }
 
 }  // namespace
@@ -45,7 +50,7 @@ Holder::Holder(Connection& connection)
 Holder::~Holder() {
   if (exclusive_) hold_.appending.store(false, std::memory_order_release);
   section_.reset();
-  if (ended_) records::release(connection_);
+  if (owes_reference_) records::release(connection_);
   if (lost_ != 0) {
     log::warn(log::Problem::lost_bytes,
               Message::of("coalesce=buffer lost ", lost_, " bytes: ",
@@ -59,10 +64,15 @@ bool Holder::verify(int fd) {
   return is_genuine();
 }
 
+/// The child of a vfork sees its parent's holds, but not the sockets that were opened after it began.
+bool Holder::is_out_of_reach() { return hold_.active() && !verify(hold_.fd) && !process::may_act(); }
+
 bool Holder::begin(int fd) {
-  const std::optional<int> place = pool::enter(connection_);
+  // The reference comes first: without it, the record may turn into another socket's after it was verified.
+  owes_reference_ = records::retain(connection_);
+  const std::optional<int> place = owes_reference_ && verify(fd) ? pool::enter(connection_) : std::nullopt;
   if (!place) return false;
-  records::retain(connection_);
+  owes_reference_ = false;
   hold_.fd = fd;
   hold_.start = hold_.end = 0;
   hold_.writers = 0;
@@ -73,9 +83,9 @@ bool Holder::begin(int fd) {
 }
 
 bool Holder::open(int fd, std::size_t size) {
-  if (!exclusive_ || !verify(fd)) return false;
+  if (!exclusive_) return false;
   if (hold_.corked) return true;
-  if (hold_.active() ? hold_.start != hold_.end : !begin(fd)) return false;
+  if (hold_.active() ? hold_.start != hold_.end || !verify(fd) : !begin(fd)) return false;
   hold_.fd = fd;
   hold_.last_progress = now();
   hold_.deadline = hold_.last_progress + connection_.policy().coalesce_delay();
@@ -112,6 +122,7 @@ bool Holder::add(int fd, std::span<const iovec> parts, std::size_t size) {
 }
 
 Sent Holder::send(int flags) {
+  if (is_out_of_reach()) return Sent::all;
   hold_.append_fd = Hold::kNone;
   const Sent sent = send_buffer(flags);
   if (sent == Sent::all && exclusive_) hold_.is_drained.store(true, std::memory_order_release);
@@ -142,10 +153,13 @@ void Holder::abandon(int error) {
   const std::uint32_t end = hold_.end.load(std::memory_order_acquire);
   lost_ += end - std::exchange(hold_.start, end);
   hold_.error = error;
+  // The stream must not go on past a hole, through a duplicate or in another process. This resets the connection.
+  const sockaddr nowhere{AF_UNSPEC, {}};
+  if (verify(hold_.fd)) kernel::call(SYS_connect, hold_.fd, &nowhere, sizeof nowhere);
 }
 
 Sent Holder::release() {
-  if (!hold_.active()) return Sent::all;
+  if (!hold_.active() || is_out_of_reach()) return Sent::all;
   const Sent sent = send();
   if (verify(hold_.fd) && !connection_.own_cork) {
     if (hold_.corked || hold_.unpushed) kernel::set_option(hold_.fd, IPPROTO_TCP, TCP_CORK, 0);
@@ -160,6 +174,7 @@ Sent Holder::release() {
     const Time time = now();
     const Duration patience = std::max<Duration>((time - hold_.last_progress) / 4, std::chrono::microseconds{500});
     hold_.deadline = time + (sent == Sent::stuck ? std::min<Duration>(patience, std::chrono::seconds{1}) : patience);
+    deadline::look_by(hold_.deadline);
   }
   return sent;
 }
@@ -168,7 +183,7 @@ void Holder::end() {
   connection_.habit.hold_ended(hold_.writes);
   hold_.corked = false;
   pool::leave(hold_.place.exchange(Hold::kNone));
-  ended_ = true;
+  owes_reference_ = true;
 }
 
 }  // namespace nagle::coalesce

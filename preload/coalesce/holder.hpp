@@ -91,7 +91,7 @@ class Holder {
   Sent send(int flags = 0);
   /// Makes everything leave, and ends the hold unless a copy into it is under way.
   Sent release();
-  /// Gives up on the bytes that are stuck.
+  /// Gives up on the bytes that are stuck, and on the connection.
   void abandon(int error);
 
   /// False if the descriptor turned out to be another file now.
@@ -99,6 +99,7 @@ class Holder {
 
  private:
   bool verify(int fd);
+  bool is_out_of_reach();
   bool begin(int fd);
   bool open_buffer(int fd, std::size_t size);
   Sent send_buffer(int flags);
@@ -106,7 +107,7 @@ class Holder {
 
   Connection& connection_;
   Hold& hold_;
-  bool ended_ = false;
+  bool owes_reference_ = false;  ///< given back after the lock, since that may free the record
   std::optional<Section> section_;
   bool exclusive_;
   int verified_fd_ = Hold::kNone;

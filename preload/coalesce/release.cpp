@@ -1,7 +1,9 @@
 #include "coalesce/release.hpp"
 
+#include <linux/sockios.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/ioctl.h>
 
 #include "base/kernel.hpp"
 #include "coalesce/pool.hpp"
@@ -30,15 +32,15 @@ Time send_time_limit(int fd) {
   return span == 0s ? Time::max() : now() + span;
 }
 
-/// A reset discards what the kernel has not sent, and that can be a tail which only the library made late.
-void let_tail_leave(int fd, std::size_t most_delayed) {
+/// Whether the unsent bytes could have left by now, had the library not held them. Nagle's algorithm holds only what
+/// both windows have room for, and that then waits for pacing alone. Coalescing also forgoes the first round trips.
+bool is_late_through_us(const Settings& settings, int fd) {
   const std::size_t unsent = unsent_bytes(fd);
-  if (unsent == 0 || unsent > most_delayed || unread_bytes(fd) == 0) return;
-  FutexWord never{0};
-  for (const Time limit = now() + 200ms; unsent_bytes(fd) != 0 && now() < limit;) {
-    if (state_of(fd) == TcpState::closed) return;
-    futex_wait(never, 0, 200us);
-  }
+  const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
+  if (unsent == 0 || !info || info->tcpi_retransmits != 0 || state_of(fd) == TcpState::closed) return false;
+  if (static_cast<std::uint32_t>(kernel::queued(fd, SIOCOUTQ)) > info->tcpi_snd_wnd) return false;
+  if (settings.coalesce() != Coalesce::off) return unsent <= settings.coalesce_size();
+  return unsent <= info->tcpi_snd_mss && info->tcpi_unacked < info->tcpi_snd_cwnd;
 }
 
 void note_sharing(Connection& connection, int fd, std::string_view reason) {
@@ -77,14 +79,22 @@ int drain(Connection& connection, int fd, int flags) {
   return 0;
 }
 
-bool settle(Connection& connection) {
-  if (!connection.hold.active()) return true;
+void hasten(Connection& connection) {
+  if (connection.hold.active()) Holder(connection).release();
+}
+
+void hasten_all() {
+  for (pool::Cursor cursor; Connection* connection = cursor.next();) hasten(*connection);
+}
+
+void settle(Connection& connection) {
+  if (!connection.hold.active()) return;
   for (const Time began = now();;) {
     int fd = Hold::kNone;
     {
       Holder holder(connection);
-      if (holder.release() == Sent::all) return true;
-      if (now() - std::max(began, connection.hold.last_progress) > kPatience) return false;
+      if (holder.release() == Sent::all) return;
+      if (now() - std::max(began, connection.hold.last_progress) > kPatience) holder.abandon(ETIMEDOUT);
       fd = connection.hold.fd;
     }
     await_room(fd);
@@ -99,9 +109,11 @@ void settle_all() {
 }
 
 void share(Connection& connection, int fd, std::string_view reason) {
-  if (connection.era.exchange(0) != records::era || connection.coalescing() != Coalesce::buffer) return;
+  const bool was_own = connection.era.exchange(0) == records::era;
+  if (!connection.follows_traffic()) return;
+  // A cork goes too: the socket's next owner would take it for the program's.
   if (Holder(connection).release() == Sent::stuck) settle(connection);
-  note_sharing(connection, fd, reason);
+  if (was_own) note_sharing(connection, fd, reason);
 }
 
 void share_all(std::string_view reason) {
@@ -114,23 +126,23 @@ void share_all(std::string_view reason) {
   });
 }
 
-int finish(Connection& connection, int fd) {
-  if (!settle(connection)) {
-    Holder holder(connection);
-    holder.abandon(ETIMEDOUT);
-    holder.release();
-    // A reset, so that the peer does not take the stream for whole.
-    kernel::set_option(fd, SOL_SOCKET, SO_LINGER, linger{1, 0});
-    return take_error(connection);
-  }
+bool may_delay(const Connection& connection) {
   const Settings& settings = connection.policy();
-  const bool delays = settings.is_on(Key::nagle) || settings.adaptive || settings.coalesce() != Coalesce::off;
-  if (delays && connection.role == Role::connected && !connection.own_cork && unsent_bytes(fd) != 0) {
+  return connection.role == Role::connected &&
+         (settings.is_on(Key::nagle) || settings.adaptive || settings.coalesce() != Coalesce::off);
+}
+
+int finish(Connection& connection, int fd, Time limit) {
+  settle(connection);
+  if (may_delay(connection) && !connection.own_cork && unsent_bytes(fd) != 0) {
     {
       const Section section(connection.lock);
       push(fd);
     }
-    let_tail_leave(fd, std::max<std::size_t>(settings.coalesce_size(), 64 * 1024));
+    // Closing with unread input resets the connection, and that discards whatever is still unsent.
+    FutexWord never{0};
+    while (unread_bytes(fd) != 0 && is_late_through_us(connection.policy(), fd) && now() < limit)
+      futex_wait(never, 0, 200us);
   }
   return take_error(connection);
 }

@@ -48,9 +48,14 @@ Kind try_to_hold(Connection& connection, int fd, const Outgoing& outgoing, std::
 [[gnu::noinline]] Answer hold_small(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size) {
   // A loop of buffered writes would otherwise never meet a cancellation point.
   pthread_testcancel();
-  const Kind kind = try_to_hold(connection, fd, outgoing, size);
-  if (kind != Kind::pass && deadline::watch(connection)) return {kind};
-
+  Kind kind = Kind::pass;
+  {
+    // A handler that jumped out between these steps would leave bytes with no deadline.
+    const SignalsBlocked blocked;
+    kind = try_to_hold(connection, fd, outgoing, size);
+    if (kind != Kind::pass && deadline::watch(connection)) return {kind};
+    Holder(connection).release();
+  }
   Answer answer{Kind::buffered};
   if (kind == Kind::buffered) {
     settle(connection);

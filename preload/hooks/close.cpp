@@ -1,6 +1,5 @@
 // The calls that close and duplicate descriptors.
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <unistd.h>
 
 #include <climits>
@@ -29,8 +28,8 @@ NAGLE_HOOK int close(int fd) {
 }
 
 NAGLE_HOOK int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if ((static_cast<unsigned>(flags) & ~CLOSE_RANGE_UNSHARE) == 0) closing_range(first, last);
-  return REAL(close_range)(first, last, flags);
+  return close_range_with(first, last, static_cast<unsigned>(flags),
+                          [=] { return REAL(close_range)(first, last, flags); });
 }
 
 NAGLE_HOOK void closefrom(int first) noexcept {

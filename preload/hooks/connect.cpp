@@ -51,7 +51,7 @@ NAGLE_HOOK int accept4(int fd, sockaddr* peer, socklen_t* length, int flags) {
 NAGLE_HOOK int shutdown(int fd, int how) noexcept {
   Connection* connection = govern::follow(fd);
   if (connection == nullptr || (how != SHUT_WR && how != SHUT_RDWR)) return REAL(shutdown)(fd, how);
-  if (!coalesce::settle(*connection)) return fail_with(ETIMEDOUT);
+  coalesce::settle(*connection);
   const int error = coalesce::take_error(*connection);
   const int result = REAL(shutdown)(fd, how);
   return error != 0 ? fail_with(error) : result;

@@ -1,7 +1,11 @@
 #include "hooks/descriptors.hpp"
 
+#include <linux/close_range.h>
+
 #include "coalesce/release.hpp"
+#include "hooks/lifecycle.hpp"
 #include "socket/ledger.hpp"
+#include "socket/probe.hpp"
 #include "socket/process.hpp"
 
 namespace nagle::hooks {
@@ -29,9 +33,9 @@ void for_each_descriptor(const msghdr& message, Visit visit) {
 /// The child of a vfork must leave the table as its parent needs it. Its descriptors now differ from the table, so
 /// nothing may be buffered by number any more.
 bool may_edit(Connection& connection, int fd) {
+  catch_up_with_fork();
   if (process::sandboxed || process::may_act()) return true;
   coalesce::share(connection, fd, "a child process has it too");
-  coalesce::settle(connection);
   return false;
 }
 
@@ -50,7 +54,8 @@ int closing(int fd) {
   int error = 0;
   if (Connection* connection = slot.connection(); connection != nullptr && !process::sandboxed) {
     if (!may_edit(*connection, fd)) return 0;
-    if (connection->descriptors == 1 || !coalesce::settle(*connection)) {
+    coalesce::settle(*connection);
+    if (connection->descriptors == 1) {
       error = coalesce::finish(*connection, fd);
       ledger::report(*connection, fd, ledger::Moment::end);
     }
@@ -71,6 +76,26 @@ int duplicated(int fd, int copy) {
   if (connection == nullptr || process::sandboxed || !may_edit(*connection, fd)) return opened(copy);
   if (!table::put(copy, slot) || copy <= 2) coalesce::share(*connection, fd, "stdio can write to it");
   return copy;
+}
+
+int duplicate_onto(int fd, int target, Call call) {
+  if (fd == target || process::sandboxed)
+    return fd == target ? static_cast<int>(call()) : opened(static_cast<int>(call()));
+  // Whoever opened the target may have a FILE on it.
+  if (table::peek(fd).connection() != nullptr && kind_of(target) != FileKind::closed)
+    shared(fd, "stdio can write to it");
+  Connection* replaced = table::peek(target).connection();
+  static_cast<void>(closing(target));
+  const int copy = duplicated(fd, static_cast<int>(call()));
+  // The target is still open then, but no longer known as a duplicate.
+  if (copy < 0 && replaced != nullptr) coalesce::share(*replaced, target, "a dup2 onto it failed");
+  return copy;
+}
+
+int close_range_with(unsigned first, unsigned last, unsigned flags, Call call) {
+  if ((flags & ~CLOSE_RANGE_UNSHARE) == 0) closing_range(first, last);
+  // The deadline thread would be left with the old table of descriptors.
+  return static_cast<int>((flags & CLOSE_RANGE_UNSHARE) != 0 ? call_alone(call) : call());
 }
 
 void shared(int fd, std::string_view reason) {

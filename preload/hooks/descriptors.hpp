@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/errno.hpp"
-#include "socket/table.hpp"
+#include "hooks/traffic.hpp"
 
 namespace nagle::hooks {
 
@@ -30,12 +30,8 @@ int close_with(int fd, Function call) {
 int duplicated(int fd, int copy);
 
 /// dup2, which silently closes its target.
-template <class Function>
-int duplicate_onto(int fd, int target, Function call) {
-  if (fd == target) return static_cast<int>(call());
-  static_cast<void>(closing(target));
-  return duplicated(fd, static_cast<int>(call()));
-}
+int duplicate_onto(int fd, int target, Call call);
+int close_range_with(unsigned first, unsigned last, unsigned flags, Call call);
 
 /// From now on something that no hook sees may write to `fd`.
 void shared(int fd, std::string_view reason);

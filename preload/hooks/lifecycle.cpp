@@ -2,10 +2,11 @@
 
 #include <link.h>
 #include <pthread.h>
-#include <stdio_ext.h>
 #include <unistd.h>
 
-#include "base/errno.hpp"
+#include <cstdio>
+
+#include "base/kernel.hpp"
 #include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
 #include "socket/ledger.hpp"
@@ -13,6 +14,13 @@
 
 namespace nagle::hooks {
 namespace {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_forking = false;
+
+void before_fork() {
+  before_child();
+  is_forking = true;
+}
 
 void restart_in_child() {
   process::restart_in_child();
@@ -22,8 +30,10 @@ void restart_in_child() {
 }
 
 void finish_connections() {
-  table::for_each_connection([](Connection& connection, int fd) {
-    static_cast<void>(coalesce::finish(connection, fd));
+  if (!records::any()) return;
+  const Time limit = now() + coalesce::kTailPatience;
+  table::for_each_connection([limit](Connection& connection, int fd) {
+    static_cast<void>(coalesce::finish(connection, fd, limit));
     ledger::report(connection, fd, ledger::Moment::end);
   });
 }
@@ -38,7 +48,8 @@ bool links_liburing() {
 
 [[gnu::constructor]] void load() {
   process::start();
-  pthread_atfork(before_child, nullptr, restart_in_child);
+  pthread_atfork(
+      before_fork, [] { is_forking = false; }, catch_up_with_fork);
   if (links_liburing()) records::has_side_door = true;
   // A program under inetd may use its connection through stdio alone.
   govern::examine(STDIN_FILENO);
@@ -46,17 +57,31 @@ bool links_liburing() {
 }
 
 [[gnu::destructor]] void unload() {
-  // libc would flush stdout after this, too late for the last push.
-  if (table::peek(STDOUT_FILENO).connection() != nullptr && !process::sandboxed && ftrylockfile(stdout) == 0) {
-    if (__fpending(stdout) != 0) fflush_unlocked(stdout);
-    funlockfile(stdout);
-  }
+  if (!records::any() || !process::may_act()) return;
+  // exit flushes stdio after this, too late for the last push. glibc's fcloseall is that very step, and closes nothing.
+  bool through_stdio = false;
+  table::for_each_connection([&](const Connection& connection, int fd) {
+    through_stdio |= coalesce::may_delay(connection) && (fd == STDOUT_FILENO || connection.has_stream);
+  });
+  if (through_stdio) fcloseall();
   before_exit();
+  // Later destructors may write too. Where nobody else has the socket, nothing needs Nagle's algorithm any more.
+  table::for_each_connection([](const Connection& connection, int fd) {
+    if (connection.policy().is_on(Key::nagle) && connection.era == records::era && coalesce::may_delay(connection)) {
+      kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    }
+  });
 }
 
 }  // namespace
 
 void before_child() { coalesce::share_all("a child process has it too"); }
+
+void catch_up_with_fork() {
+  if (!is_forking || (!process::sandboxed && process::may_act())) return;
+  is_forking = false;
+  restart_in_child();
+}
 
 void restart_in_bare_child() {
   restart_in_child();
@@ -82,7 +107,7 @@ void before_exit() {
   finish_connections();
 }
 
-void before_signal() { coalesce::settle_all(); }
+void before_signal() { coalesce::hasten_all(); }
 
 void opened_side_door() {
   if (!records::has_side_door.exchange(true)) coalesce::share_all("the process uses asynchronous I/O");

@@ -8,6 +8,8 @@
 namespace nagle::hooks {
 
 void before_child();
+/// Resets the library in the child of a fork, once. The fork handler of another library may reach a hook before ours.
+void catch_up_with_fork();
 /// In a child made without fork's handlers. It must not start a thread, since malloc's locks may be held for ever.
 void restart_in_bare_child();
 

@@ -1,5 +1,9 @@
-// setsockopt and getsockopt.
+// The calls that set and read a socket's state.
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
+
+#include <cstdarg>
 
 #include "hooks/real.hpp"
 #include "hooks/time64.hpp"
@@ -30,8 +34,9 @@ int int_at(const void* data) {
 int set_with(int fd, int level, int name, const void* data, socklen_t length, Call call) {
   Connection* connection = connection_of(fd);
   if (connection == nullptr) return static_cast<int>(call());
-  // An option may change what later bytes mean, as kernel TLS does, or be a request to send now.
-  coalesce::settle(*connection);
+  // An option may be a request to send now. Those of kernel TLS change what later bytes mean.
+  if (level == SOL_TLS) coalesce::settle(*connection);
+  coalesce::hasten(*connection);
   {
     std::optional<Section> section;
     if (is_contended(*connection, level, name)) section.emplace(connection->lock);
@@ -57,6 +62,13 @@ int get_with(int fd, int level, int name, void* data, const socklen_t* length, C
   return 0;
 }
 
+/// A program that asks what is still queued must not be told "nothing" while bytes are held.
+int control_device(int (*real)(int, unsigned long, ...), int fd, unsigned long request, va_list rest) {
+  Connection* connection = request == SIOCOUTQ || request == SIOCOUTQNSD ? table::peek(fd).connection() : nullptr;
+  if (connection != nullptr) coalesce::hasten(*connection);
+  return real(fd, request, va_arg(rest, void*));
+}
+
 }  // namespace
 
 NAGLE_HOOK int setsockopt(int fd, int level, int name, const void* data, socklen_t length) noexcept {
@@ -67,7 +79,23 @@ NAGLE_HOOK int getsockopt(int fd, int level, int name, void* data, socklen_t* le
   return get_with(fd, level, name, data, length, [=] { return REAL(getsockopt)(fd, level, name, data, length); });
 }
 
+NAGLE_HOOK int ioctl(int fd, unsigned long request, ...) noexcept {
+  va_list rest;
+  va_start(rest, request);
+  const int result = control_device(REAL(ioctl), fd, request, rest);
+  va_end(rest);
+  return result;
+}
+
 #if NAGLE_HAS_TIME64_NAMES
+NAGLE_HOOK int __ioctl_time64(int fd, unsigned long request, ...) noexcept {
+  va_list rest;
+  va_start(rest, request);
+  const int result = control_device(REAL(__ioctl_time64), fd, request, rest);
+  va_end(rest);
+  return result;
+}
+
 NAGLE_HOOK int __setsockopt64(int fd, int level, int name, const void* data, socklen_t length) noexcept {
   return set_with(fd, level, name, data, length, [=] { return REAL(__setsockopt64)(fd, level, name, data, length); });
 }

@@ -33,7 +33,9 @@ int closing_stream(FILE* stream) {
 
 NAGLE_HOOK FILE* fdopen(int fd, const char* mode) noexcept {
   FILE* stream = REAL(fdopen)(fd, mode);
-  if (stream != nullptr && govern::examine(fd).connection() != nullptr && __fwritable(stream) != 0) {
+  Connection* connection = stream != nullptr && __fwritable(stream) != 0 ? govern::examine(fd).connection() : nullptr;
+  if (connection != nullptr) {
+    connection->has_stream = true;
     shared(fd, "stdio can write to it");
   }
   return stream;

@@ -1,6 +1,5 @@
 // libc's syscall(), through which programs reach the same kernel calls by number.
 #include <fcntl.h>
-#include <linux/close_range.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/syscall.h>
@@ -64,10 +63,8 @@ long perform(const Request& request) {
 
     case SYS_close: return close_with(fd, request);
     case SYS_close_range:
-      if ((static_cast<unsigned>(request.integer(2)) & ~CLOSE_RANGE_UNSHARE) == 0) {
-        closing_range(static_cast<unsigned>(fd), static_cast<unsigned>(request.integer(1)));
-      }
-      return request();
+      return close_range_with(static_cast<unsigned>(fd), static_cast<unsigned>(request.integer(1)),
+                              static_cast<unsigned>(request.integer(2)), request);
     case SYS_dup: return duplicated(fd, static_cast<int>(request()));
 #ifdef SYS_dup2
     case SYS_dup2:

@@ -45,6 +45,7 @@ struct Block {
   Report* ledgers;
 };
 
+constinit Relaxed<bool> ever_used;
 constinit Block* newest = nullptr;
 constinit Connection* first_free = nullptr;
 
@@ -71,13 +72,16 @@ Connection* take() {
 }  // namespace
 
 Connection* create() {
+  ever_used = true;
   Connection* connection = take();
   if (connection == nullptr) return nullptr;
   // Field by field, because a thread that is still in a call on the record's last socket may be using it.
+  connection->identity = 0;
   connection->settings = nullptr;
   connection->role = Role::unconnected;
   connection->stance = adapt::Stance{};
   connection->own_cork = false;
+  connection->has_stream = false;
   connection->own_low_water = false;
   connection->usual_signals = 0;
   connection->era = era.load();
@@ -87,7 +91,15 @@ Connection* create() {
     const Section section(connection->lock);
     new (connection->ledger) Report;
   }
+  connection->references = 1;
   return connection;
+}
+
+bool retain(Connection& connection) {
+  std::uint32_t count = connection.references;
+  while (count != 0 && !connection.references.compare_exchange_weak(count, count + 1)) {
+  }
+  return count != 0;
 }
 
 void release(Connection& connection) {
@@ -97,6 +109,8 @@ void release(Connection& connection) {
   connection.next_free = first_free;
   first_free = &connection;
 }
+
+bool any() { return ever_used; }
 
 void restart_in_child() {
   for (Block* block = newest; block != nullptr; block = block->previous) {

@@ -66,6 +66,7 @@ struct alignas(64) Connection {
   Relaxed<Role> role;
   Relaxed<bool> own_cork;       ///< the program has corked it
   Relaxed<bool> own_low_water;  ///< the program has set TCP_NOTSENT_LOWAT
+  Relaxed<bool> has_stream;     ///< a FILE writes to it
   Relaxed<std::uint64_t> identity;
   Relaxed<SignalSet> usual_signals;   ///< blocked by the thread that connected or accepted
   std::atomic<std::uint32_t> era{0};  ///< records::era when it was made; 0 once it is shared
@@ -94,10 +95,14 @@ inline constinit std::atomic<std::uint32_t> era{1};
 /// The process has a way to write to any socket, present or future, that no hook sees.
 inline constinit std::atomic<bool> has_side_door{false};
 
-/// A blank record with no reference yet; null if there is no memory.
+/// A blank record with one reference, the caller's; null if there is no memory.
 Connection* create();
-inline void retain(Connection& connection) { connection.references.fetch_add(1, std::memory_order_relaxed); }
+/// False if another thread has just closed the socket and freed the record.
+[[nodiscard]] bool retain(Connection& connection);
 void release(Connection& connection);
+
+/// Whether this process has ever had a TCP socket.
+bool any();
 
 /// In the child of a fork: frees the locks of threads that it does not have, and drops what the parent holds.
 void restart_in_child();

@@ -61,6 +61,7 @@ void choose_settings(Connection& connection, int fd, Direction direction, std::u
     connection.own_cork = kernel::get_option(fd, IPPROTO_TCP, TCP_CORK).value_or(0) != 0;
     connection.own_low_water = kernel::get_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0) != 0;
     connection.traffic.last_sample = Time{};
+    if (connection.coalescing() == Coalesce::buffer) learn_default_low_water();
   }
   ledger::opened(connection, fd, direction, peer, name);
 }
@@ -76,18 +77,21 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
   ledger::report(connection, fd, ledger::Moment::start);
 }
 
-/// stdio writes to descriptors 0 to 2 without passing a hook.
-Connection* create_for(int fd) {
+/// Gives `fd` a new record, unless another thread was first.
+Connection* enter(int fd) {
   Connection* connection = records::create();
   if (connection == nullptr) return nullptr;
+  // stdio writes to descriptors 0 to 2 without passing a hook.
   if (fd <= 2) connection->era = 0;
   connection->settings = rules::uniform();
-  return connection;
+  const bool entered = table::put_if(fd, Slot{}, Slot::followed(*connection));
+  records::release(*connection);
+  return entered ? connection : nullptr;
 }
 
 void adopt(int fd) {
-  Connection* connection = create_for(fd);
-  if (connection == nullptr || !table::put_if(fd, Slot{}, Slot::followed(*connection))) return;
+  Connection* connection = enter(fd);
+  if (connection == nullptr) return;
   connection->era = 0;  // whoever made it may still write to it
   const TcpState state = state_of(fd);
   if (state == TcpState::listening) {
@@ -97,16 +101,11 @@ void adopt(int fd) {
   }
 }
 
-Connection* enter(int fd) {
-  if (!process::may_act()) return nullptr;
-  Connection* connection = create_for(fd);
-  table::put(fd, connection != nullptr ? Slot::followed(*connection) : Slot{});
-  return table::peek(fd).connection();
-}
-
 }  // namespace
 
-void created(int fd) { enter(fd); }
+void created(int fd) {
+  if (process::may_act()) enter(fd);
+}
 
 Slot examine(int fd) {
   const Slot slot = table::peek(fd);
@@ -160,7 +159,7 @@ void before_listen(Connection& listener, int fd) {
 }
 
 void accepted(int fd) {
-  Connection* connection = enter(fd);
+  Connection* connection = process::may_act() ? enter(fd) : nullptr;
   if (connection == nullptr) return;
   take_over(*connection, fd, Direction::in);
   if (connection->follows_traffic()) connection->usual_signals = blocked_signals();

@@ -6,6 +6,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include <atomic>
+
 #include "base/errno.hpp"
 #include "base/kernel.hpp"
 #include "policy/tcp.hpp"
@@ -14,6 +16,9 @@ namespace nagle {
 namespace {
 
 using kernel::get_option;
+
+constinit std::atomic<bool> low_water_known{false};
+constinit std::atomic<std::uint32_t> low_water{0};
 
 std::optional<struct stat64> status_of(int fd) {
   const KeepErrno keep;
@@ -73,6 +78,19 @@ Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
   const auto likeness = [](std::uint16_t port) { return port < 32768 ? 0 : port % 2 == 1 ? 1 : 2; };
   return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
 }
+
+void learn_default_low_water() {
+  if (low_water_known) return;
+  const kernel::File file("/proc/sys/net/ipv4/tcp_notsent_lowat", O_RDONLY);
+  std::array<char, 16> text{};
+  const long length = file ? kernel::call(SYS_read, file.fd(), text.data(), text.size()) : 0;
+  std::uint32_t bytes = UINT32_MAX;
+  std::from_chars(text.data(), text.data() + std::max(length, 0L), bytes);
+  low_water = bytes == UINT32_MAX ? 0 : bytes;
+  low_water_known = true;
+}
+
+std::uint32_t default_low_water() { return low_water; }
 
 std::size_t unsent_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCOUTQNSD)); }
 std::size_t unread_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCINQ)); }

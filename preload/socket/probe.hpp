@@ -35,6 +35,11 @@ std::optional<Endpoint> peer_endpoint(int fd);
 /// Which end opened a connection that was made elsewhere. The kernel does not say, so this goes by the ports.
 Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
 
+/// Reads net.ipv4.tcp_notsent_lowat, the first time.
+void learn_default_low_water();
+/// What a socket has that sets none of its own; 0 for no limit.
+std::uint32_t default_low_water();
+
 std::size_t unsent_bytes(int fd);
 std::size_t unread_bytes(int fd);
 /// The part of the send buffer that is free, in the kernel's measure, which counts its own overhead.

@@ -31,11 +31,12 @@ std::atomic<Slot>* place_of(int fd) {
   return &(*page)[number % kPageSlots];
 }
 
-void count_in(Slot slot) {
-  if (Connection* connection = slot.connection()) {
-    records::retain(*connection);
-    ++connection->descriptors;
-  }
+bool count_in(Slot slot) {
+  Connection* connection = slot.connection();
+  if (connection == nullptr) return true;
+  if (!records::retain(*connection)) return false;
+  ++connection->descriptors;
+  return true;
 }
 
 void count_out(Slot slot) {
@@ -49,7 +50,7 @@ void count_out(Slot slot) {
 
 bool put(int fd, Slot slot) {
   if (!slot.is_known() && !peek(fd).is_known()) return true;
-  count_in(slot);
+  if (!count_in(slot)) slot = Slot{};
   std::atomic<Slot>* place = place_of(fd);
   count_out(place != nullptr ? place->exchange(slot) : slot);
   return place != nullptr;
@@ -59,7 +60,7 @@ bool put_if(int fd, Slot expected, Slot slot) {
   std::atomic<Slot>* place = place_of(fd);
   if (expected.connection() == slot.connection())
     return place != nullptr && place->compare_exchange_strong(expected, slot);
-  count_in(slot);
+  if (!count_in(slot)) return false;
   const bool replaced = place != nullptr && place->compare_exchange_strong(expected, slot);
   count_out(replaced ? expected : slot);
   return replaced;

@@ -33,7 +33,8 @@ TEST_P(Coalescing, JoinsSmallWritesIntoFewPackets) {
 }
 
 TEST_P(Coalescing, SendsWhenTheSizeIsReached) {
-  Session session(GetParam() + std::string(",coalesce_size=1000"), "connect:PORT set:nodelay:1 write:100:11 kernel:cork pause");
+  Session session(GetParam() + std::string(",coalesce_size=1000"),
+                  "connect:PORT set:nodelay:1 write:100:11 kernel:cork pause");
   EXPECT_EQ(session.line(), kUncorked);
   EXPECT_TRUE(session.peer().receive(1100));
 }
@@ -47,8 +48,9 @@ TEST_P(Coalescing, SendsAtTheDeadlineWhileTheProgramIsBusyElsewhere) {
 }
 
 TEST_P(Coalescing, SendsBeforeEveryKindOfWait) {
-  for (const std::string wait : {"read", "readv", "recv", "recvfrom", "recvmsg", "recvmmsg", "read-chk", "recv-chk", "recvfrom-chk",
-                                 "poll", "ppoll", "poll-chk", "ppoll-chk", "select", "pselect", "epoll", "epoll-pwait"}) {
+  for (const std::string wait :
+       {"read", "readv", "recv", "recvfrom", "recvmsg", "recvmmsg", "read-chk", "recv-chk", "recvfrom-chk", "poll",
+        "ppoll", "poll-chk", "ppoll-chk", "select", "pselect", "epoll", "epoll-pwait"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + wait + " kernel:cork");
     ASSERT_TRUE(session.peer().receive(30)) << wait;
     session.peer().send("x");
@@ -61,6 +63,10 @@ TEST_P(Coalescing, SendsBeforeAWaitOnAnotherDescriptor) {
   EXPECT_TRUE(session.peer().receive(30));
   session.resume();
   EXPECT_TRUE(ended_saying(session, kUncorked));
+}
+
+TEST(CoalescingInProcess, SendsBeforeTheProgramAsksWhatIsQueued) {
+  EXPECT_TRUE(Session(kBuffer, "connect:PORT write:10:3 ask-queue killed").peer().got_stream(30));
 }
 
 TEST_P(Coalescing, KeepsHoldingThroughAPollThatDoesNotWait) {
@@ -82,15 +88,16 @@ TEST_P(Coalescing, SendsARequestOfTwoWritesAsOnePacket) {
 }
 
 TEST_P(Coalescing, LeavesTheProgramsOwnCorkInPlace) {
-  Session session(GetParam(), "connect:PORT set:cork:1 write:10:3 poll-briefly:1 get:cork kernel:cork set:cork:0 pause");
+  Session session(GetParam(),
+                  "connect:PORT set:cork:1 write:10:3 poll-briefly:1 get:cork kernel:cork set:cork:0 pause");
   EXPECT_EQ(session.line(), "cork=1");
   EXPECT_EQ(session.line(), "cork=1");
   EXPECT_TRUE(session.peer().receive(30));
 }
 
 TEST_P(Coalescing, KeepsOrderAcrossEveryCallThatSends) {
-  for (const std::string call : {"send-more", "send-eor", "pwritev2", "sendmmsg", "syscall", "dprintf", "dprintf-chk", "sendfile",
-                                 "splice", "stdio", "aio", "thread", "handler"}) {
+  for (const std::string call : {"send-more", "send-eor", "pwritev2", "sendmmsg", "syscall", "dprintf", "dprintf-chk",
+                                 "sendfile", "splice", "stdio", "aio", "thread", "handler"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + call + ":10 write:10:3 " + call + ":10 write:10");
     EXPECT_TRUE(session.peer().got_stream(90)) << call;
     EXPECT_TRUE(ended_saying(session)) << call;
@@ -103,7 +110,8 @@ TEST_P(Coalescing, KeepsOrderAroundLargeEmptyAndUrgentWrites) {
 }
 
 TEST_P(Coalescing, KeepsOrderAcrossDuplicates) {
-  for (const std::string dup : {"dup", "dup2", "dup3", "dup-fcntl", "dup-fcntl64", "dup-syscall", "dup-message", "dup-highest"}) {
+  for (const std::string dup :
+       {"dup", "dup2", "dup3", "dup-fcntl", "dup-fcntl64", "dup-syscall", "dup-message", "dup-highest"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + dup + " write:10:3 swap write:10:3 close swap write:10:3");
     EXPECT_TRUE(session.peer().got_stream(120)) << dup;
   }
@@ -115,15 +123,16 @@ TEST_P(Coalescing, KeepsOrderWithStdoutOnTheSocket) {
 }
 
 TEST_P(Coalescing, SendsBeforeEveryKindOfClose) {
-  for (const std::string close : {"close", "shutdown", "close-range", "closefrom", "close-syscall", "close-dup2", "fclose"}) {
+  for (const std::string close :
+       {"close", "shutdown", "close-range", "closefrom", "close-syscall", "close-dup2", "fclose"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + close + " killed");
     EXPECT_TRUE(session.peer().got_stream(30)) << close;
   }
 }
 
 TEST_P(Coalescing, SendsBeforeEveryWayOfEnding) {
-  for (const std::string end : {"return", "exit", "_exit", "_Exit", "quick-exit", "exit-syscall", "abort", "assert", "raise",
-                                "kill-self", "execl", "execlp", "execvp"}) {
+  for (const std::string end : {"return", "exit", "_exit", "_Exit", "quick-exit", "exit-syscall", "abort", "assert",
+                                "raise", "kill-self", "execl", "execlp", "execvp"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + end);
     EXPECT_TRUE(session.peer().got_stream(30)) << end;
   }

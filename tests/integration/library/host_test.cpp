@@ -26,7 +26,8 @@ TEST_P(Host, AChildsBytesNeitherOvertakeNorRepeatHeldOnes) {
 
 TEST_P(Host, ASandboxSeesNoSystemCallOfTheLibrarys) {
   for (const std::string how : {"prctl", "seccomp"}) {
-    Session session(GetParam(), "no-new-privileges connect:PORT write:10:3 sandbox:" + how + " write:10:200 read close say:alive");
+    Session session(GetParam(),
+                    "no-new-privileges connect:PORT write:10:3 sandbox:" + how + " write:10:200 read close say:alive");
     ASSERT_TRUE(session.peer().receive(2030));
     session.peer().send("x");
     EXPECT_TRUE(ended_saying(session, "alive")) << how;
@@ -40,7 +41,7 @@ TEST_P(Host, UnshareFindsOneThread) {
 }
 
 TEST_P(Host, ErrnoSurvivesEveryCallThatSucceeds) {
-  const Setup logged{.environment = {{"NAGLE_LOG", "HERE/log"}, {"NAGLE_CONFIG", std::nullopt}, {"HOME", "HERE"}}};
+  const Launch logged{.environment = {{"NAGLE_LOG", "HERE/log"}, {"NAGLE_CONFIG", std::nullopt}, {"HOME", "HERE"}}};
   EXPECT_EQ(said(GetParam(), "check-errno:PORT", logged), "");
 }
 
@@ -51,7 +52,8 @@ TEST_P(Host, TheLibraryKeepsNoDescriptor) {
 }
 
 TEST_P(Host, AFileThatReusesASocketsNumberGetsItsOwnBytes) {
-  for (const std::string reuse : {"fclose fopen", "close-syscall fopen", "raw-close open", "poll-briefly:1 raw-close fopen"}) {
+  for (const std::string reuse :
+       {"fclose fopen", "close-syscall fopen", "raw-close open", "poll-briefly:1 raw-close fopen"}) {
     Session session(GetParam(), "connect:PORT write:10:3 " + reuse + ":HERE/file write:10:3");
     session.finish();
     EXPECT_EQ(session.scratch().read("file"), stream_part(30, 30)) << reuse;
@@ -60,7 +62,8 @@ TEST_P(Host, AFileThatReusesASocketsNumberGetsItsOwnBytes) {
 
 TEST_P(Host, AnotherLibrarysConstructorMayComeFirst) {
   const std::string preload = target_path("lib/libnagle.so") + ' ' + target_path("tests/libearly.so");
-  Session session(GetParam() + std::string(",nagle=off"), "", {.environment = {{"LD_PRELOAD", preload}, {"EARLY_PORT", "PORT"}}});
+  Session session(GetParam() + std::string(",nagle=off"), "",
+                  {.environment = {{"LD_PRELOAD", preload}, {"EARLY_PORT", "PORT"}}});
   EXPECT_TRUE(session.peer().got_stream(30));
   EXPECT_TRUE(ended_saying(session, "nodelay=1"));
 }
@@ -86,21 +89,46 @@ TEST_P(Host, JemallocMayBePreloadedToo) {
 
 TEST(Vfork, LeavesTheParentsTableAlone) {
   // The child closes the socket and puts it on its stdout. A parent that believed so would meet the socket anew.
-  Session session("bulk", "connect:PORT vfork:10 set:nodelay:1 kernel:nodelay", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  Session session("bulk", "connect:PORT vfork:10 set:nodelay:1 kernel:nodelay",
+                  {.environment = {{"NAGLE_LOG", "HERE/log"}}});
   EXPECT_TRUE(ended_saying(session, "nodelay=0"));
   EXPECT_EQ(session.scratch().sh(R"(grep -c 'host\[.*: policy ' log)").out, "1\n");
 }
 
+TEST_P(Host, TheChildOfAVforkLeavesAloneWhatItCannotReach) {
+  Session session(GetParam(), "beside-vfork:PORT poll-briefly:1 shutdown kernel:cork");
+  EXPECT_TRUE(session.peer().got_stream(30));
+  EXPECT_TRUE(ended_saying(session, "cork=0"));
+}
+
+TEST_P(Host, OrderSurvivesAFailedDup2AndOneUnderAStream) {
+  EXPECT_TRUE(Session(GetParam(), "connect:PORT dup failed-dup2 swap write:10:3 swap write:10").peer().got_stream(40));
+  const std::string through_stream = " write-through-replaced-stream:10";
+  EXPECT_TRUE(
+      Session(GetParam(), "connect:PORT" + through_stream + " write:10:3" + through_stream).peer().got_stream(50));
+}
+
+TEST(DeadlineThread, FollowsTheProgramToANewTableOfDescriptors) {
+  const Listener second;
+  Session session(
+      "coalesce=buffer,coalesce_delay=20ms",
+      fmt::format("connect:PORT write:10:30 unshare-descriptors socket connect:{} write:10:30 pause", second.port()));
+  EXPECT_TRUE(second.accept().receive(300));
+}
+
 TEST(RawClose, NeverSendsHeldBytesToTheNumbersNextSocket) {
   const Listener second;
-  Session session(kBuffer, fmt::format("connect:PORT write:10:3 raw-close socket connect:{} poll-briefly:1", second.port()));
+  Session session(kBuffer,
+                  fmt::format("connect:PORT write:10:3 raw-close socket connect:{} poll-briefly:1", second.port()));
   EXPECT_EQ(second.accept().receive_all(), 0U);
   EXPECT_THAT(session.finish().err, HasSubstr("lost 20 bytes: their socket was closed by a raw system call"));
 }
 
 TEST(Buffering, GivesWayToCorkingOnceOrderCannotBeKept) {
   for (const std::string cause : {"fork:1", "spawn:1", "stdio:1", "dup-message", "io-uring", "dup2:2"}) {
-    EXPECT_EQ(said(kBuffer, "connect:PORT write:10:3 kernel:cork " + cause + " write:10:3 kernel:cork"), "cork=0 cork=1") << cause;
+    EXPECT_EQ(said(kBuffer, "connect:PORT write:10:3 kernel:cork " + cause + " write:10:3 kernel:cork"),
+              "cork=0 cork=1")
+        << cause;
   }
 }
 
@@ -114,7 +142,8 @@ TEST(Buffering, SurvivesAProbeForSeccomp) {
 TEST(Buffering, ServesMoreConnectionsThanThePoolHasPlaces) {
   const Listener listener;
   std::string script;
-  for (int count = 0; count < 600; ++count) script += fmt::format("socket connect:{} write:10:3 skip:-30 ", listener.port());
+  for (int count = 0; count < 600; ++count)
+    script += fmt::format("socket connect:{} write:10:3 skip:-30 ", listener.port());
   Session session(kBuffer, script);
   EXPECT_TRUE(ended_saying(session));
   for (int count = 0; count < 600; ++count) ASSERT_TRUE(listener.accept().got_stream(30)) << count;
@@ -131,16 +160,20 @@ TEST(DeadlineThread, StartsOnlyOnceBytesAreLeftWaiting) {
 }
 
 TEST(DeadlineThread, IsNeverStartedFromASignalHandler) {
-  Session session(kBuffer, "connect:PORT handler:10:3 say-threads pause");
-  EXPECT_EQ(session.line(), "1");
-  EXPECT_TRUE(session.peer().receive(30));
+  for (const std::string handler : {"handler", "one-shot-handler"}) {
+    Session session(kBuffer, "connect:PORT " + handler + ":10:3 say-threads pause");
+    EXPECT_EQ(session.line(), "1") << handler;
+    EXPECT_TRUE(session.peer().receive(30)) << handler;
+  }
 }
 
 TEST(DeadlineThread, BlocksSignalsAndEndsWhenIdle) {
   Session session("coalesce=buffer,coalesce_delay=1s", "connect:PORT write:10:3 pause");
   session.await_pause();
-  const std::string script = fmt::format("cd /proc/{}/task; grep -l '^SigBlk:.fffffffe7ffbfeff' */status | wc -l; "
-                                         "while [[ $(ls | wc -l) != 1 ]]; do sleep 0.1; done", session.pid());
+  const std::string script = fmt::format(
+      "cd /proc/{}/task; grep -l '^SigBlk:.fffffffe7ffbfeff' */status | wc -l; "
+      "while [[ $(ls | wc -l) != 1 ]]; do sleep 0.1; done",
+      session.pid());
   const Result result = session.scratch().sh(script);
   EXPECT_EQ(result.out, "1\n");
   EXPECT_EQ(result.status, 0);
@@ -164,7 +197,7 @@ TEST(Setuid, AProgramIgnoresItsCallersEnvironment) {
 #include <sys/socket.h>
 int main(void) { return socket(AF_INET, SOCK_STREAM, 0) < 0 ? 1 : getauxval(AT_SECURE) ? 0 : 2; }
 END
-    cc program.c -o program ./libnagle.so || exit
+    cc program.c -o program ./libnagle.so -Wl,-rpath,"$PWD" || exit
     export NAGLE_POLICY=nonsense NAGLE_LOG=$PWD/log
     ./program 2>/dev/null; rm log || exit
     chown 65534 program && chmod u+s program && ./program && ! test -e log)sh");

@@ -25,8 +25,9 @@ class Program {
     const bool shares = below(2) == 0;
     for (std::size_t step = 0; step < steps; ++step) script += next_step(shares && step > steps / 2) + ' ';
     peer_resets = below(4) == 0;
-    script += peer_resets ? "nonblock:0 poll-briefly:1 pause write-until-error:10 write:10"
-                          : pick({"return", "exit", "_exit", "abort", "execl", "close killed", "shutdown write:1 killed"});
+    script += peer_resets
+                  ? "nonblock:0 poll-briefly:1 pause write-until-error:10 write:10"
+                  : pick({"return", "exit", "_exit", "abort", "execl", "close killed", "shutdown write:1 killed"});
   }
 
   std::string script;
@@ -46,11 +47,18 @@ class Program {
 
   std::string next_step(bool may_share) {
     const std::size_t kind = below(1000);
-    if (kind < 780) return sending(pick({"write", "write", "send", "sendto", "writev", "sendmsg", "send-more"}), any_size());
-    if (kind < 860) return sending(pick({"pwritev2", "sendmmsg", "syscall", "sendfile", "splice", "send-eor", "handler"}), 1 + any_size());
+    if (kind < 780)
+      return sending(pick({"write", "write", "send", "sendto", "writev", "sendmsg", "send-more"}), any_size());
+    if (kind < 860)
+      return sending(pick({"pwritev2", "sendmmsg", "syscall", "sendfile", "splice", "send-eor", "handler"}),
+                     1 + any_size());
     if (kind < 870) return sending("thread", any_size());
-    if (kind < 900) return pick({"dup", "dup-fcntl", "dup-syscall"}) + ' ' + sending("write", any_size()) + pick({" close-other", " close swap"});
-    if (kind < 950) return pick({"set:nodelay:0", "set:nodelay:1", "set:cork:1 get:cork set:cork:0", "get:cork", "nonblock:0", "nonblock:1"});
+    if (kind < 900)
+      return pick({"dup", "dup-fcntl", "dup-syscall"}) + ' ' + sending("write", any_size()) +
+             pick({" close-other", " close swap"});
+    if (kind < 950)
+      return pick(
+          {"set:nodelay:0", "set:nodelay:1", "set:cork:1 get:cork set:cork:0", "get:cork", "nonblock:0", "nonblock:1"});
     if (kind < 985) return pick({"poll-writable", "poll-briefly:0", "sleep:50"});
     if (kind < 990) return "poll-briefly:1";
     if (kind < 994 || !may_share) return "nonblock:0 " + sending(pick({"dprintf", "dprintf-chk"}), 1 + below(100));
@@ -62,8 +70,8 @@ class Program {
 };
 
 /// What the program said and how it ended; its bytes are checked on the way.
-std::string outcome_of(const Program& program, const std::string& policy, Setup setup) {
-  Session session(policy, program.script, std::move(setup));
+std::string outcome_of(const Program& program, const std::string& policy, Launch launch) {
+  Session session(policy, program.script, std::move(launch));
   std::string lines;
   if (program.peer_resets) {
     EXPECT_TRUE(session.peer().receive(program.bytes));
@@ -81,8 +89,10 @@ std::string outcome_of(const Program& program, const std::string& policy, Setup 
 
 class Model : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Model,
-                         Values("coalesce=buffer", kBuffer, "bulk,coalesce=buffer,coalesce_size=300,coalesce_delay=30us",
-                                "interactive,coalesce=buffer", "coalesce=cork", "auto", "bulk", "tos=none,congestion=reno"),
+                         Values("coalesce=buffer", kBuffer,
+                                "bulk,coalesce=buffer,coalesce_size=300,coalesce_delay=30us",
+                                "interactive,coalesce=buffer", "coalesce=cork", "auto", "bulk",
+                                "tos=none,congestion=reno"),
                          [](const auto& row) { return fmt::format("{}_{}", row.index, name_for(row.param)); });
 
 TEST_P(Model, ARandomProgramSendsTheSameBytesAndMeetsTheSameErrors) {
@@ -92,7 +102,8 @@ TEST_P(Model, ARandomProgramSendsTheSameBytesAndMeetsTheSameErrors) {
   for (unsigned long seed = first; seed < first + programs && !HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("NAGLE_MODEL_SEED={}", seed));
     const Program program(seed, kSteps);
-    EXPECT_EQ(outcome_of(program, GetParam(), {}), outcome_of(program, "", {.environment = {{"LD_PRELOAD", std::nullopt}}}));
+    EXPECT_EQ(outcome_of(program, GetParam(), {}),
+              outcome_of(program, "", {.environment = {{"LD_PRELOAD", std::nullopt}}}));
   }
 }
 

@@ -17,7 +17,8 @@ class Pressure : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Pressure, Values(kBuffer, kCork, "bulk", "interactive", "auto"), NameOfParameter{});
 
 TEST_P(Pressure, AFullSocketGivesEagainAndClosingItDropsNothing) {
-  Session session(GetParam(), "connect:PORT set:sndbuf:32768 nonblock write-until-error:100 say-sent close", {.receive_buffer = kSmallWindow});
+  Session session(GetParam(), "connect:PORT set:sndbuf:32768 nonblock write-until-error:100 say-sent close",
+                  {.receive_buffer = kSmallWindow});
   EXPECT_EQ(session.line(), "EAGAIN");
   const std::size_t sent = std::stoul(session.line());
   EXPECT_TRUE(ended_saying(session));
@@ -31,7 +32,8 @@ TEST_P(Pressure, AFullSocketBlocksUntilItsTimeoutOrASignal) {
 }
 
 TEST_P(Pressure, EdgeTriggeredEpollNeverHangs) {
-  Session session(GetParam(), "connect:PORT set:sndbuf:16384 nonblock write-on-edges:100:2000000", {.receive_buffer = 65536});
+  Session session(GetParam(), "connect:PORT set:sndbuf:16384 nonblock write-on-edges:100:2000000",
+                  {.receive_buffer = 65536});
   EXPECT_TRUE(session.peer().got_stream(2'000'000));
 }
 
@@ -53,7 +55,7 @@ TEST_P(Pressure, SigpipeIsNeitherLostNorInvented) {
 
 TEST_P(Pressure, ClosingWithUnreadInputKeepsTheTail) {
   for (const std::string end : {"write:10:3 close", "write:10:3 return", "write:10:3 _exit", "write:10:3 abort",
-                                "dup2:1 printf:20 printf-unflushed:10"}) {
+                                "dup2:1 printf:20 printf-unflushed:10", "write:20 stdio-unflushed:10"}) {
     Session session(GetParam(), "connect:PORT set:nodelay:1 pause " + end);
     session.await_pause();
     // With its ACK delayed, Nagle's algorithm holds whatever follows the first write.
@@ -70,8 +72,12 @@ TEST_P(Pressure, ABadAddressGivesEfault) {
 }
 
 TEST(DeferredError, SurfacesOnTheNextCall) {
-  for (const auto& [call, expected] : {std::pair{"write:10", "ECONNRESET"}, {"sendfile:10", "ECONNRESET"}, {"read", "ECONNRESET"},
-                                       {"shutdown", "ECONNRESET"}, {"close", "ECONNRESET"}, {"get:error", "error=104"}}) {
+  for (const auto& [call, expected] : {std::pair{"write:10", "ECONNRESET"},
+                                       {"sendfile:10", "ECONNRESET"},
+                                       {"read", "ECONNRESET"},
+                                       {"shutdown", "ECONNRESET"},
+                                       {"close", "ECONNRESET"},
+                                       {"get:error", "error=104"}}) {
     Session session(kBuffer, std::string("connect:PORT write:10:3 pause poll-briefly:1 ") + call);
     session.await_pause();
     session.peer().reset();
@@ -84,7 +90,8 @@ TEST(DeferredError, SurfacesOnTheNextCall) {
 constexpr const char* kStuck = "connect:PORT set:sndbuf:200000 write:100000 write:1000:60 raw-set:sndbuf:1 ";
 
 TEST(StuckBytes, GiveEagainAndLeaveWhenThereIsRoom) {
-  Session session(kBuffer, std::string(kStuck) + "nonblock write-until-error:20000 say-sent close", {.receive_buffer = kSmallWindow});
+  Session session(kBuffer, std::string(kStuck) + "nonblock write-until-error:20000 say-sent close",
+                  {.receive_buffer = kSmallWindow});
   EXPECT_EQ(session.line(), "EAGAIN");
   EXPECT_EQ(session.line(), "160000");
   EXPECT_TRUE(session.peer().got_stream(160'000));
@@ -106,10 +113,11 @@ TEST(StuckBytes, LeaveWhileTheProgramWaits) {
   EXPECT_TRUE(session.peer().receive(160'000));
 }
 
-TEST(StuckBytes, MakeCloseFailAndResetIfThePeerNeverReads) {
-  Session session(kBuffer, std::string(kStuck) + "nonblock close", {.receive_buffer = kSmallWindow});
+TEST(StuckBytes, EndInAResetAndAnErrorIfThePeerNeverReads) {
+  Session session(kBuffer, std::string(kStuck) + "nonblock dup close-other write:10 write:10",
+                  {.receive_buffer = kSmallWindow});
   const Result result = session.finish();
-  EXPECT_EQ(result.out, "ETIMEDOUT");
+  EXPECT_THAT(result.out, testing::StartsWith("ETIMEDOUT E"));
   EXPECT_THAT(result.err, HasSubstr("the peer stopped reading"));
   session.peer().receive_all();
   EXPECT_TRUE(session.peer().was_reset());

@@ -25,7 +25,9 @@ bool becomes_readable(int fd, std::chrono::milliseconds patience) {
   return poll(&entry, 1, static_cast<int>(patience.count())) == 1;
 }
 
-sockaddr_in loopback(int port) { return {AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}}; }
+sockaddr_in loopback(int port) {
+  return {AF_INET, htons(static_cast<std::uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
+}
 
 template <class Address>
 Descriptor listen_on(int family, const Address& address, int receive_buffer) {
@@ -117,14 +119,15 @@ Peer connect_to(int port) {
   return Peer(std::move(socket));
 }
 
-Session::Session(const std::string& policy, const std::string& script, Setup setup) : listener_(setup.receive_buffer) {
+Session::Session(const std::string& policy, const std::string& script, Launch launch)
+    : listener_(launch.receive_buffer) {
   scratch_.write("script", expand(script));
-  scratch_.write("nagle.conf", expand(setup.config));
+  scratch_.write("nagle.conf", expand(launch.config));
   Command command{.arguments = {},
-                  .environment = std::move(setup.environment),
-                  .input = setup.input >= 0 ? setup.input : input_.reader.get(),
-                  .output = setup.output >= 0 ? setup.output : output_.writer.get(),
-                  .errors = setup.errors >= 0 ? setup.errors : errors_.get(),
+                  .environment = std::move(launch.environment),
+                  .input = launch.input >= 0 ? launch.input : input_.reader.get(),
+                  .output = launch.output >= 0 ? launch.output : output_.writer.get(),
+                  .errors = launch.errors >= 0 ? launch.errors : errors_.get(),
                   .own_group = true};
   for (auto& [name, value] : command.environment) {
     if (value) value = expand(*value);
@@ -148,8 +151,10 @@ Session::Session(const std::string& policy, const std::string& script, Setup set
 }
 
 std::string Session::expand(std::string text) const {
-  for (const auto& [word, value] : {std::pair{"PORT", std::to_string(listener_.port())}, {"HERE", scratch_.path(".")}}) {
-    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos; at += value.size()) text.replace(at, 4, value);
+  for (const auto& [word, value] :
+       {std::pair{"PORT", std::to_string(listener_.port())}, {"HERE", scratch_.path(".")}}) {
+    for (std::size_t at = 0; (at = text.find(word, at)) != std::string::npos; at += value.size())
+      text.replace(at, 4, value);
   }
   return text;
 }
@@ -175,8 +180,8 @@ Result Session::finish() {
   return {exit ? exit->status() : -1, lines, read_all(errors_.get())};
 }
 
-std::string said(const std::string& policy, const std::string& script, Setup setup) {
-  const Result result = Session(policy, script, std::move(setup)).finish();
+std::string said(const std::string& policy, const std::string& script, Launch launch) {
+  const Result result = Session(policy, script, std::move(launch)).finish();
   return result.status == 0 && result.err.empty() ? result.out : testing::PrintToString(result);
 }
 

@@ -80,7 +80,7 @@ class Listener {
 
 Peer connect_to(int port);
 
-struct Setup {
+struct Launch {
   EnvironmentChanges environment{};
   std::string config{};
   int receive_buffer = 0;  ///< the peer's
@@ -93,7 +93,7 @@ struct Setup {
 class Session {
  public:
   /// In `script` and the config, PORT stands for the port that peer() accepts on, and HERE for a scratch directory.
-  Session(const std::string& policy, const std::string& script, Setup setup = {});
+  Session(const std::string& policy, const std::string& script, Launch launch = {});
 
   Peer& peer();
   /// The host's next line; empty if it has ended.
@@ -120,7 +120,7 @@ class Session {
 };
 
 /// What the host says, for a script that needs nothing of its peer.
-std::string said(const std::string& policy, const std::string& script, Setup setup = {});
+std::string said(const std::string& policy, const std::string& script, Launch launch = {});
 
 /// The host ended well, having said just this and nothing on stderr.
 testing::AssertionResult ended_saying(Session& session, const std::string& lines = "");

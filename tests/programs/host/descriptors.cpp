@@ -1,5 +1,6 @@
 // Steps that duplicate, pass and close the descriptor.
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -65,6 +66,22 @@ void add_descriptor_steps(Steps& steps) {
   steps["dup-fcntl64"] = [](auto&) { switch_to(fcntl64(fd, F_DUPFD_CLOEXEC, 50)); };
   steps["dup-syscall"] = [](auto&) { switch_to(syscall(SYS_dup, fd)); };
   steps["dup-message"] = [](auto&) { switch_to(pass_in_message()); };
+  steps["failed-dup2"] = [](auto&) { tell(dup2(-1, fd)); };
+  steps["unshare-descriptors"] = [](auto&) { need(close_range(900, 901, CLOSE_RANGE_UNSHARE), "close_range"); };
+  steps["write-through-replaced-stream"] = [](const Arguments& size) {
+    static FILE* const stream = [] {
+      FILE* file = fopen("/dev/null", "w");
+      dup2(fd, fileno(file));
+      return file;
+    }();
+    const std::string bytes = nagle::test::stream_part(sent, static_cast<std::size_t>(size.number(0)));
+    sent += fwrite(bytes.data(), 1, bytes.size(), stream);
+    fflush(stream);
+  };
+  steps["ask-queue"] = [](auto&) {
+    int queued = 0;
+    need(ioctl(fd, TIOCOUTQ, &queued), "ioctl");
+  };
   steps["close-other"] = [](auto&) { tell(close(other)); };
 
   steps["close"] = [](auto&) { tell(close(fd)); };
@@ -86,9 +103,12 @@ void add_descriptor_steps(Steps& steps) {
   };
   steps["say-message-size"] = [](auto&) {
     std::array<char, 4096> bytes{};
-    say(std::to_string(tell(raw(SYS_recvfrom, other, reinterpret_cast<long>(bytes.data()), bytes.size(), MSG_DONTWAIT))));
+    say(std::to_string(
+        tell(raw(SYS_recvfrom, other, reinterpret_cast<long>(bytes.data()), bytes.size(), MSG_DONTWAIT))));
   };
-  steps["say-descriptors"] = [](auto&) { say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {}))); };
+  steps["say-descriptors"] = [](auto&) {
+    say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {})));
+  };
 }
 
 }  // namespace host

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cassert>
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
+#include <thread>
 
 #include "host.hpp"
 
@@ -77,6 +79,24 @@ void write_after_spawn(const Arguments& size) {
   await_child(child);
 }
 
+/// While the child of a vfork lives, another thread connects and writes. The child then ends.
+void write_beside_vfork(const Steps& steps, const Arguments& port) {
+  static std::atomic<int> stage;
+  std::thread writer([&] {
+    while (stage != 1) sched_yield();
+    steps.at("connect")(port);
+    for (int count = 0; count < 3; ++count) write_stream(10);
+    stage = 2;
+  });
+  const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  if (child == 0) {
+    for (stage = 1; stage != 2;) sched_yield();  // NOLINT(clang-analyzer-unix.Vfork)
+    _exit(0);
+  }
+  await_child(child);
+  writer.join();
+}
+
 /// Any call but read, write, close and exit kills the process.
 void enter_sandbox(const Arguments& how) {
   std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
@@ -96,9 +116,12 @@ void enter_sandbox(const Arguments& how) {
 void add_process_steps(Steps& steps) {
   steps["fork"] = [](const Arguments& size) { write_in_child(size, fork); };
   steps["_Fork"] = [](const Arguments& size) { write_in_child(size, _Fork); };
-  steps["fork-syscall"] = [](const Arguments& size) { write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); }); };
+  steps["fork-syscall"] = [](const Arguments& size) {
+    write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
+  };
   steps["clone"] = write_in_clone;
   steps["vfork"] = write_after_vfork;
+  steps["beside-vfork"] = [&steps](const Arguments& port) { write_beside_vfork(steps, port); };
   steps["spawn"] = write_after_spawn;
   steps["system"] = [](const Arguments& size) { need(system((shell_writer(size) + to_socket()).c_str()), "system"); };
   steps["popen"] = [](const Arguments& size) { pclose(popen((shell_writer(size) + to_socket()).c_str(), "r")); };
@@ -116,7 +139,9 @@ void add_process_steps(Steps& steps) {
   steps["killed"] = [](auto&) { raw(SYS_kill, getpid(), SIGKILL); };
   steps["execl"] = [](auto&) { execl("/bin/true", "true", nullptr); };
   steps["execlp"] = [](auto&) { execlp("true", "true", nullptr); };
-  steps["execle"] = [](const Arguments& size) { execle("/bin/sh", "sh", "-c", (shell_writer(size) + to_socket()).c_str(), nullptr, environ); };
+  steps["execle"] = [](const Arguments& size) {
+    execle("/bin/sh", "sh", "-c", (shell_writer(size) + to_socket()).c_str(), nullptr, environ);
+  };
   steps["execvp"] = [](auto&) { execvp("true", std::array<char*, 2>{const_cast<char*>("true")}.data()); };
   steps["exec-missing"] = [](auto&) { tell(execl("/nonexistent", "x", nullptr)); };
   steps["write-at-exit"] = [](auto&) { atexit([] { write_stream(10); }); };
@@ -131,7 +156,9 @@ void add_process_steps(Steps& steps) {
   steps["default-sigpipe"] = [](auto&) { signal(SIGPIPE, SIG_DFL); };
   steps["clearenv"] = [](auto&) { clearenv(); };
   steps["chdir"] = [](auto&) { need(chdir("/"), "chdir"); };
-  steps["say-threads"] = [](auto&) { say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}))); };
+  steps["say-threads"] = [](auto&) {
+    say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {})));
+  };
   steps["say"] = [](const Arguments& text) { say(text.text(0)); };
 }
 

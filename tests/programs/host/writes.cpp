@@ -93,11 +93,16 @@ ssize_t by_thread(std::string_view bytes) {
   return result;
 }
 
-ssize_t by_handler(std::string_view bytes) {
+ssize_t by_handler_that(std::string_view bytes, void (*begins_with)()) {
+  static void (*first)();
+  first = begins_with;
   static std::string_view pending;
   static volatile ssize_t result;
   pending = bytes;
-  signal(SIGUSR1, [](int) { result = by_write(pending); });
+  signal(SIGUSR1, [](int) {
+    first();
+    result = by_write(pending);
+  });
   pthread_kill(pthread_self(), SIGUSR1);
   return result;
 }
@@ -123,7 +128,8 @@ bool send_with(Writer writer, std::size_t size) {
 /// Writes pieces of `size` until a call fails or `end` is reached.
 bool write_until_error(std::size_t size, std::uint64_t end) {
   while (sent < end) {
-    const ssize_t count = by_write(nagle::test::stream_part(sent, std::min<std::size_t>(size, static_cast<std::size_t>(end - sent))));
+    const ssize_t count =
+        by_write(nagle::test::stream_part(sent, std::min<std::size_t>(size, static_cast<std::size_t>(end - sent))));
     if (count < 0) return false;
     sent += static_cast<std::size_t>(count);
   }
@@ -166,21 +172,32 @@ void add_write_steps(Steps& steps) {
          return sendmmsg(fd, &parts.message, 1, 0) == 1 ? static_cast<ssize_t>(parts.message.msg_len) : -1;
        }},
       {"syscall", [](Bytes bytes) -> ssize_t { return syscall(SYS_write, fd, bytes.data(), bytes.size()); }},
-      {"dprintf", [](Bytes bytes) -> ssize_t { return (dprintf)(fd, "%.*s", static_cast<int>(bytes.size()), bytes.data()); }},
+      {"dprintf",
+       [](Bytes bytes) -> ssize_t { return (dprintf)(fd, "%.*s", static_cast<int>(bytes.size()), bytes.data()); }},
       {"dprintf-chk",
-       [](Bytes bytes) -> ssize_t { return __dprintf_chk(fd, 1, "%.*s", static_cast<int>(bytes.size()), bytes.data()); }},
+       [](Bytes bytes) -> ssize_t {
+         return __dprintf_chk(fd, 1, "%.*s", static_cast<int>(bytes.size()), bytes.data());
+       }},
       {"printf",
        [](Bytes bytes) -> ssize_t {
          const int count = printf("%.*s", static_cast<int>(bytes.size()), bytes.data());
          return fflush(stdout) == 0 ? count : -1;
        }},
-      {"printf-unflushed", [](Bytes bytes) -> ssize_t { return printf("%.*s", static_cast<int>(bytes.size()), bytes.data()); }},
+      {"printf-unflushed",
+       [](Bytes bytes) -> ssize_t { return printf("%.*s", static_cast<int>(bytes.size()), bytes.data()); }},
+      {"stdio-unflushed",
+       [](Bytes bytes) { return static_cast<ssize_t>(fwrite(bytes.data(), 1, bytes.size(), fdopen(fd, "w"))); }},
+      {"one-shot-handler",
+       [](Bytes bytes) {
+         // Like most handlers of fatal signals, it is gone by the time that it writes.
+         return by_handler_that(bytes, [] { signal(SIGUSR1, SIG_DFL); });
+       }},
       {"sendfile", by_sendfile},
       {"splice", by_splice},
       {"stdio", by_stdio},
       {"aio", by_aio},
       {"thread", by_thread},
-      {"handler", by_handler},
+      {"handler", [](Bytes bytes) { return by_handler_that(bytes, [] {}); }},
   };
   for (const auto& entry : writers) {
     steps[entry.first] = [writer = entry.second](const Arguments& arguments) {
@@ -194,7 +211,9 @@ void add_write_steps(Steps& steps) {
     tell(write_until_error(static_cast<std::size_t>(arguments.number(0)), sent + (1U << 28)) ? 0 : -1);
   };
   steps["urgent"] = [](auto&) { tell(send(fd, nagle::test::stream_part(sent++, 1).data(), 1, MSG_OOB)); };
-  steps["write-from"] = [](const Arguments& address) { tell(write(fd, reinterpret_cast<void*>(address.number(0)), 8)); };
+  steps["write-from"] = [](const Arguments& address) {
+    tell(write(fd, reinterpret_cast<void*>(address.number(0)), 8));
+  };
   steps["say-sent"] = [](auto&) { say(std::to_string(sent)); };
   steps["skip"] = [](const Arguments& count) { sent += static_cast<std::uint64_t>(count.number(0)); };
 }

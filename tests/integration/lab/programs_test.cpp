@@ -1,0 +1,86 @@
+// Real clients and servers work under the library.
+#include "support/real_programs.hpp"
+
+namespace nagle::test {
+namespace {
+
+class RealPrograms : public UnderPolicy {};
+INSTANTIATE_TEST_SUITE_P(, RealPrograms, kPoliciesOfNote, last_word);
+
+TEST_P(RealPrograms, SshdServesALoginATransferAndSftp) {
+  expect_success(R"sh(
+    ssh-keygen -q -t ed25519 -N '' -f key
+    under "$(command -v sshd)" -D -e -p 2222 -h "$PWD/key" -f /dev/null -o PidFile=none -o StrictModes=no \
+      -o "AuthorizedKeysFile=$PWD/key.pub" -o 'Subsystem=sftp internal-sftp' -o LogLevel=ERROR &
+    await 2222
+    options=(-F /dev/null -i key -o Port=2222 -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR)
+    [[ $(ssh "${options[@]}" -tt localhost echo hello) == hello$'\r' ]]
+    ssh "${options[@]}" localhost cat <data | cmp - data
+    printf 'put data %s\nget %s fetched\n' "$PWD/put" "$PWD/put" | sftp -q -b - "${options[@]}" localhost
+    cmp data fetched
+    grep -q 'sshd.* from 127.0.0.1.*: policy' log)sh");
+}
+
+TEST_P(RealPrograms, SshJumpsMultiplexesAndForwards) {
+  expect_success(R"sh(
+    under ssh -J lab lab cat <data | cmp - data
+    under ssh -fNM -S master -L 7000:localhost:22 lab
+    under ssh -S master lab cat <data | cmp - data
+    under ssh -o HostName=localhost -o HostKeyAlias=lab -p 7000 lab cat <data | cmp - data
+    ssh -S master -O exit lab
+    under scp -q data "lab:$PWD/copy"
+    cmp data copy)sh");
+}
+
+TEST_P(RealPrograms, GitClonesOverSshAndItsOwnProtocol) {
+  expect_success(R"sh(
+    git init -q origin && cp data origin && git -C origin add data
+    git -C origin -c user.name=test -c user.email=test@example.org commit -qm data
+    under git clone -q "lab:$PWD/origin" over-ssh
+    under git daemon --export-all --listen=127.0.0.1 --base-path="$PWD" &
+    await 9418
+    under git clone -q git://127.0.0.1/origin over-git
+    cmp data over-ssh/data
+    cmp data over-git/data)sh");
+}
+
+TEST_P(RealPrograms, CurlAndSocatCarryAFileInSmallPieces) {
+  expect_success(R"sh(
+    under python3 -m http.server --bind 127.0.0.1 8000 2>/dev/null &
+    under socat -b 300 TCP4-LISTEN:8001,fork TCP4:127.0.0.1:8000 &
+    await 8000 && await 8001
+    under curl -sS --noproxy '*' http://127.0.0.1:8001/data http://127.0.0.1:8000/data | cmp - <(cat data data)
+    socat -u TCP4-LISTEN:8002 CREATE:copy &
+    await 8002
+    under socat -b 100 -u OPEN:data TCP4:127.0.0.1:8002
+    wait $!
+    cmp data copy)sh");
+}
+
+TEST_P(RealPrograms, AProgramBuiltWithAddressSanitizerSendsItsBytes) {
+  scratch_.write("sender.c", R"c(
+    #include <arpa/inet.h>
+    #include <unistd.h>
+    int main(void) {
+      struct sockaddr_in peer = {AF_INET, htons(8000), {htonl(INADDR_LOOPBACK)}};
+      int fd = socket(AF_INET, SOCK_STREAM, 0);
+      if (connect(fd, (struct sockaddr*)&peer, sizeof peer) != 0) return 1;
+      char piece[100];
+      for (ssize_t size; (size = read(0, piece, sizeof piece)) > 0;) {
+        if (write(fd, piece, size) != size) return 1;
+      }
+    })c");
+  expect_success(R"sh(
+    cc -fsanitize=address sender.c -o sender
+    socat -u TCP4-LISTEN:8000,fork OPEN:copy,creat,append &
+    await 8000
+    arrived() { until [[ $(stat -c %s copy) == "$1" ]]; do sleep 0.02; done; }
+    NAGLE_LOG=$HOME/log nagle run -- ./sender <data
+    arrived $((2 << 20))
+    LD_PRELOAD="$(cc -print-file-name=libasan.so) $LIBNAGLE" ./sender <data
+    arrived $((4 << 20))
+    cat data data | cmp - copy)sh");
+}
+
+}  // namespace
+}  // namespace nagle::test
