@@ -74,10 +74,10 @@ mkdir -p .config/borgmatic
 config=.config/borgmatic/config.yaml
 sources='source_directories: [/srv]'
 if dpkg --compare-versions "$(borgmatic --version)" lt 1.8; then
-  printf 'location:\n  %s\n  repositories: [ssh://backup/./repo]\n' "$sources" >$config
+  printf 'location:\n  %s\n  repositories: ["ssh://backup/./repo"]\n' "$sources" >$config
   ssh_command=$'storage:\n  '$(block borgmatic 2)
 else
-  printf '%s\nrepositories: [{path: ssh://backup/./repo}]\n' "$sources" >$config
+  printf '%s\nrepositories: [{path: "ssh://backup/./repo"}]\n' "$sources" >$config
   ssh_command=$(block borgmatic 2)
 fi
 works borgmatic bash -ec "$(block borgmatic 1)"

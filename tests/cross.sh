@@ -21,8 +21,9 @@ try() {
     -DNAGLE_HOST_FLAGS="$2" "${@:4}" >/dev/null
   cmake --build "$build" --parallel "$(nproc)"
   echo "== $1 $2"
-  NAGLE_TEST_TARGET=$build NAGLE_TEST_EMULATOR=$3 \
-    build/tests/library_tests --gtest_brief=1 --gtest_filter='Options*:*/Options*:Coalescing*:*/Coalescing*' ||
+  local suites='Options*:Coalescing*'
+  [[ -n $3 ]] || suites+=':NativeOptions*' # which qemu does not pass on to the kernel
+  NAGLE_TEST_TARGET=$build NAGLE_TEST_EMULATOR=$3 build/tests/library_tests --gtest_brief=1 --gtest_filter="$suites" ||
     failed+=("$1 $2")
 }
 
@@ -41,9 +42,11 @@ for target; do
     armhf) try_cross armhf arm-linux-gnueabihf 'qemu-arm -L /usr/arm-linux-gnueabihf' "$time32" "$time64" ;;
     i386)
       # An x86-64 kernel runs these itself, which also tries the real 32-bit system calls.
-      emulator='/usr/i686-linux-gnu/lib/ld-linux.so.2 --library-path /usr/i686-linux-gnu/lib'
-      $emulator --version >/dev/null 2>&1 || emulator='qemu-i386 -L /usr/i686-linux-gnu'
-      try_cross i386 i686-linux-gnu "$emulator" "$time32" "$time64"
+      libc=/usr/i686-linux-gnu/lib
+      emulator=
+      $libc/ld-linux.so.2 --version >/dev/null 2>&1 || emulator=qemu-i386
+      LDFLAGS=-Wl,--dynamic-linker=$libc/ld-linux.so.2,-rpath=$libc \
+        try_cross i386 i686-linux-gnu "$emulator" "$time32" "$time64"
       ;;
     clang) try clang '' '' -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++ ;;
   esac
