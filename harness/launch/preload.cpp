@@ -67,7 +67,7 @@ std::string sanitizer_options() {
 }
 
 std::string preloads_with_library() {
-  const std::string library = loadable_path(find_library());
+  std::string library = loadable_path(find_library());
   const std::string others = other_preloads();
   if (others.empty()) return library;
   // Whoever preloads AddressSanitizer means it to come first.

@@ -67,7 +67,7 @@ std::string format_ratio(double ratio) {
 }
 
 std::string format_speedup(const Speedup& speedup) {
-  const std::string ratio = format_ratio(speedup.ratio) + 'x';
+  std::string ratio = format_ratio(speedup.ratio) + 'x';
   if (!speedup.has_interval()) return ratio;
   return fmt::format("{} ({} to {})", ratio, format_ratio(speedup.low), format_ratio(speedup.high));
 }

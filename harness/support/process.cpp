@@ -120,9 +120,8 @@ bool Child::ends_within(Seconds patience, bool interruptible) {
   const Seconds longest_nap = std::chrono::milliseconds(handle ? 200 : 1);
   for (;;) {
     const bool ended = reap(WNOHANG);
-    if (interruptible) throw_if_interrupted();
     const Seconds left = patience - (Clock::now() - start);
-    if (ended || left <= Seconds::zero()) return ended;
+    if (ended || left <= Seconds::zero() || (interruptible && interrupted_by != 0)) return ended;
     pollfd entry{handle.get(), POLLIN, 0};
     poll(&entry, 1,
          static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::min(left, longest_nap)).count()));
@@ -133,6 +132,7 @@ Exit Child::wait() { return *wait_for(Seconds::max()); }
 
 std::optional<Exit> Child::wait_for(Seconds patience) {
   ends_within(patience, true);
+  throw_if_interrupted();
   return exit_;
 }
 
