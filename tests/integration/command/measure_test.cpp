@@ -66,7 +66,7 @@ TEST_F(MeasureCommand, WarnsWhenARepeatedRsyncSendsLess) {
     ((EUID)) || printf 'uid = 0\ngid = 0\n' >>rsyncd.conf
     mkdir -p copy; head -c 200000 /dev/urandom >data
     socat -d -d TCP-LISTEN:0,bind=127.0.0.1,fork EXEC:'rsync --daemon --config=rsyncd.conf',nofork 2>log &
-    until port=$(grep -oPm1 'listening on.*:\K\d+' log); do sleep 0.05; done
+    until port=$(grep -soPm1 'listening on.*:\K\d+' log); do sleep 0.05; done
     measure() { nagle measure --runs 2 "$@" -- rsync -t data "rsync://127.0.0.1:$port/copy/"; }
     measure )";
   const Result repeated = sh(measure);
