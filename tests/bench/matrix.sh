@@ -64,7 +64,8 @@ cell() {
   local policy round bytes=$((kibibytes[$link] * 1024)) fixed=(lossy bulk interactive coalesce=cork) runs=${RUNS:-2}
   case $kind in
     rsync) make_source $((bytes > 4194304 ? 4194304 : bytes)) 4K ;;
-    ssh | borg) make_source "$bytes" ;;
+    borg) make_source $((bytes > 16777216 ? 16777216 : bytes)) ;;
+    ssh) make_source "$bytes" ;;
     # No other program here sets a buffer's size, so only this one is changed by these keys.
     fixed-buffers) fixed=('sndbuf=auto,rcvbuf=auto' 'lossy,sndbuf=auto,rcvbuf=auto' "${fixed[@]}") ;;
     small-writes) bytes=$((bytes > 16777216 ? 16777216 : bytes)) ;;

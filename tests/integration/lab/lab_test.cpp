@@ -1,3 +1,4 @@
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
 
@@ -9,7 +10,6 @@ namespace nagle::test {
 namespace {
 
 using testing::AllOf;
-using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -75,10 +75,10 @@ TEST_F(Lab, AnOrdinaryUserGetsSshATerminalAndRsync) {
   const char* as_user = geteuid() == 0 ? "setpriv --reuid 65534 --regid 65534 --clear-groups" : "";
   EXPECT_THAT(output_of(fmt::format(R"sh(
     cp "$(command -v nagle)" .; head -c 100K /dev/urandom >data; chmod 777 .; chmod a+rx nagle data
-    PATH=/usr/bin:/bin {} ./nagle lab -- sh -c 'ssh -tt lab "id -u; tty" && rsync data "lab:$PWD/copy"'
+    PATH=/usr/bin:/bin {} ./nagle lab -- sh -c 'ssh -tt lab "test \$(id -u) != 0 && tty" && rsync data "lab:$PWD/copy"'
     cmp data copy)sh",
                                     as_user)),
-              ContainsRegex("^[1-9][0-9]*\r\n/dev/pts/"));
+              HasSubstr("/dev/pts/"));
 }
 
 TEST_F(Lab, WhereUserNamespacesAreRestrictedItSaysWhatToDo) {
@@ -100,7 +100,7 @@ TEST_F(Lab, TheFarEndInheritsNeitherTheLibraryNorItsPolicy) {
     nagle run -p tos=0x10 -- env NAGLE_POLICY=nagle=on nagle lab --far 'env >far; exec workload serve lab 7000' -- \
       sh -c 'grep -q libnagle /proc/self/maps && ssh lab "env; cat /proc/\$PPID/maps; ss --tos -Ht" && cat far')sh");
   EXPECT_THAT(far, AllOf(HasSubstr("tos:"), Not(HasSubstr("tos:0x10")), Not(HasSubstr("libnagle.so")),
-                         Not(ContainsRegex("NAGLE_(POLICY|OVERRIDE)"))));
+                         Not(HasSubstr("NAGLE_POLICY")), Not(HasSubstr("NAGLE_OVERRIDE"))));
 }
 
 TEST_F(Lab, BothEndsAndLoopbackUseTheLinksCongestionControl) {

@@ -1,4 +1,5 @@
 // Real ssh, rsync and borg under the library.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "support/shell.hpp"
@@ -7,8 +8,8 @@ namespace nagle::test {
 namespace {
 
 using testing::AllOf;
-using testing::ContainsRegex;
 using testing::HasSubstr;
+using testing::Not;
 
 /// Copies a file to `lab` by TOOL, started through LAUNCHER, and compares checksums. While the far program is held
 /// back, it prints what the kernel says of the near end's connection.
@@ -50,7 +51,8 @@ TEST_P(Transfer, IsMarkedAsBulkWithoutTheLibrary) {
 }
 
 TEST_P(Transfer, LosesItsMarkUnderBarePreload) {
-  EXPECT_THAT(connection_under("env LD_PRELOAD=$LIBNAGLE ", "wifi-qos"), ContainsRegex("tos:0\\s"));
+  EXPECT_THAT(connection_under("env LD_PRELOAD=$LIBNAGLE ", "wifi-qos"),
+              AllOf(HasSubstr("tos:0"), Not(HasSubstr("tos:0x"))));
 }
 
 TEST_P(Transfer, GetsTheLaunchersPolicyAndSurvivesLoss) {
