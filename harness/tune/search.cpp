@@ -129,22 +129,25 @@ class Search {
   /// Fresh runs, in turns. Those that led to a choice flatter it, since it was chosen for doing well in them.
   bool confirm(const Variant& better, const Variant& plain) {
     Comparison result;
+    std::vector<double> before;
+    std::vector<double> after;
     std::size_t rounds = 0;
     for (; rounds < kMostConfirmations; ++rounds) {
       const bool swap = rounds % 2 == 1;
       if (!measure(swap ? better : plain, true) || !measure(swap ? plain : better, true)) break;
-      const std::vector<double> before = rates_of(found_.runs, plain, true);
-      const std::vector<double> after = rates_of(found_.runs, better, true);
+      before.push_back(rates(plain).back());
+      after.push_back(rates(better).back());
       result = compare_rates(before, after);
       if (far_apart(before, after)) result.verdict = Verdict::faster;
       if (is_moot(better)) return false;
       if (rounds + 1 < kLeastConfirmations) continue;
-      if (result.speedup.high < kWorthwhile || result.speedup.ratio < 1.05) return false;
+      if (result.speedup.high < kWorthwhile) return false;
+      if (rounds >= kLeastConfirmations && result.speedup.ratio < 1.05) return false;
       if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile && result.speedup.low > 1)
         return true;
     }
-    if (rounds >= 2 && result.speedup.ratio < kWorthwhile) return false;
-    if (result.verdict == Verdict::faster) return true;
+    if (result.speedup.ratio < kWorthwhile && rounds == kMostConfirmations) return false;
+    if (result.speedup.ratio >= kWorthwhile && result.verdict == Verdict::faster) return true;
     found_.unconfirmed = better;
     found_.cut_short |= rounds < kMostConfirmations;
     return false;
@@ -172,8 +175,8 @@ class Search {
       return {};
     }
     Variant best = screen(plain, all);
-    // A narrow lead gets a second look first, which costs less than a confirmation.
-    if (score(best) < kWideGap * score(plain)) beats(best, plain);
+    // A narrow or unlikely lead gets a second look first, which costs less than a confirmation.
+    if (score(best) < kWideGap * score(plain) || is_beyond_tcp(best_run(plain))) beats(best, plain);
     if (score(best) < kWorthwhile * score(plain) || is_moot(best)) return {};
 
     for (const std::string& key : all.keys) {
