@@ -22,7 +22,8 @@ try() {
   cmake --build "$build" --parallel "$(nproc)"
   echo "== $1 $2"
   local suites='Options*:Coalescing*'
-  [[ -n $3 ]] || suites+=':NativeOptions*' # which qemu does not pass on to the kernel
+  # qemu passes neither the NativeOptions nor the ioctl SIOCOUTQNSD on to the kernel.
+  if [[ -z $3 ]]; then suites+=':NativeOptions*'; else suites+=-Coalescing.SendsWhenTheSizeIsReached/cork; fi
   NAGLE_TEST_TARGET=$build NAGLE_TEST_EMULATOR=$3 build/tests/library_tests --gtest_brief=1 --gtest_filter="$suites" ||
     failed+=("$1 $2")
 }

@@ -13,11 +13,11 @@ TEST(Options, BarePreloadForcesNagleAndRemovesMarking) {
 }
 
 TEST(Options, EveryKeyReachesTheKernel) {
-  EXPECT_EQ(said("nagle=off,tos=af21,sndbuf=64K,rcvbuf=48K,max_rate=8Mbit,notsent_lowat=16K,keepalive=60s:10s:5,"
+  EXPECT_EQ(said("nagle=off,tos=af21,sndbuf=64K,rcvbuf=48K,notsent_lowat=16K,keepalive=60s:10s:5,"
                  "user_timeout=30s,priority=5",
-                 "connect:PORT kernel:nodelay kernel:tos kernel:sndbuf kernel:rcvbuf kernel:rate kernel:lowat "
+                 "connect:PORT kernel:nodelay kernel:tos kernel:sndbuf kernel:rcvbuf kernel:lowat "
                  "kernel:keepalive kernel:keepidle kernel:keepintvl kernel:keepcnt kernel:user_timeout kernel:priority"),
-            "nodelay=1 tos=72 sndbuf=131072 rcvbuf=98304 rate=1000000 lowat=16384 keepalive=1 keepidle=60 keepintvl=10 "
+            "nodelay=1 tos=72 sndbuf=131072 rcvbuf=98304 lowat=16384 keepalive=1 keepidle=60 keepintvl=10 "
             "keepcnt=5 user_timeout=30000 priority=5");
 }
 
@@ -117,6 +117,10 @@ TEST(Options, ThePolicyOutlivesTheEnvironment) { EXPECT_EQ(said("nagle=off", "cl
 TEST(NativeOptions, CongestionControlIsSetAndKept) {
   EXPECT_EQ(said("congestion=reno", "connect:PORT kernel:congestion"), "congestion=reno");
   EXPECT_EQ(said("congestion=reno", "socket:4:nonblock connect:PORT set:congestion:nonesuch kernel:congestion"), "ENOENT congestion=reno");
+}
+
+TEST(NativeOptions, MaxRateReachesTheKernel) {
+  EXPECT_EQ(said("max_rate=8Mbit", "connect:PORT kernel:rate"), "rate=1000000");
 }
 
 TEST(NativeOptions, AutoBuffersStartAtTheProgramsSizeAndStayUnlocked) {
