@@ -51,8 +51,7 @@ void judge_loss(Step& step, const Observation& seen) {
   const std::uint32_t sent = seen.segments_sent - memory.sent_at_last_loss;
   const bool queued = peak > seen.least_round_trip * 3 / 2;
   const bool frequent = sent / static_cast<std::uint32_t>(lost) <= kSegmentsPerHarmfulLoss;
-  // Over a very short path the window grows back at once.
-  if (!queued && frequent && seen.unsent_bytes > 0 && seen.least_round_trip >= 2ms) {
+  if (!queued && frequent && seen.unsent_bytes > 0 && seen.least_round_trip >= kShortestLossyPath) {
     memory.stance.bbr = true;
     decide(step, Key::congestion, lost, " of ", sent, " segments lost with no queue (round trip ", peak / 1ms,
            " ms, least ", seen.least_round_trip / 1ms, " ms), ", seen.unsent_bytes, " bytes waiting");

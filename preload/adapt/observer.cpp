@@ -2,6 +2,7 @@
 
 #include "base/kernel.hpp"
 #include "socket/govern.hpp"
+#include "socket/probe.hpp"
 #include "socket/process.hpp"
 
 namespace nagle::adapt {
@@ -44,6 +45,7 @@ Observation observation_of(const tcp_info& info) {
   if (info) {
     const Step step = advance(traffic.memory, seen);
     traffic.memory = step.memory;
+    traffic.is_distant = seen.least_round_trip >= kShortestLossyPath;
     connection.stance = step.memory.stance;
     for (const Decision& decision : std::span{step.decisions}.first(step.count)) {
       govern::decided(connection, fd, decision.key, decision.evidence);
@@ -53,6 +55,13 @@ Observation observation_of(const tcp_info& info) {
 }
 
 }  // namespace
+
+bool wants_pieces(Connection& connection, int fd, std::size_t size) {
+  const Settings& settings = connection.policy();
+  if (size <= 4 * kPiece || size > INT32_MAX / 2 || !settings.adaptive || settings[Key::congestion].state != Value::State::unset) return false;
+  if (connection.traffic.last_sample.get() == Time{}) sample(connection, fd, coarse_now());
+  return connection.traffic.is_distant && !connection.stance.get().bbr && !send_timeout(fd);
+}
 
 void wrote(Connection& connection, int fd, std::size_t size) {
   Traffic& traffic = connection.traffic;

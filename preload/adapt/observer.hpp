@@ -7,6 +7,11 @@
 
 namespace nagle::adapt {
 
+/// One blocking write can last minutes, with no call in which to look at the path. It is made in pieces of this size.
+inline constexpr std::size_t kPiece = 64 * 1024;
+/// Whether a write of `size` should be: only while loss could still be found, and the pieces cannot be told apart.
+bool wants_pieces(Connection& connection, int fd, std::size_t size);
+
 void wrote(Connection& connection, int fd, std::size_t size);
 void received(Connection& connection, int fd, std::size_t size);
 

@@ -26,12 +26,6 @@ long await_room(int fd) {
   return kernel::call(SYS_ppoll, &entry, 1, &limit, nullptr, 0);
 }
 
-Time send_time_limit(int fd) {
-  const auto timeout = kernel::get_option<std::array<long, 2>>(fd, SOL_SOCKET, SO_SNDTIMEO_OLD);
-  const Duration span = timeout ? 1s * (*timeout)[0] + 1us * (*timeout)[1] : 0s;
-  return span == 0s ? Time::max() : now() + span;
-}
-
 /// Whether the unsent bytes could have left by now, had the library not held them. Nagle's algorithm holds only what
 /// both windows have room for, and that then waits for pacing alone. Coalescing also forgoes the first round trips.
 bool is_late_through_us(const Settings& settings, int fd) {
@@ -70,11 +64,12 @@ void release_for_wait(Connection* awaited) {
 int drain(Connection& connection, int fd, int flags) {
   if (!connection.hold.active() || Holder(connection).release() == Sent::all) return 0;
   if ((flags & MSG_DONTWAIT) != 0 || (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0) return EAGAIN;
-  const Time limit = send_time_limit(fd);
+  const auto timeout = send_timeout(fd);
+  const Time limit = timeout ? now() + *timeout : Time::max();
   do {
     pthread_testcancel();
     if (now() >= limit) return EAGAIN;
-    if (await_room(fd) == -EINTR && (limit != Time::max() || !handlers_restart_calls())) return EINTR;
+    if (await_room(fd) == -EINTR && (timeout || !handlers_restart_calls())) return EINTR;
   } while (Holder(connection).release() == Sent::stuck);
   return 0;
 }

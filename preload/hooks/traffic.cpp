@@ -5,6 +5,7 @@
 #include "adapt/observer.hpp"
 #include "base/errno.hpp"
 #include "base/kernel.hpp"
+#include "hooks/real.hpp"
 #include "socket/probe.hpp"
 #include "socket/process.hpp"
 
@@ -26,6 +27,25 @@ ssize_t end_of_input(Connection& connection) {
   return error != 0 ? fail_with(error) : 0;
 }
 
+/// Like one write, it ends early at a signal, a full non-blocking socket or an error, and then reports only the count.
+ssize_t send_in_pieces(Connection& connection, int fd, const iovec& whole, int flags) {
+  const int errno_before = errno;
+  std::size_t sent = 0;
+  while (sent < whole.iov_len) {
+    const std::size_t rest = whole.iov_len - sent;
+    const std::size_t size = connection.stance.get().bbr ? rest : std::min(rest, adapt::kPiece);
+    const ssize_t count = REAL(send)(fd, static_cast<const char*>(whole.iov_base) + sent, size, sent == 0 ? flags : flags | MSG_NOSIGNAL);
+    if (count < 0 && sent == 0) return count;
+    // The kernel would have kept a connection's error for the next call.
+    if (count < 0 && errno != EINTR && errno != EAGAIN && errno != EFAULT && errno != EPIPE) connection.hold.error = errno;
+    if (count > 0) sent += static_cast<std::size_t>(count);
+    if (count != static_cast<ssize_t>(size)) break;
+    adapt::wrote(connection, fd, adapt::kPiece);
+  }
+  errno = errno_before;
+  return static_cast<ssize_t>(sent);
+}
+
 }  // namespace
 
 ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
@@ -36,6 +56,9 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   const std::size_t size = outgoing.size();
   const coalesce::Answer answer = coalesce::offer(*connection, fd, outgoing, size);
   if (answer.kind == Kind::failed) return fail_with(answer.error);
+  if (answer.kind == Kind::pass && size > adapt::kPiece && outgoing.parts.size() == 1 && adapt::wants_pieces(*connection, fd, size)) {
+    return send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags);
+  }
   const ssize_t result = answer.kind == Kind::buffered ? static_cast<ssize_t>(size) : call();
   if (result <= 0) return result;
   if (answer.kind == Kind::corked) coalesce::corked_write_done(*connection, fd, static_cast<std::size_t>(result));

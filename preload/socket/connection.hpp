@@ -45,6 +45,7 @@ struct Hold {
 /// What `auto` counts between two observations.
 struct Traffic {
   std::atomic<bool> sampling{false};  ///< owns `memory`
+  Relaxed<bool> is_distant;
   Relaxed<std::uint8_t> reads_since_write;
   Relaxed<std::uint16_t> stalled_reads;
   Relaxed<std::uint32_t> small_writes;

@@ -79,6 +79,12 @@ Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
   return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
 }
 
+std::optional<std::chrono::microseconds> send_timeout(int fd) {
+  const auto [seconds, fraction] = get_option<std::array<long, 2>>(fd, SOL_SOCKET, SO_SNDTIMEO_OLD).value_or(std::array<long, 2>{});
+  if (seconds == 0 && fraction == 0) return std::nullopt;
+  return std::chrono::seconds{seconds} + std::chrono::microseconds{fraction};
+}
+
 void learn_default_low_water() {
   if (low_water_known) return;
   const kernel::File file("/proc/sys/net/ipv4/tcp_notsent_lowat", O_RDONLY);

@@ -1,6 +1,7 @@
 // Questions to the kernel about a descriptor.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -34,6 +35,9 @@ std::optional<Endpoint> peer_endpoint(int fd);
 
 /// Which end opened a connection that was made elsewhere. The kernel does not say, so this goes by the ports.
 Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
+
+/// SO_SNDTIMEO, if it is set.
+std::optional<std::chrono::microseconds> send_timeout(int fd);
 
 /// Reads net.ipv4.tcp_notsent_lowat, the first time.
 void learn_default_low_water();

@@ -23,10 +23,26 @@ std::string after_upload(const std::string& link, const std::string& size) {
   return result.out;
 }
 
+bool has_bbr() { return Scratch().sh("grep -qw bbr /proc/sys/net/ipv4/tcp_available_congestion_control").status == 0; }
+
+TEST(AutoInTheLab, LooksAtThePathDuringOneLongWrite) {
+  if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
+  const Scratch scratch;
+  scratch.write("send.py", R"py(
+import hashlib, os, socket
+data = os.urandom(3 << 20)
+peer = socket.create_connection(("lab", 7000))
+assert peer.send(data) == len(data)
+print(peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 3).decode())
+peer.shutdown(socket.SHUT_WR)
+assert peer.makefile().read().split()[0] == hashlib.sha256(data).hexdigest())py");
+  const Result result = scratch.sh("nagle lab --link lossy --far 'socat -t 30 TCP4-LISTEN:7000 EXEC:sha256sum' -- nagle run -p auto -- python3 send.py");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_EQ(result.out, "bbr\n");
+}
+
 TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {
-  if (Scratch().sh("grep -qw bbr /proc/sys/net/ipv4/tcp_available_congestion_control").status != 0) {
-    GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
-  }
+  if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
   EXPECT_THAT(after_upload("lossy", "3M"), HasSubstr("bbr"));
 }
 

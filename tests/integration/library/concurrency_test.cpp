@@ -17,7 +17,7 @@ void expect_every_writer_whole(const std::string& policy, const std::string& sto
   for (const char byte : session.peer().bytes()) {
     const unsigned writer = static_cast<unsigned char>(byte) >> 5U;
     if (writer != 7) {
-      ASSERT_EQ(byte, tagged_byte(writer, counts[writer]++)) << "writer " << writer << ", byte " << counts[writer];
+      ASSERT_EQ(byte, tagged_byte(writer, counts[writer]++)) << "writer " << writer << ": " << session.finish();
     }
   }
   std::ostringstream received;
