@@ -23,7 +23,7 @@ TEST_P(RealPrograms, SshdServesALoginATransferAndSftp) {
 
 TEST_P(RealPrograms, SshJumpsMultiplexesAndForwards) {
   expect_success(R"sh(
-    under ssh -J lab lab cat <data | cmp - data
+    under ssh -J lab localhost cat <data | cmp - data
     under ssh -fNM -S master -L 7000:localhost:22 lab
     under ssh -S master lab cat <data | cmp - data
     under ssh -o HostName=localhost -o HostKeyAlias=lab -p 7000 lab cat <data | cmp - data
