@@ -87,7 +87,10 @@ class Adviser {
       if (!has(keys, remedy.key) || (remedy.cures == Cause::loss && plain.diagnosis.loss == 0)) continue;
       blame(remedy.cures, explain_as(remedy.cures, plain.diagnosis));
     }
-    if (advice_.causes.empty()) explain_limit(plain);
+    if (advice_.causes.empty()) {
+      if (found_.cut_short) say("The search was cut short, so this rests on the connection's counters alone.");
+      explain_limit(plain);
+    }
 
     const bool lacks_sack = plain.carrier && (plain.evidence.info.tcpi_options & TCPI_OPT_SACK) == 0;
     if (lacks_sack && (advice_.causes.front() == Cause::loss || advice_.causes.front() == Cause::sack)) {

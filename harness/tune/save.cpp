@@ -174,7 +174,7 @@ std::string save(const std::string& path, const Carrier& carrier, const Keys& ke
   flock(lock.get(), LOCK_EX);
   replace_file(file, with_section(read_if_there(file), path, carrier, keys));
 
-  const std::string said =
+  std::string said =
       fmt::format("Saved in {} as {}, for nagle-ssh, nagle-rsync and nagle-borg.", path, section_header(carrier));
   Policy layers;
   try {

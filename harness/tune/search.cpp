@@ -53,14 +53,15 @@ class Search {
                         ? "the budget ended before one upload was measured; give a larger --budget"
                         : fmt::format("cannot upload to {}: {}", target_.host, found_.runs.back().failure));
     }
-    const bool downloads = measure(download);
+    // With little time, curing the upload comes first.
+    const bool downloaded = measure_if_time(download, 2 * kReserve);
 
     found_.upload.keys = best_keys(upload);
     Variant tuned{.keys = found_.upload.keys};
     if (ends_are_the_limit(best_run(tuned))) tuned.cipher = found_.cipher = best_cipher(tuned);
     conclude(found_.upload, upload, tuned);
 
-    if (downloads) {
+    if (downloaded || measure(download)) {
       FlowFindings& flow = found_.download.emplace();
       flow.keys = best_keys(download);
       Variant tuned_download = flow.keys.empty() ? tuned : Variant{.keys = flow.keys};
@@ -158,8 +159,8 @@ class Search {
     std::vector<Variant> candidates{all};
     if (all.keys.size() == 1 || is_beyond_tcp(best_run(plain))) return all;
     for (auto key = all.keys.rbegin(); key != all.keys.rend(); ++key) {
-      const Variant alone{plain.flow, {*key}};
-      if (!measure_if_time(alone, kReserve)) continue;
+      Variant alone{plain.flow, {*key}};
+      if (!measure_if_time(alone, key == all.keys.rbegin() ? 0 : kReserve)) continue;
       if (std::min(score(all), score(alone)) >= kWideGap * score(plain) && !beats(all, alone)) return alone;
       candidates.push_back(alone);
     }
@@ -194,8 +195,8 @@ class Search {
     }
     if (field.empty()) return "";
     // ssh lists the GCM ciphers last, but where the CPU has AES they win, so a short budget must reach them.
-    std::ranges::stable_partition(field,
-                                  [](const Variant& entry) { return entry.cipher.find("gcm") != std::string::npos; });
+    std::stable_partition(field.begin(), field.end(),
+                          [](const Variant& entry) { return entry.cipher.find("gcm") != std::string::npos; });
     for (const Variant& entry : field) measure_if_time(entry, kReserve - 2);
     std::erase_if(field, [this](const Variant& entry) { return rates(entry).empty(); });
     found_.ciphers_compared = !field.empty();
