@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include "policy/layers.hpp"
 #include "policy/profiles.hpp"
+#include "socket/report.hpp"
 #include "support/format.hpp"
 #include "support/shell.hpp"
 
@@ -72,9 +74,9 @@ TEST_F(Installed, ManualPagesHaveEveryKeyProfileCommandAndVariable) {
   const std::string command_page = manual("nagle");
   for (const std::string& name : commands()) EXPECT_THAT(command_page, HasSubstr("nagle " + name + ' '));
   const std::string library = manual("libnagle");
-  const auto variables = lines_of("grep -aoE 'NAGLE_[A-Z]+' \"$LIBNAGLE\"");
-  EXPECT_FALSE(variables.empty());
-  for (const std::string& name : variables) EXPECT_THAT(library, HasSubstr(name));
+  for (const char* name : {kPolicyVariable, kConfigVariable, kLogVariable, kOverrideVariable, kReportVariable}) {
+    EXPECT_THAT(library, HasSubstr(name));
+  }
 }
 
 TEST_F(Installed, EachCommandsSynopsisHasTheFlagsOfItsHelpAndNoOthers) {
