@@ -36,25 +36,26 @@ template <class Copy>
   return fits;
 }
 
-/// For the sizes that matter most, calling memcpy would take longer than the copy.
-[[gnu::always_inline]] inline void copy_bytes(char* to, const void* data, std::size_t size) {
-  const auto* from = static_cast<const char*>(data);
-  const auto copy_both_ends = [&](std::size_t width) {
-    std::memcpy(to, from, width);
-    std::memcpy(to + size - width, from + size - width, width);
-  };
-  if (size - 32 <= 32) {
-    copy_both_ends(32);
-  } else if (size - 16 < 16) {
-    copy_both_ends(16);
-  } else {
-    std::memcpy(to, from, size);
+/// Up to this size, calling memcpy would take longer than the copy.
+inline constexpr std::size_t kTiny = 64;
+
+template <std::size_t Width = kTiny / 2>
+[[gnu::always_inline]] inline void copy_tiny(char* to, const void* data, std::size_t size) {
+  if (size >= Width) {
+    std::memcpy(to, data, Width);
+    std::memcpy(to + size - Width, static_cast<const char*>(data) + size - Width, Width);
+  } else if constexpr (Width > 1) {
+    copy_tiny<Width / 2>(to, data, size);
   }
 }
 
 inline void gather(std::span<const iovec> parts, char* to) {
   for (const iovec& part : parts) {
-    if (part.iov_len != 0) copy_bytes(to, part.iov_base, part.iov_len);
+    if (part.iov_len <= kTiny) {
+ copy_tiny(to, part.iov_base, part.iov_len);
+ } else {
+ std::memcpy(to, part.iov_base, part.iov_len);
+ }
     to += part.iov_len;
   }
 }

@@ -107,7 +107,10 @@ void corked_write_done(Connection& connection, int fd, std::size_t written) {
   const std::size_t size = connection.policy().coalesce_size();
   std::size_t held = hold.corked_bytes + written;
   // The kernel sends full segments by itself, so it may hold less than was written.
-  if (held >= size) held = unsent_bytes(fd);
+  if (held >= size) {
+    pthread_testcancel();
+    held = unsent_bytes(fd);
+  }
   hold.corked_bytes = static_cast<std::uint32_t>(held);
   if (held >= size) Holder(connection).release();
 }

@@ -10,12 +10,10 @@ long missing() { return fail_with(ENOSYS); }
 
 }  // namespace
 
-void* resolve(const char* name, const void* hook, std::atomic<void*>& known) {
+void* resolve(const char* name, const void* hook) {
   const KeepErrno keep;
   void* function = find_next_symbol(name);
-  if (function == nullptr || function == hook) function = reinterpret_cast<void*>(missing);
-  known.store(function, std::memory_order_relaxed);
-  return function;
+  return function == nullptr || function == hook ? reinterpret_cast<void*>(missing) : function;
 }
 
 }  // namespace nagle

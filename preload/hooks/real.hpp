@@ -9,7 +9,7 @@
 #define NAGLE_HOOK extern "C" [[gnu::visibility("default")]]
 
 /// libc's `name`, or that of the next preloaded library, with its type.
-#define REAL(name) (::nagle::real_function<#name, decltype(&::name)>(&::name))
+#define REAL(name) (::nagle::Real<#name, &::name>{})
 
 namespace nagle {
 
@@ -20,17 +20,37 @@ struct SymbolName {
 };
 
 /// If this libc has no such function, the result is one that fails with ENOSYS.
-[[gnu::cold]] void* resolve(const char* name, const void* hook, std::atomic<void*>& known);
+[[gnu::cold]] void* resolve(const char* name, const void* hook);
 
-/// Each is looked up when first needed, so a hook works before any constructor has run, and starting costs nothing.
-template <SymbolName Name, class Function>
-[[gnu::always_inline]] inline Function real_function(Function hook) {
-  static constinit std::atomic<void*> known{nullptr};
-  void* function = known.load(std::memory_order_relaxed);
-  if (function == nullptr) [[unlikely]] {
-    function = resolve(Name.letters.data(), reinterpret_cast<const void*>(hook), known);
+/// Each is looked up when first called, so a hook works before any constructor has run, and starting costs nothing.
+/// This is the form for variadic functions, whose arguments nothing can hand on.
+template <SymbolName Name, auto Hook, class Function = decltype(Hook)>
+struct Real {
+  operator Function() const {
+    static constinit std::atomic<Function> known{nullptr};
+    if (known.load(std::memory_order_relaxed) == nullptr) {
+      known = reinterpret_cast<Function>(resolve(Name.letters.data(), reinterpret_cast<const void*>(Hook)));
+    }
+    return known.load(std::memory_order_relaxed);
   }
-  return reinterpret_cast<Function>(function);
-}
+};
+
+/// The others start out pointing at their own look-up, so that a call is one jump.
+template <SymbolName Name, auto Hook, class Result, class... Parameters, bool Nothrow>
+struct Real<Name, Hook, Result (*)(Parameters...) noexcept(Nothrow)> {
+  [[gnu::always_inline]] Result operator()(Parameters... arguments) const {
+    return known.load(std::memory_order_relaxed)(arguments...);
+  }
+
+ private:
+  using Function = Result (*)(Parameters...);
+
+  [[gnu::cold]] static Result first_call(Parameters... arguments) {
+    known = reinterpret_cast<Function>(resolve(Name.letters.data(), reinterpret_cast<const void*>(Hook)));
+    return Real{}(arguments...);
+  }
+
+  static inline constinit std::atomic<Function> known{first_call};
+};
 
 }  // namespace nagle

@@ -13,17 +13,22 @@ using namespace nagle::hooks;
 
 namespace {
 
-template <class Function>
-[[gnu::always_inline]] inline ssize_t receive_message(int fd, const msghdr* message, int flags, Function call) {
-  if (!Outgoing::is_address(message) || message->msg_controllen == 0) return receive(fd, flags, call);
-  const ssize_t result = receive(fd, flags, call);
-  if (result >= 0) received_descriptors(*message);
+template <class Real>
+[[gnu::noinline]] ssize_t receive_with_control(int fd, msghdr* message, int flags) {
+  const ssize_t result = receive(flags, Real{}, fd, message, flags);
+  if (result >= 0 && message->msg_controllen != 0) received_descriptors(*message);
   return result;
+}
+
+template <class Real>
+[[gnu::always_inline]] inline ssize_t receive_message(Real real, int fd, msghdr* message, int flags) {
+  if (Outgoing::is_address(message) && message->msg_controllen != 0) return receive_with_control<Real>(fd, message, flags);
+  return receive(flags, real, fd, message, flags);
 }
 
 int receive_messages(int fd, const mmsghdr* messages, int flags, Call call) {
   // Unless told otherwise, it waits until every message is filled.
-  const ssize_t count = receive(fd, (flags & MSG_WAITFORONE) != 0 ? flags : flags | MSG_WAITALL, call);
+  const ssize_t count = receive_followed(fd, (flags & MSG_WAITFORONE) != 0 ? flags : flags | MSG_WAITALL, call);
   for (ssize_t index = 0; index < count; ++index) {
     if (messages[index].msg_hdr.msg_controllen != 0) received_descriptors(messages[index].msg_hdr);
   }
@@ -33,36 +38,36 @@ int receive_messages(int fd, const mmsghdr* messages, int flags, Call call) {
 }  // namespace
 
 NAGLE_HOOK ssize_t read(int fd, void* data, size_t size) {
-  return receive(fd, 0, [=] { return REAL(read)(fd, data, size); });
+  return receive(0, REAL(read), fd, data, size);
 }
 
 NAGLE_HOOK ssize_t __read_chk(int fd, void* data, size_t size, size_t room) {
-  return receive(fd, 0, [=] { return REAL(__read_chk)(fd, data, size, room); });
+  return receive(0, REAL(__read_chk), fd, data, size, room);
 }
 
 NAGLE_HOOK ssize_t readv(int fd, const iovec* parts, int count) {
-  return receive(fd, 0, [=] { return REAL(readv)(fd, parts, count); });
+  return receive(0, REAL(readv), fd, parts, count);
 }
 
 NAGLE_HOOK ssize_t recv(int fd, void* data, size_t size, int flags) {
-  return receive(fd, flags, [=] { return REAL(recv)(fd, data, size, flags); });
+  return receive(flags, REAL(recv), fd, data, size, flags);
 }
 
 NAGLE_HOOK ssize_t __recv_chk(int fd, void* data, size_t size, size_t room, int flags) {
-  return receive(fd, flags, [=] { return REAL(__recv_chk)(fd, data, size, room, flags); });
+  return receive(flags, REAL(__recv_chk), fd, data, size, room, flags);
 }
 
 NAGLE_HOOK ssize_t recvfrom(int fd, void* data, size_t size, int flags, sockaddr* from, socklen_t* length) {
-  return receive(fd, flags, [=] { return REAL(recvfrom)(fd, data, size, flags, from, length); });
+  return receive(flags, REAL(recvfrom), fd, data, size, flags, from, length);
 }
 
 NAGLE_HOOK ssize_t __recvfrom_chk(int fd, void* data, size_t size, size_t room, int flags, sockaddr* from,
                                   socklen_t* length) {
-  return receive(fd, flags, [=] { return REAL(__recvfrom_chk)(fd, data, size, room, flags, from, length); });
+  return receive(flags, REAL(__recvfrom_chk), fd, data, size, room, flags, from, length);
 }
 
 NAGLE_HOOK ssize_t recvmsg(int fd, msghdr* message, int flags) {
-  return receive_message(fd, message, flags, [=] { return REAL(recvmsg)(fd, message, flags); });
+  return receive_message(REAL(recvmsg), fd, message, flags);
 }
 
 NAGLE_HOOK int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
@@ -71,7 +76,7 @@ NAGLE_HOOK int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, ti
 
 #if NAGLE_HAS_TIME64_NAMES
 NAGLE_HOOK ssize_t __recvmsg64(int fd, msghdr* message, int flags) {
-  return receive_message(fd, message, flags, [=] { return REAL(__recvmsg64)(fd, message, flags); });
+  return receive_message(REAL(__recvmsg64), fd, message, flags);
 }
 
 NAGLE_HOOK int __recvmmsg64(int fd, mmsghdr* messages, unsigned count, int flags, Span64* timeout) {

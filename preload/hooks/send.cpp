@@ -15,22 +15,40 @@ using namespace nagle::hooks;
 
 namespace {
 
-template <class Function>
-[[gnu::noinline]] ssize_t send_bytes_followed(int fd, const void* data, size_t size, int flags, Function call) {
+// A write falls through these steps, each a jump from the last, so that the first two need no stack frame.
+// `Real{}(fd, data, size, rest...)` is the real call, and `rest` begins with its flags, if it has any.
+
+constexpr int flags_in() { return 0; }
+constexpr int flags_in(int flags, auto... /*unused*/) { return flags; }
+
+template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t send_bytes_followed(int fd, const void* data, size_t size, Rest... rest) {
   const iovec part{const_cast<void*>(data), size};
-  return send_followed(fd, {{&part, 1}, flags}, call);
+  return send_followed(fd, {{&part, 1}, flags_in(rest...)}, [=] { return Real{}(fd, data, size, rest...); });
 }
 
-template <class Function>
-[[gnu::always_inline]] inline ssize_t send_bytes(int fd, const void* data, size_t size, int flags, Function call) {
-  const Slot slot = table::peek(fd);
-  if (slot.is_plain()) return call();
-  const auto copy = [=](char* to) { coalesce::copy_bytes(to, data, size); };
-  if (slot.is_known() && (flags & ~Outgoing::kOrdinaryFlags) == 0 && Outgoing::is_address(data) &&
-      coalesce::append(slot.connection()->hold, fd, size, copy)) [[likely]] {
+template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t send_bytes_held(int fd, const void* data, size_t size, Rest... rest) {
+  Connection* connection = table::peek(fd).connection();
+  if (connection == nullptr) return send_bytes_followed<Real>(fd, data, size, rest...);
+  if (connection->hold.corked) {
+    if (const ssize_t result = send_corked(*connection, fd, data, size, flags_in(rest...))) return result;
+  } else if (coalesce::append(connection->hold, fd, size, [=](char* to) { std::memcpy(to, data, size); })) {
     return static_cast<ssize_t>(size);
   }
-  return send_bytes_followed(fd, data, size, flags, call);
+  return send_bytes_followed<Real>(fd, data, size, rest...);
+}
+
+template <class Real, class... Rest>
+[[gnu::always_inline]] inline ssize_t send_bytes(Real real, int fd, const void* data, size_t size, Rest... rest) {
+  const Slot slot = table::peek(fd);
+  if (slot.is_plain()) return real(fd, data, size, rest...);
+  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data)) {
+    return send_bytes_followed<Real>(fd, data, size, rest...);
+  }
+  const auto copy = [=](char* to) __attribute__((always_inline)) { coalesce::copy_tiny(to, data, size); };
+  if (size <= coalesce::kTiny && coalesce::append(slot.connection()->hold, fd, size, copy)) return static_cast<ssize_t>(size);
+  return send_bytes_held<Real>(fd, data, size, rest...);
 }
 
 [[gnu::noinline]] ssize_t send_parts_followed(int fd, const Outgoing& outgoing, Call call) {
@@ -43,19 +61,30 @@ template <class Function>
   return send_followed(fd, outgoing, call);
 }
 
-template <class Function>
-[[gnu::always_inline]] inline ssize_t send_message(int fd, const msghdr* message, int flags, Function call) {
-  if (!Outgoing::is_address(message)) return call();
-  if (message->msg_controllen != 0) {
-    sending_descriptors(*message);
-  } else if (table::peek(fd).is_plain()) {
-    return call();
-  }
+[[gnu::noinline]] ssize_t write_parts_followed(int fd, const iovec* parts, int count) {
+  return send_parts_followed(fd, {{parts, static_cast<unsigned>(count)}}, [=] { return REAL(writev)(fd, parts, count); });
+}
+
+template <class Real>
+[[gnu::noinline]] ssize_t send_message_followed(int fd, const msghdr* message, int flags) {
+  const auto call = [=] { return Real{}(fd, message, flags); };
+  if (message->msg_controllen != 0) sending_descriptors(*message);
   if ((flags & MSG_FASTOPEN) != 0) {
     return connect_and_send(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen, call);
   }
   if (message->msg_controllen != 0 || message->msg_name != nullptr) return send_in_order(fd, flags, call);
   return send_parts_followed(fd, {{message->msg_iov, message->msg_iovlen}, flags}, call);
+}
+
+template <class Real>
+[[gnu::always_inline]] inline ssize_t send_message(Real real, int fd, const msghdr* message, int flags) {
+  const bool passes = !Outgoing::is_address(message) || (message->msg_controllen == 0 && table::peek(fd).is_plain());
+  return passes ? real(fd, message, flags) : send_message_followed<Real>(fd, message, flags);
+}
+
+[[gnu::noinline]] ssize_t send_to_followed(int fd, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
+  const auto call = [=] { return REAL(sendto)(fd, data, size, flags, to, length); };
+  return (flags & MSG_FASTOPEN) != 0 ? connect_and_send(fd, to, length, call) : send_in_order(fd, flags, call);
 }
 
 int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Call call) {
@@ -68,28 +97,22 @@ int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Ca
 
 }  // namespace
 
-NAGLE_HOOK ssize_t write(int fd, const void* data, size_t size) {
-  return send_bytes(fd, data, size, 0, [=] { return REAL(write)(fd, data, size); });
-}
+NAGLE_HOOK ssize_t write(int fd, const void* data, size_t size) { return send_bytes(REAL(write), fd, data, size); }
 
 NAGLE_HOOK ssize_t send(int fd, const void* data, size_t size, int flags) {
-  return send_bytes(fd, data, size, flags, [=] { return REAL(send)(fd, data, size, flags); });
+  return send_bytes(REAL(send), fd, data, size, flags);
 }
 
 NAGLE_HOOK ssize_t sendto(int fd, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
-  const auto call = [=] { return REAL(sendto)(fd, data, size, flags, to, length); };
-  if (to == nullptr) return send_bytes(fd, data, size, flags, call);
-  return (flags & MSG_FASTOPEN) != 0 ? connect_and_send(fd, to, length, call) : send_in_order(fd, flags, call);
+  if (to == nullptr || table::peek(fd).is_plain()) return send_bytes(REAL(sendto), fd, data, size, flags, to, length);
+  return send_to_followed(fd, data, size, flags, to, length);
 }
 
 NAGLE_HOOK ssize_t writev(int fd, const iovec* parts, int count) {
-  const auto call = [=] { return REAL(writev)(fd, parts, count); };
-  return table::peek(fd).is_plain() ? call() : send_parts_followed(fd, {{parts, static_cast<unsigned>(count)}}, call);
+  return table::peek(fd).is_plain() ? REAL(writev)(fd, parts, count) : write_parts_followed(fd, parts, count);
 }
 
-NAGLE_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {
-  return send_message(fd, message, flags, [=] { return REAL(sendmsg)(fd, message, flags); });
-}
+NAGLE_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) { return send_message(REAL(sendmsg), fd, message, flags); }
 
 NAGLE_HOOK int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
   return send_messages(fd, messages, count, flags, [=] { return REAL(sendmmsg)(fd, messages, count, flags); });
@@ -116,12 +139,13 @@ NAGLE_HOOK ssize_t sendfile64(int fd, int from, off64_t* offset, size_t size) no
 
 NAGLE_HOOK ssize_t splice(int from, off64_t* from_offset, int fd, off64_t* offset, size_t size, unsigned flags) {
   const auto call = [=] { return REAL(splice)(from, from_offset, fd, offset, size, flags); };
-  return receive(from, 0, [=] { return send_in_order(fd, 0, call); });
+  const auto ordered = [=] { return send_in_order(fd, 0, call); };
+  return passes_input(from) ? ordered() : receive_followed(from, 0, ordered);
 }
 
 #if NAGLE_HAS_TIME64_NAMES
 NAGLE_HOOK ssize_t __sendmsg64(int fd, const msghdr* message, int flags) {
-  return send_message(fd, message, flags, [=] { return REAL(__sendmsg64)(fd, message, flags); });
+  return send_message(REAL(__sendmsg64), fd, message, flags);
 }
 
 NAGLE_HOOK int __sendmmsg64(int fd, mmsghdr* messages, unsigned count, int flags) {

@@ -27,22 +27,26 @@ ssize_t end_of_input(Connection& connection) {
   return error != 0 ? fail_with(error) : 0;
 }
 
-/// Like one write, it ends early at a signal, a full non-blocking socket or an error, and then reports only the count.
+/// Goes on with a write of which a part has been sent. Like the kernel, it reports only a count from there on, and
+/// keeps a connection's error for the next call.
+std::size_t send_more(Connection& connection, int fd, const char* data, std::size_t size, int flags) {
+  const KeepErrno keep;
+  const ssize_t count = REAL(send)(fd, data, size, flags | MSG_NOSIGNAL);
+  if (count >= 0) return static_cast<std::size_t>(count);
+  if (errno != EINTR && errno != EAGAIN && errno != EFAULT && errno != EPIPE) connection.hold.error = errno;
+  return 0;
+}
+
 ssize_t send_in_pieces(Connection& connection, int fd, const iovec& whole, int flags) {
-  const int errno_before = errno;
-  std::size_t sent = 0;
-  while (sent < whole.iov_len) {
-    const std::size_t rest = whole.iov_len - sent;
-    const std::size_t size = connection.stance.get().bbr ? rest : std::min(rest, adapt::kPiece);
-    const ssize_t count = REAL(send)(fd, static_cast<const char*>(whole.iov_base) + sent, size, sent == 0 ? flags : flags | MSG_NOSIGNAL);
-    if (count < 0 && sent == 0) return count;
-    // The kernel would have kept a connection's error for the next call.
-    if (count < 0 && errno != EINTR && errno != EAGAIN && errno != EFAULT && errno != EPIPE) connection.hold.error = errno;
-    if (count > 0) sent += static_cast<std::size_t>(count);
-    if (count != static_cast<ssize_t>(size)) break;
+  const auto* data = static_cast<const char*>(whole.iov_base);
+  const ssize_t first = REAL(send)(fd, data, adapt::kPiece, flags);
+  if (first < 0) return first;
+  auto sent = static_cast<std::size_t>(first);
+  for (std::size_t planned = adapt::kPiece; sent == planned && sent < whole.iov_len;) {
     adapt::wrote(connection, fd, adapt::kPiece);
+    planned = connection.stance.get().bbr ? whole.iov_len : std::min(whole.iov_len, sent + adapt::kPiece);
+    sent += send_more(connection, fd, data + sent, planned - sent, flags);
   }
-  errno = errno_before;
   return static_cast<ssize_t>(sent);
 }
 
@@ -64,6 +68,21 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   if (answer.kind == Kind::corked) coalesce::corked_write_done(*connection, fd, static_cast<std::size_t>(result));
   if (connection->policy().adaptive) adapt::wrote(*connection, fd, size != 0 ? size : adapt::kSmallWrite);
   return result;
+}
+
+// With the deadline thread alive, libc's write pays for being a cancellation point, and the kernel's for a shared file
+// table. A bare send that cannot block wins that back.
+ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags) {
+  Hold& hold = connection.hold;
+  if (size - 1 >= adapt::kSmallWrite || (hold.writers & coalesce::writer_bit) == 0) return 0;
+  const long count = kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT, nullptr, 0);
+  if (count < 0) return count == -EAGAIN || count == -ENOTSOCK ? 0 : fail_with(static_cast<int>(-count));
+  auto sent = static_cast<std::size_t>(count);
+  if (sent < size) sent += send_more(connection, fd, static_cast<const char*>(data) + sent, size - sent, flags);
+  hold.writes.add(1);
+  coalesce::corked_write_done(connection, fd, sent);
+  if (connection.policy().adaptive) adapt::wrote(connection, fd, size);
+  return static_cast<ssize_t>(sent);
 }
 
 void before_input(int fd, int flags, Connection* connection) {

@@ -29,6 +29,8 @@ class Call {
 };
 
 ssize_t send_followed(int fd, const Outgoing& outgoing, Call call);
+/// A small write to a corked socket. Returns 0 if it is still to be made.
+ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags);
 ssize_t receive_followed(int fd, int flags, Call call);
 /// A send with MSG_FASTOPEN is also the connect.
 ssize_t connect_and_send(int fd, const sockaddr* address, socklen_t length, Call call);
@@ -39,13 +41,21 @@ template <class Function>
   return table::peek(fd).is_plain() ? call() : send_followed(fd, {.flags = flags}, call);
 }
 
-template <class Function>
-[[gnu::always_inline]] inline ssize_t receive(int fd, int flags, Function call) {
+/// Kept apart from the hook, which then needs no stack frame.
+template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t receive_apart(int fd, int flags, Rest... rest) {
+  return receive_followed(fd, flags, [=] { return Real{}(fd, rest...); });
+}
+
+[[gnu::always_inline]] inline bool passes_input(int fd) {
   const Slot slot = table::peek(fd);
-  if (slot.is_plain() && (coalesce::writer_bit == 0 || slot.is_storage())) [[likely]] {
-    return call();
-  }
-  return receive_followed(fd, flags, call);
+  return slot.is_plain() && (coalesce::writer_bit == 0 || slot.is_storage());
+}
+
+/// `real(fd, rest...)` reads with these `flags`.
+template <class Real, class... Rest>
+[[gnu::always_inline]] inline ssize_t receive(int flags, Real real, int fd, Rest... rest) {
+  return passes_input(fd) ? real(fd, rest...) : receive_apart<Real>(fd, flags, rest...);
 }
 
 /// The thread is about to wait for input on `fd`, if there is none.

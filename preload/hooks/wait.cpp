@@ -12,11 +12,16 @@ using namespace nagle::hooks;
 
 namespace {
 
-/// `call` takes the timeout in milliseconds.
-template <class Function>
-[[gnu::always_inline]] inline int wait_ms(int timeout, Function call) {
+template <class Call, class... Arguments>
+[[gnu::noinline]] int wait_holding(int timeout, Arguments... arguments) {
   return hooks::wait(
-      timeout != 0, [=] { return call(0); }, [=] { return call(timeout); });
+      timeout != 0, [=] { return Call{}(0, arguments...); }, [=] { return Call{}(timeout, arguments...); });
+}
+
+/// `call(timeout, arguments...)` is the real call, with a timeout in milliseconds.
+template <class Call, class... Arguments>
+[[gnu::always_inline]] inline int wait_ms(Call call, int timeout, Arguments... arguments) {
+  return coalesce::writer_bit == 0 ? call(timeout, arguments...) : wait_holding<Call>(timeout, arguments...);
 }
 
 template <class Span>
@@ -64,11 +69,11 @@ template <class Span, class Function>
 }  // namespace
 
 NAGLE_HOOK int poll(pollfd* fds, nfds_t count, int timeout) {
-  return wait_ms(timeout, [=](int limit) { return REAL(poll)(fds, count, limit); });
+  return wait_ms([](int limit, auto... rest) { return REAL(poll)(rest..., limit); }, timeout, fds, count);
 }
 
 NAGLE_HOOK int __poll_chk(pollfd* fds, nfds_t count, int timeout, size_t room) {
-  return wait_ms(timeout, [=](int limit) { return REAL(__poll_chk)(fds, count, limit, room); });
+  return wait_ms([](int limit, size_t last, auto... rest) { return REAL(__poll_chk)(rest..., limit, last); }, timeout, room, fds, count);
 }
 
 NAGLE_HOOK int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
@@ -91,11 +96,11 @@ NAGLE_HOOK int pselect(int count, fd_set* in, fd_set* out, fd_set* urgent, const
 }
 
 NAGLE_HOOK int epoll_wait(int fd, epoll_event* events, int most, int timeout) {
-  return wait_ms(timeout, [=](int limit) { return REAL(epoll_wait)(fd, events, most, limit); });
+  return wait_ms([](int limit, auto... rest) { return REAL(epoll_wait)(rest..., limit); }, timeout, fd, events, most);
 }
 
 NAGLE_HOOK int epoll_pwait(int fd, epoll_event* events, int most, int timeout, const sigset_t* mask) {
-  return wait_ms(timeout, [=](int limit) { return REAL(epoll_pwait)(fd, events, most, limit, mask); });
+  return wait_ms([](int limit, const sigset_t* last, auto... rest) { return REAL(epoll_pwait)(rest..., limit, last); }, timeout, mask, fd, events, most);
 }
 
 NAGLE_HOOK int epoll_pwait2(int fd, epoll_event* events, int most, const timespec* timeout, const sigset_t* mask) {

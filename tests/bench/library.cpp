@@ -133,9 +133,9 @@ double per_call(const std::string& workload, const std::string& policy, const st
 
 void left_alone() {
   const std::string instructions =
-      R"(valgrind --tool=callgrind --callgrind-out-file=/dev/null "$@" 2>&1 | awk '/Collected/ {n = $NF} END {print n}')";
+      R"(valgrind --tool=callgrind --callgrind-out-file=/dev/null "$@" 2>&1 | awk 'NR == 1 {own = $1} $1 == own && /Collected/ {print $NF}')";
   const std::string system_calls = R"(strace "$@" 2>&1 | wc -l)";
-  for (const std::string workload : {"write file", "read pipe", "write tcp", "poll tcp"}) {
+  for (const std::string workload : {"write file", "read pipe", "read tcp", "sendmsg tcp", "poll tcp", "ppoll tcp", "select tcp"}) {
     const double more = per_call(workload, "bulk", instructions) - per_call(workload, "", instructions);
     const double more_calls = per_call(workload, "bulk", system_calls) - per_call(workload, "", system_calls);
     row(fmt::format("{} under `bulk`", workload), "no library",

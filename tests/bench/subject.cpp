@@ -6,7 +6,7 @@
 //   deadline sleep|compute       ns from a held write to its arrival: the 99th percentile
 //   idle                         wake-ups in a second without writes
 //   start PROGRAM                ns to start PROGRAM and reap it
-//   calls write|read|poll FILE N nothing: N calls on a file, a pipe or a tcp socket, for callgrind and strace to count
+//   calls CALL FILE N            nothing: N calls on a file, a pipe or a tcp socket, for callgrind and strace to count
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -282,11 +282,19 @@ double calls(const std::string& call, const std::string& file, std::size_t count
                                   : open("/dev/zero", O_RDWR);
   fcntl(fd, F_SETFL, O_NONBLOCK);
   pollfd entry{fd, POLLOUT, 0};
-  const char kind = call.front();
-  ssize_t sum = 0;
-  for (; count > 0; --count)
-    sum += kind == 'w' ? write(fd, data.data(), 1) : kind == 'r' ? read(fd, data.data(), 1) : poll(&entry, 1, -1);
-  return sum == 0 ? 0 : 1;
+  const auto repeat = [&](auto step) {
+    for (; count > 0; --count) step();
+    return 0;
+  };
+  const msghdr empty{};
+  fd_set set{};
+  FD_SET(fd, &set);
+  if (call == "write") return repeat([&] { return write(fd, data.data(), 1); });
+  if (call == "read") return repeat([&] { return read(fd, data.data(), 1); });
+  if (call == "sendmsg") return repeat([&] { return sendmsg(fd, &empty, 0); });
+  if (call == "poll") return repeat([&] { return poll(&entry, 1, -1); });
+  if (call == "ppoll") return repeat([&] { return ppoll(&entry, 1, nullptr, nullptr); });
+  return repeat([&] { return select(fd + 1, nullptr, &set, nullptr, nullptr); });
 }
 
 double run(const Words& words) {

@@ -19,6 +19,7 @@ class UnderPolicy : public testing::TestWithParam<const char*> {
       under() { NAGLE_LOG=$HOME/log LD_PRELOAD=$LIBNAGLE "$@"; }
       await() { until [[ $(ss -Hltn "sport = $1") ]]; do sleep 0.02; done; }
       head -c 2M /dev/urandom >data
+      install -m 666 /dev/null log  # servers change user
     )sh" + script + "\ngrep -q ': policy ' ~/log");
     const Result result =
         scratch_.sh("nagle lab -- bash script", {{"NAGLE_POLICY", GetParam()}, {"NAGLE_CONFIG", "/dev/null"}});
