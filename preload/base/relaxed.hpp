@@ -11,14 +11,14 @@ class Relaxed {
  public:
   constexpr Relaxed(T value = {}) : value_(value) {}
 
-  operator T() const { return get(); }
-  [[nodiscard]] T get() const { return value_.load(std::memory_order_relaxed); }
-  Relaxed& operator=(T value) {
+  [[gnu::always_inline]] operator T() const { return get(); }
+  [[nodiscard, gnu::always_inline]] T get() const { return value_.load(std::memory_order_relaxed); }
+  [[gnu::always_inline]] Relaxed& operator=(T value) {
     value_.store(value, std::memory_order_relaxed);
     return *this;
   }
   /// Not one step: use it for counts that steer a guess, and may miss a rival's increment.
-  void add(T amount) { *this = static_cast<T>(get() + amount); }
+  [[gnu::always_inline]] void add(T amount) { *this = static_cast<T>(get() + amount); }
 
  private:
   static_assert(std::atomic<T>::is_always_lock_free, "a signal handler may use it");

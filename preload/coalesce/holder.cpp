@@ -26,14 +26,6 @@ std::size_t room_in_kernel(const Connection& connection, int fd) {
 
 }  // namespace
 
-void join_writers(Hold& hold) {
-  static constinit std::atomic<std::uint32_t> threads{0};
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::uint32_t own_bit = 0;
-  if (own_bit == 0) own_bit = 1U << (threads++ % 32);
-  writer_bit = own_bit;
-  if ((hold.writers & own_bit) == 0) hold.writers = hold.writers | own_bit;
-}
-
 void push(int fd) {
   // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.
   if (kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
@@ -45,10 +37,11 @@ Holder::Holder(Connection& connection)
     : connection_(connection),
       hold_(connection.hold),
       section_(std::in_place, connection.lock),
-      exclusive_(!hold_.appending.exchange(true, std::memory_order_acquire)) {}
+      took_flag_(!hold_.appending.exchange(true, std::memory_order_acquire)),
+ exclusive_(recall_from_borrower() && took_flag_) {}
 
 Holder::~Holder() {
-  if (exclusive_) hold_.appending.store(false, std::memory_order_release);
+  if (took_flag_) hold_.appending.store(false, std::memory_order_release);
   section_.reset();
   if (owes_reference_) records::release(connection_);
   if (lost_ != 0) {
@@ -57,6 +50,15 @@ Holder::~Holder() {
                           is_genuine() ? "the peer stopped reading" : "their socket was closed by a raw system call",
                           "; coalesce=cork is safe from that"));
   }
+}
+
+/// Whether the thread that the hold is lent to, if any, is out of it and will stay out.
+bool Holder::recall_from_borrower() {
+  const Borrower* borrower = hold_.borrower;
+  if (borrower == nullptr) return true;
+  const bool was_open = borrower != own_borrower && hold_.append_fd.exchange(Hold::kNone) != Hold::kNone;
+  if (was_open && !fence_other_threads()) return false;
+  return borrower->copying_into.load(std::memory_order_acquire) != &hold_;
 }
 
 bool Holder::verify(int fd) {
@@ -85,18 +87,21 @@ bool Holder::begin(int fd) {
 bool Holder::open(int fd, std::size_t size) {
   if (!exclusive_) return false;
   if (hold_.corked) return true;
+  // Once a second thread has written, the hold is not lent again.
+  Borrower* borrower = willing_borrower();
+  if (hold_.active() && hold_.borrower != borrower) borrower = nullptr;
   if (hold_.active() ? hold_.start != hold_.end || !verify(fd) : !begin(fd)) return false;
   hold_.fd = fd;
   hold_.last_progress = now();
   hold_.deadline = hold_.last_progress + connection_.policy().coalesce_delay();
   // The era is read after entering the pool. Whoever ends it searches the pool afterwards, so one sees the other.
-  if (connection_.coalescing() == Coalesce::buffer && connection_.sees_every_write()) return open_buffer(fd, size);
+  if (connection_.coalescing() == Coalesce::buffer && connection_.sees_every_write()) return open_buffer(fd, size, borrower);
   hold_.corked_bytes = 0;
   hold_.corked = !connection_.own_cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) == 0;
   return hold_.corked;
 }
 
-bool Holder::open_buffer(int fd, std::size_t size) {
+bool Holder::open_buffer(int fd, std::size_t size, Borrower* borrower) {
   const Settings& settings = connection_.policy();
   const std::size_t limit = std::min(settings.coalesce_size(), room_in_kernel(connection_, fd));
   hold_.buffer = size < limit ? pool::buffer(hold_.place, settings.coalesce_size()) : nullptr;
@@ -105,7 +110,8 @@ bool Holder::open_buffer(int fd, std::size_t size) {
   hold_.limit = static_cast<std::uint32_t>(limit);
   hold_.largest = static_cast<std::uint32_t>(largest_held(settings));
   hold_.is_drained.store(false, std::memory_order_relaxed);
-  hold_.append_fd = fd;
+  hold_.borrower = borrower;
+  hold_.append_fd.store(fd, std::memory_order_release);
   return true;
 }
 
@@ -113,7 +119,8 @@ bool Holder::add(int fd, std::span<const iovec> parts, std::size_t size) {
   if (!exclusive_ || hold_.append_fd == Hold::kNone || hold_.end + size > hold_.limit) return false;
   // Bytes are sent through the descriptor that last wrote, since the program may be closing any other.
   if (fd != hold_.fd && !verify(fd)) return false;
-  hold_.append_fd = hold_.fd = fd;
+  hold_.fd = fd;
+  hold_.append_fd.store(fd, std::memory_order_release);
   gather(parts, hold_.buffer + hold_.end);
   hold_.end += static_cast<std::uint32_t>(size);
   hold_.writes.add(1);
@@ -182,6 +189,7 @@ Sent Holder::release() {
 void Holder::end() {
   connection_.habit.hold_ended(hold_.writes);
   hold_.corked = false;
+  hold_.borrower = nullptr;
   pool::leave(hold_.place.exchange(Hold::kNone));
   owes_reference_ = true;
 }

@@ -3,7 +3,7 @@
 // Two things guard a Hold. `appending` is only ever tried, never awaited, since a signal handler may find it taken by
 // the very call that it interrupted. It lets its owner copy bytes in at `end`. The connection's lock lets its owner
 // send the bytes from `start` to `end`, even during someone's copy, which shows only once it is whole. Whatever else
-// changes a hold needs both.
+// changes a hold needs both. A hold that is lent to one thread (writer.hpp) uses that thread's note for `appending`.
 #pragma once
 
 #include <sys/uio.h>
@@ -11,29 +11,44 @@
 #include <cstring>
 #include <span>
 
+#include "coalesce/writer.hpp"
 #include "socket/connection.hpp"
 
 namespace nagle::coalesce {
 
-/// This thread's bit in Hold::writers, or 0 if it has no bytes held. Threads that share a bit only send early.
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::uint32_t writer_bit = 0;
+/// The copy itself, for a thread that has the right to append.
+template <class Copy>
+[[gnu::always_inline]] inline bool append_as(const Borrower* borrower, Hold& hold, int fd, std::size_t size, Copy copy_to) {
+  if (hold.append_fd.load(std::memory_order_acquire) != fd || hold.borrower != borrower) [[unlikely]] return false;
+  const std::uint32_t end = hold.end.load(std::memory_order_relaxed);
+  if (size - 1 >= hold.largest || end + size >= hold.limit || (hold.writers & writer_bit) == 0) [[unlikely]] return false;
+  copy_to(hold.buffer + end);
+  hold.end.store(end + static_cast<std::uint32_t>(size), std::memory_order_release);
+  hold.writes = 2;  // at least, which is all that the habit asks
+  return true;
+}
 
-void join_writers(Hold& hold);
+/// The fastest path of `buffer`: the hold is lent to this thread.
+template <class Copy>
+[[gnu::always_inline]] inline bool append_to_lent(Hold& hold, int fd, std::size_t size, Copy copy_to) {
+  Borrower* self = own_borrower;
+  if (self == nullptr || self->copying_into.load(std::memory_order_relaxed) != nullptr) [[unlikely]] return false;
+  self->copying_into.store(&hold, std::memory_order_relaxed);
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  const bool done = append_as(self, hold, fd, size, copy_to);
+  self->copying_into.store(nullptr, std::memory_order_release);
+  return done;
+}
 
-/// The fast path of `buffer`. False if the write needs more than a copy.
+/// False if the write needs more than a copy.
 template <class Copy>
 [[gnu::always_inline]] inline bool append(Hold& hold, int fd, std::size_t size, Copy copy_to) {
-  if (hold.append_fd != fd || hold.appending.exchange(true, std::memory_order_acquire)) return false;
-  const std::uint32_t end = hold.end.load(std::memory_order_relaxed);
-  const bool fits =
-      hold.append_fd == fd && size - 1 < hold.largest && end + size < hold.limit && (hold.writers & writer_bit) != 0;
-  if (fits) [[likely]] {
-    copy_to(hold.buffer + end);
-    hold.end.store(end + static_cast<std::uint32_t>(size), std::memory_order_release);
-    hold.writes.add(1);
-  }
+  if (hold.append_fd.load(std::memory_order_relaxed) != fd) return false;
+  if (hold.borrower != nullptr) return append_to_lent(hold, fd, size, copy_to);
+  if (hold.appending.exchange(true, std::memory_order_acquire)) return false;
+  const bool done = append_as(nullptr, hold, fd, size, copy_to);
   hold.appending.store(false, std::memory_order_release);
-  return fits;
+  return done;
 }
 
 /// Up to this size, calling memcpy would take longer than the copy.
@@ -41,7 +56,7 @@ inline constexpr std::size_t kTiny = 64;
 
 template <std::size_t Width = kTiny / 2>
 [[gnu::always_inline]] inline void copy_tiny(char* to, const void* data, std::size_t size) {
-  if (size >= Width) {
+  if (size >= Width) [[likely]] {
     std::memcpy(to, data, Width);
     std::memcpy(to + size - Width, static_cast<const char*>(data) + size - Width, Width);
   } else if constexpr (Width > 1) {
@@ -99,10 +114,11 @@ class Holder {
   [[nodiscard]] bool is_genuine() const { return genuine_.value_or(true); }
 
  private:
+  bool recall_from_borrower();
   bool verify(int fd);
   bool is_out_of_reach();
   bool begin(int fd);
-  bool open_buffer(int fd, std::size_t size);
+  bool open_buffer(int fd, std::size_t size, Borrower* borrower);
   Sent send_buffer(int flags);
   void end();
 
@@ -110,6 +126,7 @@ class Holder {
   Hold& hold_;
   bool owes_reference_ = false;  ///< given back after the lock, since that may free the record
   std::optional<Section> section_;
+  bool took_flag_;
   bool exclusive_;
   int verified_fd_ = Hold::kNone;
   std::optional<bool> genuine_;

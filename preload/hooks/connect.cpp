@@ -6,6 +6,7 @@
 #include "hooks/traffic.hpp"
 #include "socket/probe.hpp"
 #include "socket/process.hpp"
+#include "socket/rules.hpp"
 
 using namespace nagle;
 using namespace nagle::hooks;
@@ -24,7 +25,9 @@ int accept_with(int listener, Call call) {
 
 NAGLE_HOOK int socket(int domain, int type, int protocol) noexcept {
   const int fd = opened(REAL(socket)(domain, type, protocol));
-  if (fd >= 0 && is_tcp(domain, type, protocol)) govern::created(fd);
+  if (fd < 0 || !is_tcp(domain, type, protocol) || !process::may_act()) return fd;
+  govern::created(fd);
+  if (rules::may_buffer()) coalesce::prepare_lending();
   return fd;
 }
 

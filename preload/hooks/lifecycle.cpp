@@ -26,6 +26,7 @@ void restart_in_child() {
   process::restart_in_child();
   coalesce::deadline::restart_in_child();
   coalesce::pool::restart_in_child();
+  coalesce::restart_writers_in_child();
   records::restart_in_child();
 }
 

@@ -43,11 +43,11 @@ template <class Real, class... Rest>
 [[gnu::always_inline]] inline ssize_t send_bytes(Real real, int fd, const void* data, size_t size, Rest... rest) {
   const Slot slot = table::peek(fd);
   if (slot.is_plain()) return real(fd, data, size, rest...);
-  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data)) {
+  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data)) [[unlikely]] {
     return send_bytes_followed<Real>(fd, data, size, rest...);
   }
   const auto copy = [=](char* to) __attribute__((always_inline)) { coalesce::copy_tiny(to, data, size); };
-  if (size <= coalesce::kTiny && coalesce::append(slot.connection()->hold, fd, size, copy)) return static_cast<ssize_t>(size);
+  if (size <= coalesce::kTiny && coalesce::append_to_lent(slot.connection()->hold, fd, size, copy)) [[likely]] return static_cast<ssize_t>(size);
   return send_bytes_held<Real>(fd, data, size, rest...);
 }
 

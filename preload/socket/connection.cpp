@@ -125,6 +125,8 @@ void restart_in_child() {
       hold.append_fd = Hold::kNone;
       hold.place = Hold::kNone;
       hold.corked = false;
+      hold.borrower = nullptr;
+      hold.is_drained = true;
       release(connection);
     }
   }

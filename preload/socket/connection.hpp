@@ -16,6 +16,10 @@
 
 namespace nagle {
 
+namespace coalesce {
+struct Borrower;
+}
+
 /// Bytes that wait to be joined. coalesce/holder.hpp has the rules for these fields.
 struct Hold {
   static constexpr int kNone = -1;
@@ -24,7 +28,7 @@ struct Hold {
   Relaxed<bool> corked;
   std::atomic<bool> is_drained{true};  ///< the buffer is empty and closed to appends
   bool unpushed = false;               ///< bytes were sent with MSG_MORE
-  Relaxed<int> append_fd{kNone};       ///< the one descriptor whose writes may go straight into the buffer
+  std::atomic<int> append_fd{kNone};       ///< the one descriptor whose writes may go straight into the buffer
   Relaxed<std::uint32_t> writers;      ///< a bit for each thread that wrote
   Relaxed<std::uint32_t> writes;       ///< since the hold began
   std::atomic<std::uint32_t> end{0};   ///< of the bytes in the buffer
@@ -32,6 +36,7 @@ struct Hold {
   std::uint32_t limit = 0;             ///< of `end`
   std::uint32_t largest = 0;           ///< write that is worth a copy
   char* buffer = nullptr;
+  Relaxed<coalesce::Borrower*> borrower;  ///< the thread that it is lent to, if any
   int fd = kNone;                 ///< to send with
   std::atomic<int> place{kNone};  ///< in the pool; none while nothing is held
   Relaxed<Time> deadline;

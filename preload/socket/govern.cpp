@@ -103,9 +103,7 @@ void adopt(int fd) {
 
 }  // namespace
 
-void created(int fd) {
-  if (process::may_act()) enter(fd);
-}
+void created(int fd) { enter(fd); }
 
 Slot examine(int fd) {
   const Slot slot = table::peek(fd);

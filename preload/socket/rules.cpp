@@ -19,6 +19,7 @@ struct Loaded {
   Policy policy;
   std::optional<Message> error;
   const Settings* uniform = nullptr;
+  bool may_buffer = false;
   Arena arena;
   const Shared* shared = nullptr;
 
@@ -62,6 +63,9 @@ bool is_uniform(const Policy& policy) {
   } else if (is_uniform(mine->policy)) {
     mine->uniform = &mine->share(mine->policy.resolve(with_program({})).settings);
   }
+  for (const Rule* rule = mine->error ? nullptr : mine->policy.first_rule(); rule != nullptr; rule = rule->next) {
+ mine->may_buffer |= rule->keys.coalesce() == Coalesce::buffer;
+ }
   if (Loaded* winner = nullptr; !loaded.compare_exchange_strong(winner, mine)) {
     mine->~Loaded();
     unmap_pages(mine);
@@ -77,6 +81,11 @@ const Settings* uniform() {
   const Loaded* known = loaded;
   if (known == nullptr) known = load();
   return known != nullptr ? known->uniform : &kOff.settings;
+}
+
+bool may_buffer() {
+  const Loaded* known = loaded;
+  return known != nullptr && known->may_buffer;
 }
 
 const Settings& settings_for(Subject subject) {

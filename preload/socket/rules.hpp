@@ -9,6 +9,9 @@ namespace nagle::rules {
 /// The settings of every connection if no rule asks about the peer, the port or the direction; else null.
 const Settings* uniform();
 
+/// Whether any rule says coalesce=buffer.
+bool may_buffer();
+
 /// The result lasts as long as the process. The program's name is filled in here.
 const Settings& settings_for(Subject subject);
 

@@ -126,7 +126,7 @@ void round_trip() {
 /// What one more call adds to the count that `tool` prints.
 double per_call(const std::string& workload, const std::string& policy, const std::string& tool) {
   const auto total = [&](int calls) {
-    return std::stod(run({fmt::format("calls {} {}", workload, calls), policy}, {"sh", "-c", tool, "sh"}).output);
+    return std::stod(run({fmt::format("calls {} {}", workload, calls), policy}, {"bash", "-o", "pipefail", "-c", tool, "bash"}).output);
   };
   return (total(11'000) - total(1'000)) / 10'000;
 }

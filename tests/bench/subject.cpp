@@ -23,6 +23,7 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -99,7 +100,7 @@ class Server {
       if (pinned) pin(1);
       dup2(listener, 0);
       unsetenv("LD_PRELOAD");
-      execl("/proc/self/exe", "subject", kind, nullptr);
+      execl(std::filesystem::read_symlink("/proc/self/exe").c_str(), "subject", kind, nullptr);
       _exit(1);
     }
     close(listener);
