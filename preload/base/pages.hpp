@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstddef>
 
 #include "base/errno.hpp"
@@ -21,6 +22,18 @@ template <class T>
 void unmap_pages(T* memory, std::size_t count = 1) {
   const KeepErrno keep;
   munmap(memory, count * sizeof(T));
+}
+
+/// What `pointer` points to, mapped now if no thread has done so; null if there is no memory. Anything large is kept
+/// like this, so that the library's own data fits one page and a process that opens no socket pays for no more.
+template <class T>
+T* mapped_once(std::atomic<T*>& pointer) {
+  T* known = pointer;
+  if (known != nullptr) return known;
+  T* fresh = map_pages<T>();
+  if (fresh == nullptr || pointer.compare_exchange_strong(known, fresh)) return fresh;
+  unmap_pages(fresh);
+  return known;
 }
 
 }  // namespace nagle

@@ -108,7 +108,7 @@ bool Holder::open_buffer(int fd, std::size_t size, Borrower* borrower) {
   if (hold_.buffer == nullptr) return false;
   hold_.start = hold_.end = 0;
   hold_.limit = static_cast<std::uint32_t>(limit);
-  hold_.largest = static_cast<std::uint32_t>(largest_held(settings));
+  hold_.largest = static_cast<std::uint32_t>(largest_held(connection_));
   hold_.is_drained.store(false, std::memory_order_relaxed);
   hold_.borrower = borrower;
   hold_.append_fd.store(fd, std::memory_order_release);

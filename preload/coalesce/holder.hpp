@@ -75,10 +75,11 @@ inline void gather(std::span<const iovec> parts, char* to) {
   }
 }
 
-/// The largest write that is held. Beyond it, a copy costs about as much as the system call that it saves.
-inline std::size_t largest_held(const Settings& settings) {
-  const std::size_t size = settings.coalesce_size();
-  return std::min(size, std::max<std::size_t>(size / 4, 16 * 1024)) - 1;
+/// The largest write that is held. Beyond it a copy costs more than it saves, and that comes sooner where Nagle's
+/// algorithm joins packets anyway.
+inline std::size_t largest_held(const Connection& connection) {
+  const std::size_t size = connection.policy().coalesce_size();
+  return std::min(size - 1, std::max<std::size_t>(size, 64 * 1024) / (connection.nagle_on ? 16 : 4));
 }
 
 /// Sends what the kernel keeps back for Nagle's algorithm. Call it with the connection's lock.

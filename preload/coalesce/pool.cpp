@@ -17,10 +17,10 @@ struct Place {
 constexpr int kWordBits = 64;
 
 constinit std::array<std::atomic<std::uint64_t>, kPlaces / kWordBits> taken{};
-[[gnu::section(".bss.zz_places")]] constinit std::array<Place, kPlaces> places{};
+constinit std::atomic<std::array<Place, kPlaces>*> places{nullptr};
 constinit std::atomic<std::size_t> buffer_bytes{0};
 
-Place& at(int place) { return places[static_cast<std::size_t>(place)]; }
+Place& at(int place) { return (*places.load())[static_cast<std::size_t>(place)]; }
 std::atomic<std::uint64_t>& word_of(int place) { return taken[static_cast<std::size_t>(place / kWordBits)]; }
 std::uint64_t bit_of(int place) { return std::uint64_t{1} << (place % kWordBits); }
 
@@ -36,6 +36,7 @@ void drop_buffer(Place& place) {
 }  // namespace
 
 std::optional<int> enter(Connection& connection) {
+  if (mapped_once(places) == nullptr) return std::nullopt;
   // The lowest free place, so that few buffers are ever touched.
   for (int first = 0; first < kPlaces; first += kWordBits) {
     for (int bit = 0; (bit = std::countr_one(word_of(first).load())) < kWordBits;) {

@@ -4,19 +4,20 @@
 #include <sys/single_threaded.h>
 
 #include "base/kernel.hpp"
+#include "base/pages.hpp"
 
 namespace nagle::coalesce {
 namespace {
 
-constinit std::atomic<bool> can_lend{false};
 constinit std::atomic<std::uint32_t> threads_seen{0};
-[[gnu::section(".bss.zz_borrowers")]] constinit std::array<Borrower, 32> borrowers{};
+/// Null until the kernel has granted the barrier.
+constinit std::atomic<std::array<Borrower, 32>*> borrowers{nullptr};
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::uint32_t own_bit = 0;
 
 void introduce_thread() {
   if (own_bit != 0) return;
   const std::uint32_t number = threads_seen++;
-  if (number < borrowers.size()) own_borrower = &borrowers[number];
+  if (auto* all = borrowers.load(); all != nullptr && number < all->size()) own_borrower = &(*all)[number];
   own_bit = 1U << (number % 32);
 }
 
@@ -29,21 +30,21 @@ void join_writers(Hold& hold) {
 }
 
 void prepare_lending() {
-  if (can_lend || __libc_single_threaded == 0) return;
-  can_lend = kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
+  if (borrowers != nullptr || __libc_single_threaded == 0) return;
+  if (kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0) mapped_once(borrowers);
 }
 
 Borrower* willing_borrower() {
   introduce_thread();
   // Its note is taken in a signal handler that interrupted a copy, and for ever after one that jumped out.
-  return can_lend && own_borrower != nullptr && own_borrower->copying_into == nullptr ? own_borrower : nullptr;
+  return own_borrower != nullptr && own_borrower->copying_into == nullptr ? own_borrower : nullptr;
 }
 
 bool fence_other_threads() { return kernel::call(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0; }
 
 void restart_writers_in_child() {
-  if (!can_lend) return;
-  for (Borrower& borrower : borrowers) borrower.copying_into = nullptr;
+  if (borrowers == nullptr) return;
+  for (Borrower& borrower : *borrowers.load()) borrower.copying_into = nullptr;
 }
 
 }  // namespace nagle::coalesce

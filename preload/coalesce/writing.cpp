@@ -86,7 +86,7 @@ Answer offer(Connection& connection, int fd, const Outgoing& outgoing, std::size
   if (size == 0 || hold.error != 0)
     return active ? send_held_first(connection, fd, outgoing.flags) : pass_or_fail(connection);
   const Settings& settings = connection.policy();
-  const bool small = size <= largest_held(settings);
+  const bool small = size <= largest_held(connection);
   if (active) return small ? hold_small(connection, fd, outgoing, size) : precede_large(connection, fd, outgoing.flags);
 
   if (connection.coalescing() == Coalesce::off) return {Kind::pass};

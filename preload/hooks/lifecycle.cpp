@@ -1,16 +1,20 @@
 #include "hooks/lifecycle.hpp"
 
 #include <link.h>
-#include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdio>
 
+#include "base/errno.hpp"
 #include "base/kernel.hpp"
 #include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
 #include "socket/ledger.hpp"
 #include "socket/process.hpp"
+
+// What pthread_atfork calls. Its last argument serves only a library that can be unloaded.
+extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT(bugprone-reserved-identifier)
 
 namespace nagle::hooks {
 namespace {
@@ -31,7 +35,7 @@ void restart_in_child() {
 }
 
 void finish_connections() {
-  if (!records::any()) return;
+  if (!records::any) return;
   const Time limit = now() + coalesce::kTailPatience;
   table::for_each_connection([limit](Connection& connection, int fd) {
     static_cast<void>(coalesce::finish(connection, fd, limit));
@@ -42,23 +46,26 @@ void finish_connections() {
 /// liburing makes its system calls in assembly, so it shows only by being loaded.
 bool links_liburing() {
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
-    if (base_name(object->l_name).starts_with("liburing")) return true;
+    const std::string_view path = object->l_name;
+    if (skip(path, path.rfind('/') + 1).starts_with("liburing")) return true;
   }
   return false;
 }
 
 [[gnu::constructor]] void load() {
   process::start();
-  pthread_atfork(
-      before_fork, [] { is_forking = false; }, catch_up_with_fork);
+  __register_atfork(before_fork, [] { is_forking = false; }, catch_up_with_fork, nullptr);
   if (links_liburing()) records::has_side_door = true;
   // A program under inetd may use its connection through stdio alone.
-  govern::examine(STDIN_FILENO);
-  govern::examine(STDOUT_FILENO);
+  const KeepErrno keep;
+  for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; ++fd) {
+    struct stat64 status {};
+    if (fstat64(fd, &status) == 0 && S_ISSOCK(status.st_mode)) govern::examine(fd);
+  }
 }
 
 [[gnu::destructor]] void unload() {
-  if (!records::any() || !process::may_act()) return;
+  if (!records::any || !process::may_act()) return;
   // exit flushes stdio after this, too late for the last push. glibc's fcloseall is that very step, and closes nothing.
   bool through_stdio = false;
   table::for_each_connection([&](const Connection& connection, int fd) {

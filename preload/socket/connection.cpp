@@ -45,7 +45,6 @@ struct Block {
   Report* ledgers;
 };
 
-constinit Relaxed<bool> ever_used;
 constinit Block* newest = nullptr;
 constinit Connection* first_free = nullptr;
 
@@ -72,7 +71,7 @@ Connection* take() {
 }  // namespace
 
 Connection* create() {
-  ever_used = true;
+  any = true;
   Connection* connection = take();
   if (connection == nullptr) return nullptr;
   // Field by field, because a thread that is still in a call on the record's last socket may be using it.
@@ -109,8 +108,6 @@ void release(Connection& connection) {
   connection.next_free = first_free;
   first_free = &connection;
 }
-
-bool any() { return ever_used; }
 
 void restart_in_child() {
   for (Block* block = newest; block != nullptr; block = block->previous) {

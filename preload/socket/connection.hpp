@@ -61,9 +61,10 @@ struct Traffic {
 
 enum class Role : std::uint8_t { unconnected, listener, connected };
 
-struct alignas(64) Connection {
+struct alignas(16) Connection {
   Hold hold;
   Lock lock;  ///< for the hold, the ledger, and TCP_NODELAY and TCP_CORK, which a push changes for a moment
+  std::atomic<std::uint32_t> era{0};  ///< records::era when it was made; 0 once it is shared
   coalesce::Habit habit;
   Traffic traffic;
 
@@ -72,10 +73,10 @@ struct alignas(64) Connection {
   Relaxed<Role> role;
   Relaxed<bool> own_cork;       ///< the program has corked it
   Relaxed<bool> own_low_water;  ///< the program has set TCP_NOTSENT_LOWAT
+  Relaxed<bool> nagle_on;  ///< as the kernel last said
   Relaxed<bool> has_stream;     ///< a FILE writes to it
   Relaxed<std::uint64_t> identity;
   Relaxed<SignalSet> usual_signals;   ///< blocked by the thread that connected or accepted
-  std::atomic<std::uint32_t> era{0};  ///< records::era when it was made; 0 once it is shared
 
   std::atomic<std::uint32_t> references{0};  ///< descriptors, and the pool while it holds
   std::atomic<std::uint32_t> descriptors{0};
@@ -92,7 +93,7 @@ struct alignas(64) Connection {
   [[nodiscard]] bool sees_every_write() const;
 };
 
-static_assert(sizeof(Connection) <= 256);
+static_assert(sizeof(Connection) + sizeof(void*) < 256, "with its slot in the table");
 
 namespace records {
 
@@ -108,7 +109,7 @@ Connection* create();
 void release(Connection& connection);
 
 /// Whether this process has ever had a TCP socket.
-bool any();
+inline constinit Relaxed<bool> any;
 
 /// In the child of a fork: frees the locks of threads that it does not have, and drops what the parent holds.
 void restart_in_child();

@@ -31,6 +31,7 @@ void enforce(Connection& connection, int fd, const Option& option, std::string_v
     const Section section(connection.lock);
     return apply_option(fd, option, value);
   }();
+  if (option.key == Key::nagle) connection.nagle_on = outcome.granted.number != 0;
   if (automatic && evidence.empty()) evidence = standing_reason(option.key);
   ledger::applied(connection, fd, option, value, outcome.granted, evidence);
 
@@ -58,6 +59,7 @@ void choose_settings(Connection& connection, int fd, Direction direction, std::u
                                               .direction = direction});
   if (connection.follows_traffic()) {
     connection.identity = identity_of(fd);
+    connection.nagle_on = kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) == 0;
     connection.own_cork = kernel::get_option(fd, IPPROTO_TCP, TCP_CORK).value_or(0) != 0;
     connection.own_low_water = kernel::get_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0) != 0;
     connection.traffic.last_sample = Time{};
@@ -168,6 +170,7 @@ void option_was_set(Connection& connection, int fd, int level, int name, const v
   if (option == nullptr) return;
   const Value asked = requested_value(*option, name, data, length);
   if (option->key == Key::notsent_lowat) connection.own_low_water = asked.number != 0;
+  if (option->key == Key::nagle) connection.nagle_on = asked.number != 0;
   ledger::asked(connection, *option, asked);
   // Accepted sockets inherit the listener's options, and a rule that is not the listener's may govern them.
   if (connection.role == Role::listener && option->timing != Timing::handshake && rules::uniform() == nullptr) return;

@@ -29,8 +29,7 @@ void remember(std::string_view name, const Address& address) {
   // A program often resolves a name, and then the address as text, which must not replace it.
   if (process::sandboxed || name.empty() || Address::parse(first(name, name.find('%')))) return;
   const Section section(process::lock);
-  if (ring == nullptr) ring = map_pages<Ring>();
-  Ring* known = ring;
+  Ring* known = mapped_once(ring);
   if (known == nullptr) return;
   Name* place = known->find(address);
   if (place == nullptr) {

@@ -19,7 +19,7 @@ constinit std::atomic<int> own_id{0};
 /// Lasting copies. The usual few fit beside the library's other data, so starting costs no mapping.
 class Copies {
  public:
-  std::string_view of(std::string_view text, std::string_view directory = {}) {
+  [[gnu::section(".text.startup"), gnu::noinline]] std::string_view of(std::string_view text, std::string_view directory = {}) {
     const std::size_t size = directory.size() + (directory.empty() ? 0 : 1) + text.size();
     char* copy = size < room_.size() - used_ ? &room_[std::exchange(used_, used_ + size + 1)] : map_pages(size + 1);
     if (copy == nullptr) return text;
@@ -45,7 +45,8 @@ class Copies {
 constinit Copies copies;
 
 void capture_variable(std::string_view entry) {
-  const std::string_view name = take_until(entry, "=");
+  const std::string_view name = first(entry, entry.find('='));
+  entry = skip(entry, name.size() + 1);
   Sources& sources = captured.sources;
   if (name == "HOME") sources.home = copies.of(entry);
   if (name == "XDG_CONFIG_HOME") sources.config_home = copies.of(entry);
@@ -56,7 +57,8 @@ void capture_variable(std::string_view entry) {
   if (name == kReportVariable) captured.report = copies.of(entry);
 }
 
-void capture() {
+// Beside the loader's own tables, on pages that every process has mapped already.
+[[gnu::section(".text.startup"), gnu::flatten]] void capture() {
   const KeepErrno keep;
   const Section section(lock);
   if (own_id.load(std::memory_order_relaxed) != 0) return;
@@ -68,14 +70,15 @@ void capture() {
     }
   }
   const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  captured.program = copies.of(base_name(executed != nullptr ? executed : ""));
+  const std::string_view path = executed != nullptr ? executed : std::string_view{};
+  captured.program = copies.of(skip(path, path.rfind('/') + 1));
   captured.invoked_as = copies.of(program_invocation_short_name);
   own_id.store(getpid(), std::memory_order_release);
 }
 
 }  // namespace
 
-const Start& start() {
+[[gnu::section(".text.startup")]] const Start& start() {
   // environ is null until libc has initialised itself, and a program's preinit functions run before that.
   if (own_id.load(std::memory_order_acquire) == 0 && environ != nullptr) capture();
   return captured;

@@ -3,10 +3,6 @@
 #include "base/pages.hpp"
 
 namespace nagle::table {
-
-// Its own section sorts it behind the library's small variables, which then share one page.
-[[gnu::section(".bss.zz_pages")]] constinit std::array<std::atomic<Page*>, 1U << 16> pages{};
-
 namespace {
 
 constinit std::atomic<int> highest_known{0};
@@ -17,18 +13,9 @@ std::atomic<Slot>* place_of(int fd) {
   }
   const auto number = static_cast<unsigned>(fd);
   if (number < low_slots.size()) return &low_slots[number];
-  std::atomic<Page*>& entry = pages[number / kPageSlots];
-  Page* page = entry;
-  if (page == nullptr) {
-    auto* fresh = map_pages<Page>();
-    if (fresh == nullptr) return nullptr;
-    if (entry.compare_exchange_strong(page, fresh)) {
-      page = fresh;
-    } else {
-      unmap_pages(fresh);
-    }
-  }
-  return &(*page)[number % kPageSlots];
+  Directory* pages = mapped_once(directory);
+  Page* page = pages != nullptr ? mapped_once((*pages)[number / kPageSlots]) : nullptr;
+  return page != nullptr ? &(*page)[number % kPageSlots] : nullptr;
 }
 
 bool count_in(Slot slot) {

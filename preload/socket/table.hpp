@@ -41,15 +41,17 @@ using Page = std::array<std::atomic<Slot>, kPageSlots>;
 
 /// Most processes never go beyond these. The rest are on pages that are mapped when first written.
 inline constinit std::array<std::atomic<Slot>, 128> low_slots{};
-/// An entry for every value of an int, so a negative descriptor needs no test. Untouched, it takes no memory.
-extern std::array<std::atomic<Page*>, 1U << 16> pages;
+/// An entry for every value of an int, so a negative descriptor needs no test.
+using Directory = std::array<std::atomic<Page*>, 1U << 16>;
+inline constinit std::atomic<Directory*> directory{nullptr};
 
-inline Slot peek(int fd) {
+[[gnu::always_inline]] inline Slot peek(int fd) {
   const auto number = static_cast<unsigned>(fd);
   if (number < low_slots.size()) [[likely]] {
     return low_slots[number].load(std::memory_order_acquire);
   }
-  const Page* page = pages[number / kPageSlots].load(std::memory_order_acquire);
+  const Directory* pages = directory.load(std::memory_order_acquire);
+  const Page* page = pages != nullptr ? (*pages)[number / kPageSlots].load(std::memory_order_acquire) : nullptr;
   return page != nullptr ? (*page)[number % kPageSlots].load(std::memory_order_acquire) : Slot{};
 }
 
