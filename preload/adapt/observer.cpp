@@ -58,7 +58,9 @@ Observation observation_of(const tcp_info& info) {
 
 bool wants_pieces(Connection& connection, int fd, std::size_t size) {
   const Settings& settings = connection.policy();
-  if (size <= 4 * kPiece || size > INT32_MAX / 2 || !settings.adaptive || settings[Key::congestion].state != Value::State::unset) return false;
+  if (size <= 4 * kPiece || size > INT32_MAX / 2 || !settings.adaptive ||
+      settings[Key::congestion].state != Value::State::unset)
+    return false;
   if (connection.traffic.last_sample.get() == Time{}) sample(connection, fd, coarse_now());
   return connection.traffic.is_distant && !connection.stance.get().bbr && !send_timeout(fd);
 }

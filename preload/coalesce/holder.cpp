@@ -38,7 +38,7 @@ Holder::Holder(Connection& connection)
       hold_(connection.hold),
       section_(std::in_place, connection.lock),
       took_flag_(!hold_.appending.exchange(true, std::memory_order_acquire)),
- exclusive_(recall_from_borrower() && took_flag_) {}
+      exclusive_(recall_from_borrower() && took_flag_) {}
 
 Holder::~Holder() {
   if (took_flag_) hold_.appending.store(false, std::memory_order_release);
@@ -95,7 +95,8 @@ bool Holder::open(int fd, std::size_t size) {
   hold_.last_progress = now();
   hold_.deadline = hold_.last_progress + connection_.policy().coalesce_delay();
   // The era is read after entering the pool. Whoever ends it searches the pool afterwards, so one sees the other.
-  if (connection_.coalescing() == Coalesce::buffer && connection_.sees_every_write()) return open_buffer(fd, size, borrower);
+  if (connection_.coalescing() == Coalesce::buffer && connection_.sees_every_write())
+    return open_buffer(fd, size, borrower);
   hold_.corked_bytes = 0;
   hold_.corked = !connection_.own_cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) == 0;
   return hold_.corked;

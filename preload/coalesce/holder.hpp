@@ -18,10 +18,13 @@ namespace nagle::coalesce {
 
 /// The copy itself, for a thread that has the right to append.
 template <class Copy>
-[[gnu::always_inline]] inline bool append_as(const Borrower* borrower, Hold& hold, int fd, std::size_t size, Copy copy_to) {
-  if (hold.append_fd.load(std::memory_order_acquire) != fd || hold.borrower != borrower) [[unlikely]] return false;
+[[gnu::always_inline]] inline bool append_as(const Borrower* borrower, Hold& hold, int fd, std::size_t size,
+                                             Copy copy_to) {
+  if (hold.append_fd.load(std::memory_order_acquire) != fd || hold.borrower != borrower) [[unlikely]]
+    return false;
   const std::uint32_t end = hold.end.load(std::memory_order_relaxed);
-  if (size - 1 >= hold.largest || end + size >= hold.limit || (hold.writers & writer_bit) == 0) [[unlikely]] return false;
+  if (size - 1 >= hold.largest || end + size >= hold.limit || (hold.writers & writer_bit) == 0) [[unlikely]]
+    return false;
   copy_to(hold.buffer + end);
   hold.end.store(end + static_cast<std::uint32_t>(size), std::memory_order_release);
   hold.writes = 2;  // at least, which is all that the habit asks
@@ -32,7 +35,8 @@ template <class Copy>
 template <class Copy>
 [[gnu::always_inline]] inline bool append_to_lent(Hold& hold, int fd, std::size_t size, Copy copy_to) {
   Borrower* self = own_borrower;
-  if (self == nullptr || self->copying_into.load(std::memory_order_relaxed) != nullptr) [[unlikely]] return false;
+  if (self == nullptr || self->copying_into.load(std::memory_order_relaxed) != nullptr) [[unlikely]]
+    return false;
   self->copying_into.store(&hold, std::memory_order_relaxed);
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const bool done = append_as(self, hold, fd, size, copy_to);
@@ -67,10 +71,10 @@ template <std::size_t Width = kTiny / 2>
 inline void gather(std::span<const iovec> parts, char* to) {
   for (const iovec& part : parts) {
     if (part.iov_len <= kTiny) {
- copy_tiny(to, part.iov_base, part.iov_len);
- } else {
- std::memcpy(to, part.iov_base, part.iov_len);
- }
+      copy_tiny(to, part.iov_base, part.iov_len);
+    } else {
+      std::memcpy(to, part.iov_base, part.iov_len);
+    }
     to += part.iov_len;
   }
 }

@@ -54,7 +54,8 @@ bool links_liburing() {
 
 [[gnu::constructor]] void load() {
   process::start();
-  __register_atfork(before_fork, [] { is_forking = false; }, catch_up_with_fork, nullptr);
+  __register_atfork(
+      before_fork, [] { is_forking = false; }, catch_up_with_fork, nullptr);
   if (links_liburing()) records::has_side_door = true;
   // A program under inetd may use its connection through stdio alone.
   const KeepErrno keep;

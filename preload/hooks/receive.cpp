@@ -22,7 +22,8 @@ template <class Real>
 
 template <class Real>
 [[gnu::always_inline]] inline ssize_t receive_message(Real real, int fd, msghdr* message, int flags) {
-  if (Outgoing::is_address(message) && message->msg_controllen != 0) return receive_with_control<Real>(fd, message, flags);
+  if (Outgoing::is_address(message) && message->msg_controllen != 0)
+    return receive_with_control<Real>(fd, message, flags);
   return receive(flags, real, fd, message, flags);
 }
 
@@ -37,17 +38,13 @@ int receive_messages(int fd, const mmsghdr* messages, int flags, Call call) {
 
 }  // namespace
 
-NAGLE_HOOK ssize_t read(int fd, void* data, size_t size) {
-  return receive(0, REAL(read), fd, data, size);
-}
+NAGLE_HOOK ssize_t read(int fd, void* data, size_t size) { return receive(0, REAL(read), fd, data, size); }
 
 NAGLE_HOOK ssize_t __read_chk(int fd, void* data, size_t size, size_t room) {
   return receive(0, REAL(__read_chk), fd, data, size, room);
 }
 
-NAGLE_HOOK ssize_t readv(int fd, const iovec* parts, int count) {
-  return receive(0, REAL(readv), fd, parts, count);
-}
+NAGLE_HOOK ssize_t readv(int fd, const iovec* parts, int count) { return receive(0, REAL(readv), fd, parts, count); }
 
 NAGLE_HOOK ssize_t recv(int fd, void* data, size_t size, int flags) {
   return receive(flags, REAL(recv), fd, data, size, flags);

@@ -43,11 +43,13 @@ template <class Real, class... Rest>
 [[gnu::always_inline]] inline ssize_t send_bytes(Real real, int fd, const void* data, size_t size, Rest... rest) {
   const Slot slot = table::peek(fd);
   if (slot.is_plain()) return real(fd, data, size, rest...);
-  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data)) [[unlikely]] {
+  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data))
+      [[unlikely]] {
     return send_bytes_followed<Real>(fd, data, size, rest...);
   }
   const auto copy = [=](char* to) __attribute__((always_inline)) { coalesce::copy_tiny(to, data, size); };
-  if (size <= coalesce::kTiny && coalesce::append_to_lent(slot.connection()->hold, fd, size, copy)) [[likely]] return static_cast<ssize_t>(size);
+  if (size <= coalesce::kTiny && coalesce::append_to_lent(slot.connection()->hold, fd, size, copy)) [[likely]]
+    return static_cast<ssize_t>(size);
   return send_bytes_held<Real>(fd, data, size, rest...);
 }
 
@@ -62,7 +64,8 @@ template <class Real, class... Rest>
 }
 
 [[gnu::noinline]] ssize_t write_parts_followed(int fd, const iovec* parts, int count) {
-  return send_parts_followed(fd, {{parts, static_cast<unsigned>(count)}}, [=] { return REAL(writev)(fd, parts, count); });
+  return send_parts_followed(fd, {{parts, static_cast<unsigned>(count)}},
+                             [=] { return REAL(writev)(fd, parts, count); });
 }
 
 template <class Real>
@@ -82,7 +85,8 @@ template <class Real>
   return passes ? real(fd, message, flags) : send_message_followed<Real>(fd, message, flags);
 }
 
-[[gnu::noinline]] ssize_t send_to_followed(int fd, const void* data, size_t size, int flags, const sockaddr* to, socklen_t length) {
+[[gnu::noinline]] ssize_t send_to_followed(int fd, const void* data, size_t size, int flags, const sockaddr* to,
+                                           socklen_t length) {
   const auto call = [=] { return REAL(sendto)(fd, data, size, flags, to, length); };
   return (flags & MSG_FASTOPEN) != 0 ? connect_and_send(fd, to, length, call) : send_in_order(fd, flags, call);
 }
@@ -112,7 +116,9 @@ NAGLE_HOOK ssize_t writev(int fd, const iovec* parts, int count) {
   return table::peek(fd).is_plain() ? REAL(writev)(fd, parts, count) : write_parts_followed(fd, parts, count);
 }
 
-NAGLE_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) { return send_message(REAL(sendmsg), fd, message, flags); }
+NAGLE_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+  return send_message(REAL(sendmsg), fd, message, flags);
+}
 
 NAGLE_HOOK int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
   return send_messages(fd, messages, count, flags, [=] { return REAL(sendmmsg)(fd, messages, count, flags); });

@@ -60,7 +60,8 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   const std::size_t size = outgoing.size();
   const coalesce::Answer answer = coalesce::offer(*connection, fd, outgoing, size);
   if (answer.kind == Kind::failed) return fail_with(answer.error);
-  if (answer.kind == Kind::pass && size > adapt::kPiece && outgoing.parts.size() == 1 && adapt::wants_pieces(*connection, fd, size)) {
+  if (answer.kind == Kind::pass && size > adapt::kPiece && outgoing.parts.size() == 1 &&
+      adapt::wants_pieces(*connection, fd, size)) {
     return send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags);
   }
   const ssize_t result = answer.kind == Kind::buffered ? static_cast<ssize_t>(size) : call();

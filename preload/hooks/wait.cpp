@@ -73,7 +73,8 @@ NAGLE_HOOK int poll(pollfd* fds, nfds_t count, int timeout) {
 }
 
 NAGLE_HOOK int __poll_chk(pollfd* fds, nfds_t count, int timeout, size_t room) {
-  return wait_ms([](int limit, size_t last, auto... rest) { return REAL(__poll_chk)(rest..., limit, last); }, timeout, room, fds, count);
+  return wait_ms([](int limit, size_t last, auto... rest) { return REAL(__poll_chk)(rest..., limit, last); }, timeout,
+                 room, fds, count);
 }
 
 NAGLE_HOOK int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
@@ -100,7 +101,8 @@ NAGLE_HOOK int epoll_wait(int fd, epoll_event* events, int most, int timeout) {
 }
 
 NAGLE_HOOK int epoll_pwait(int fd, epoll_event* events, int most, int timeout, const sigset_t* mask) {
-  return wait_ms([](int limit, const sigset_t* last, auto... rest) { return REAL(epoll_pwait)(rest..., limit, last); }, timeout, mask, fd, events, most);
+  return wait_ms([](int limit, const sigset_t* last, auto... rest) { return REAL(epoll_pwait)(rest..., limit, last); },
+                 timeout, mask, fd, events, most);
 }
 
 NAGLE_HOOK int epoll_pwait2(int fd, epoll_event* events, int most, const timespec* timeout, const sigset_t* mask) {

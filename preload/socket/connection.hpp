@@ -28,7 +28,7 @@ struct Hold {
   Relaxed<bool> corked;
   std::atomic<bool> is_drained{true};  ///< the buffer is empty and closed to appends
   bool unpushed = false;               ///< bytes were sent with MSG_MORE
-  std::atomic<int> append_fd{kNone};       ///< the one descriptor whose writes may go straight into the buffer
+  std::atomic<int> append_fd{kNone};   ///< the one descriptor whose writes may go straight into the buffer
   Relaxed<std::uint32_t> writers;      ///< a bit for each thread that wrote
   Relaxed<std::uint32_t> writes;       ///< since the hold began
   std::atomic<std::uint32_t> end{0};   ///< of the bytes in the buffer
@@ -37,8 +37,8 @@ struct Hold {
   std::uint32_t largest = 0;           ///< write that is worth a copy
   char* buffer = nullptr;
   Relaxed<coalesce::Borrower*> borrower;  ///< the thread that it is lent to, if any
-  int fd = kNone;                 ///< to send with
-  std::atomic<int> place{kNone};  ///< in the pool; none while nothing is held
+  int fd = kNone;                         ///< to send with
+  std::atomic<int> place{kNone};          ///< in the pool; none while nothing is held
   Relaxed<Time> deadline;
   Time last_progress;
   std::atomic<int> error{0};            ///< of a deferred send, until the program has heard of it
@@ -73,10 +73,10 @@ struct alignas(16) Connection {
   Relaxed<Role> role;
   Relaxed<bool> own_cork;       ///< the program has corked it
   Relaxed<bool> own_low_water;  ///< the program has set TCP_NOTSENT_LOWAT
-  Relaxed<bool> nagle_on;  ///< as the kernel last said
+  Relaxed<bool> nagle_on;       ///< as the kernel last said
   Relaxed<bool> has_stream;     ///< a FILE writes to it
   Relaxed<std::uint64_t> identity;
-  Relaxed<SignalSet> usual_signals;   ///< blocked by the thread that connected or accepted
+  Relaxed<SignalSet> usual_signals;  ///< blocked by the thread that connected or accepted
 
   std::atomic<std::uint32_t> references{0};  ///< descriptors, and the pool while it holds
   std::atomic<std::uint32_t> descriptors{0};

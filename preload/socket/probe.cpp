@@ -80,7 +80,8 @@ Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
 }
 
 std::optional<std::chrono::microseconds> send_timeout(int fd) {
-  const auto [seconds, fraction] = get_option<std::array<long, 2>>(fd, SOL_SOCKET, SO_SNDTIMEO_OLD).value_or(std::array<long, 2>{});
+  const auto [seconds, fraction] =
+      get_option<std::array<long, 2>>(fd, SOL_SOCKET, SO_SNDTIMEO_OLD).value_or(std::array<long, 2>{});
   if (seconds == 0 && fraction == 0) return std::nullopt;
   return std::chrono::seconds{seconds} + std::chrono::microseconds{fraction};
 }

@@ -19,7 +19,8 @@ constinit std::atomic<int> own_id{0};
 /// Lasting copies. The usual few fit beside the library's other data, so starting costs no mapping.
 class Copies {
  public:
-  [[gnu::section(".text.startup"), gnu::noinline]] std::string_view of(std::string_view text, std::string_view directory = {}) {
+  [[gnu::section(".text.startup"), gnu::noinline]] std::string_view of(std::string_view text,
+                                                                       std::string_view directory = {}) {
     const std::size_t size = directory.size() + (directory.empty() ? 0 : 1) + text.size();
     char* copy = size < room_.size() - used_ ? &room_[std::exchange(used_, used_ + size + 1)] : map_pages(size + 1);
     if (copy == nullptr) return text;

@@ -64,8 +64,8 @@ bool is_uniform(const Policy& policy) {
     mine->uniform = &mine->share(mine->policy.resolve(with_program({})).settings);
   }
   for (const Rule* rule = mine->error ? nullptr : mine->policy.first_rule(); rule != nullptr; rule = rule->next) {
- mine->may_buffer |= rule->keys.coalesce() == Coalesce::buffer;
- }
+    mine->may_buffer |= rule->keys.coalesce() == Coalesce::buffer;
+  }
   if (Loaded* winner = nullptr; !loaded.compare_exchange_strong(winner, mine)) {
     mine->~Loaded();
     unmap_pages(mine);

@@ -126,7 +126,9 @@ void round_trip() {
 /// What one more call adds to the count that `tool` prints.
 double per_call(const std::string& workload, const std::string& policy, const std::string& tool) {
   const auto total = [&](int calls) {
-    return std::stod(run({fmt::format("calls {} {}", workload, calls), policy}, {"bash", "-o", "pipefail", "-c", tool, "bash"}).output);
+    return std::stod(
+        run({fmt::format("calls {} {}", workload, calls), policy}, {"bash", "-o", "pipefail", "-c", tool, "bash"})
+            .output);
   };
   return (total(11'000) - total(1'000)) / 10'000;
 }
@@ -135,7 +137,8 @@ void left_alone() {
   const std::string instructions =
       R"(valgrind --tool=callgrind --callgrind-out-file=/dev/null "$@" 2>&1 | awk 'NR == 1 {own = $1} $1 == own && /Collected/ {print $NF}')";
   const std::string system_calls = R"(strace "$@" 2>&1 | wc -l)";
-  for (const std::string workload : {"write file", "read pipe", "read tcp", "sendmsg tcp", "poll tcp", "ppoll tcp", "select tcp"}) {
+  for (const std::string workload :
+       {"write file", "read pipe", "read tcp", "sendmsg tcp", "poll tcp", "ppoll tcp", "select tcp"}) {
     const double more = per_call(workload, "bulk", instructions) - per_call(workload, "", instructions);
     const double more_calls = per_call(workload, "bulk", system_calls) - per_call(workload, "", system_calls);
     row(fmt::format("{} under `bulk`", workload), "no library",

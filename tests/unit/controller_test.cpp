@@ -45,7 +45,8 @@ class Trace {
       for (const Decision& decision : std::span{step.decisions}.first(step.count)) {
         EXPECT_FALSE(decision.evidence.empty());
         const Option& option = option_of(decision.key);
-        decisions.emplace_back(Word::of(option.name, '=', print_value(option, memory_.stance.value_of(decision.key))).view());
+        decisions.emplace_back(
+            Word::of(option.name, '=', print_value(option, memory_.stance.value_of(decision.key))).view());
       }
     }
     return *this;
@@ -70,18 +71,21 @@ TEST(Controller, LeavesRequestsAndTricklesUncorked) {
 
 TEST(Controller, DoesNotFlapOnTrafficNearItsThreshold) {
   Trace trace;
-  for (int round = 0; round < 100; ++round) trace.then({.small_writes = 64, .replies = 7}).then({.small_writes = 64, .replies = 10});
+  for (int round = 0; round < 100; ++round)
+    trace.then({.small_writes = 64, .replies = 7}).then({.small_writes = 64, .replies = 10});
   EXPECT_THAT(trace.decisions, ElementsAre("coalesce=cork"));
 }
 
 TEST(Controller, MovesToBbrOnceOnLossWithoutAQueue) {
-  EXPECT_THAT(Trace().then({.sent = 100, .lost = 1, .round_trip = 42ms, .unsent = 50'000}, 20).decisions, ElementsAre("congestion=bbr"));
+  EXPECT_THAT(Trace().then({.sent = 100, .lost = 1, .round_trip = 42ms, .unsent = 50'000}, 20).decisions,
+              ElementsAre("congestion=bbr"));
 }
 
 TEST(Controller, KeepsTheCongestionControlWhenAQueueCausedTheLoss) {
   Trace trace;
   for (int cycle = 0; cycle < 20; ++cycle) {
-    trace.then({.sent = 300, .round_trip = 110ms, .unsent = 50'000}).then({.sent = 100, .lost = 3, .round_trip = 45ms, .unsent = 50'000});
+    trace.then({.sent = 300, .round_trip = 110ms, .unsent = 50'000})
+        .then({.sent = 100, .lost = 3, .round_trip = 45ms, .unsent = 50'000});
   }
   EXPECT_THAT(trace.decisions, IsEmpty());
 }
@@ -89,18 +93,23 @@ TEST(Controller, KeepsTheCongestionControlWhenAQueueCausedTheLoss) {
 TEST(Controller, IgnoresLossThatHoldsNothingBack) {
   EXPECT_THAT(Trace().then({.sent = 100, .lost = 1}, 20).decisions, IsEmpty());
   EXPECT_THAT(Trace().then({.sent = 100'000, .lost = 1, .unsent = 50'000}, 20).decisions, IsEmpty());
-  EXPECT_THAT(Trace(50us).then({.sent = 100, .lost = 1, .round_trip = 50us, .unsent = 50'000}, 20).decisions, IsEmpty());
+  EXPECT_THAT(Trace(50us).then({.sent = 100, .lost = 1, .round_trip = 50us, .unsent = 50'000}, 20).decisions,
+              IsEmpty());
 }
 
 TEST(Controller, NoticesAPathThatTurnsLossy) {
-  EXPECT_THAT(Trace().then({.sent = 100'000, .unsent = 50'000}, 100).then({.sent = 100, .lost = 1, .unsent = 50'000}, 2).decisions,
+  EXPECT_THAT(Trace()
+                  .then({.sent = 100'000, .unsent = 50'000}, 100)
+                  .then({.sent = 100, .lost = 1, .unsent = 50'000}, 2)
+                  .decisions,
               ElementsAre("congestion=bbr"));
 }
 
 TEST(Controller, ShortensTheQueueForADialogueAndRestoresItAfterwards) {
   EXPECT_THAT(Trace().then({.unsent = 500'000}, 100).decisions, IsEmpty());
-  EXPECT_THAT(Trace().then({.replies = 1, .unsent = 500'000}, 100).then({.elapsed = 1s, .unsent = 16'000}, 20).decisions,
-              ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
+  EXPECT_THAT(
+      Trace().then({.replies = 1, .unsent = 500'000}, 100).then({.elapsed = 1s, .unsent = 16'000}, 20).decisions,
+      ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
 }
 
 TEST(Controller, LetsTheShortQueueGrowWithTheRate) {
@@ -110,7 +119,8 @@ TEST(Controller, LetsTheShortQueueGrowWithTheRate) {
 
 TEST(Controller, AcknowledgesQuicklyAfterRepeatedStallsAndTriesWithoutLater) {
   EXPECT_THAT(Trace().then({.stalls = 1}).then({.elapsed = 61s}).then({.stalls = 1}).decisions, IsEmpty());
-  EXPECT_THAT(Trace().then({.stalls = 1}, 5).then({.elapsed = 10s}, 7).decisions, ElementsAre("quickack=on", "quickack=keep"));
+  EXPECT_THAT(Trace().then({.stalls = 1}, 5).then({.elapsed = 10s}, 7).decisions,
+              ElementsAre("quickack=on", "quickack=keep"));
 }
 
 TEST(Controller, ReplacesOnlyBulkMarks) {

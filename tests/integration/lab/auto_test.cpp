@@ -36,7 +36,9 @@ assert peer.send(data) == len(data)
 print(peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, 3).decode())
 peer.shutdown(socket.SHUT_WR)
 assert peer.makefile().read().split()[0] == hashlib.sha256(data).hexdigest())py");
-  const Result result = scratch.sh("nagle lab --link lossy --far 'socat -t 30 TCP4-LISTEN:7000 EXEC:sha256sum' -- nagle run -p auto -- python3 send.py");
+  const Result result = scratch.sh(
+      "nagle lab --link lossy --far 'socat -t 30 TCP4-LISTEN:7000 EXEC:sha256sum' -- nagle run -p auto -- python3 "
+      "send.py");
   EXPECT_EQ(result.status, 0) << result;
   EXPECT_EQ(result.out, "bbr\n");
 }

@@ -15,16 +15,19 @@ void answer(Peer& peer, std::size_t already, std::size_t rounds, std::size_t req
 }
 
 TEST(Auto, RemovesBulkMarkingAndKeepsOtherMarks) {
-  EXPECT_EQ(said("auto", "socket set:tos:0x20 connect:PORT kernel:tos set:tos:0x48 kernel:tos set:tos:8 kernel:tos"), "tos=0 tos=72 tos=0");
+  EXPECT_EQ(said("auto", "socket set:tos:0x20 connect:PORT kernel:tos set:tos:0x48 kernel:tos set:tos:8 kernel:tos"),
+            "tos=0 tos=72 tos=0");
 }
 
 TEST(Auto, KeepsAutotuningAndNeverLetsNagleHoldARequest) {
-  EXPECT_EQ(said("auto", "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 set:nodelay:0 kernel:buf_lock kernel:nodelay"),
+  EXPECT_EQ(said("auto",
+                 "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 set:nodelay:0 kernel:buf_lock kernel:nodelay"),
             "buf_lock=0 nodelay=1");
 }
 
 TEST(Auto, YieldsToExplicitKeys) {
-  EXPECT_EQ(said("auto,nagle=on,tos=keep,coalesce=off", "connect:PORT set:tos:8 write:10:500 kernel:nodelay kernel:tos kernel:cork"),
+  EXPECT_EQ(said("auto,nagle=on,tos=keep,coalesce=off",
+                 "connect:PORT set:tos:8 write:10:500 kernel:nodelay kernel:tos kernel:cork"),
             "nodelay=0 tos=8 cork=0");
 }
 
@@ -35,7 +38,8 @@ TEST(Auto, JoinsAStreamWithoutHoldingBytesInTheProcess) {
 }
 
 TEST(Auto, FollowsAStreamThatTurnsIntoADialogueAndLogsWhy) {
-  Session session("auto", "connect:PORT write:10:5000 exchange:200:1 sleep:20000 exchange:200:1 sleep:20000 exchange:1:1",
+  Session session("auto",
+                  "connect:PORT write:10:5000 exchange:200:1 sleep:20000 exchange:200:1 sleep:20000 exchange:1:1",
                   {.environment = {{"NAGLE_LOG", "HERE/log"}}});
   answer(session.peer(), 50'000, 401, 10);
   EXPECT_TRUE(ended_saying(session));

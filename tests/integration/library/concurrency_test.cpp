@@ -27,7 +27,8 @@ void expect_every_writer_whole(const std::string& policy, const std::string& sto
 
 class Concurrency : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Concurrency,
-                         Values("coalesce=buffer", "coalesce=buffer,coalesce_size=100,coalesce_delay=50us", "coalesce=cork", "auto"),
+                         Values("coalesce=buffer", "coalesce=buffer,coalesce_size=100,coalesce_delay=50us",
+                                "coalesce=cork", "auto"),
                          NameOfParameter{});
 
 TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }

@@ -11,14 +11,16 @@ using testing::HasSubstr;
 std::ptrdiff_t lines_in(const std::string& text) { return std::ranges::count(text, '\n'); }
 
 TEST(Messages, ABadPolicyWarnsOnceAndLeavesTheProgramUntouched) {
-  const Result result = Session("bulk,congeston=bbr", "connect:PORT socket connect:PORT set:nodelay:1 kernel:nodelay").finish();
+  const Result result =
+      Session("bulk,congeston=bbr", "connect:PORT socket connect:PORT set:nodelay:1 kernel:nodelay").finish();
   EXPECT_EQ(result.out, "nodelay=1");
   EXPECT_EQ(lines_in(result.err), 1);
   EXPECT_THAT(result.err, HasSubstr("NAGLE_POLICY: unknown key 'congeston'; did you mean 'congestion'?"));
 }
 
 TEST(Messages, ABadConfigLineIsNamed) {
-  EXPECT_THAT(said("", "connect:PORT", {.config = "# fine\nprofile = bluk\n"}), testing::ContainsRegex("nagle.conf:2: .*'bulk'"));
+  EXPECT_THAT(said("", "connect:PORT", {.config = "# fine\nprofile = bluk\n"}),
+              testing::ContainsRegex("nagle.conf:2: .*'bulk'"));
 }
 
 TEST(Messages, AProgramWithoutTcpNeverReadsItsConfig) {
@@ -26,7 +28,8 @@ TEST(Messages, AProgramWithoutTcpNeverReadsItsConfig) {
 }
 
 TEST(Messages, ARefusedSettingWarnsOnceWithItsRemedy) {
-  const Result result = Session("congestion=nonesuch,nagle=off", "connect:PORT socket connect:PORT kernel:nodelay").finish();
+  const Result result =
+      Session("congestion=nonesuch,nagle=off", "connect:PORT socket connect:PORT kernel:nodelay").finish();
   EXPECT_EQ(result.out, "nodelay=1");
   EXPECT_EQ(lines_in(result.err), 1);
   EXPECT_THAT(result.err, HasSubstr("sudo modprobe tcp_nonesuch"));

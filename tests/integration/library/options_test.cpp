@@ -7,18 +7,20 @@ namespace {
 using testing::HasSubstr;
 
 TEST(Options, BarePreloadForcesNagleAndRemovesMarking) {
-  const std::string script = "socket set:tos:0x10 connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos kernel:priority";
+  const std::string script =
+      "socket set:tos:0x10 connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos kernel:priority";
   EXPECT_EQ(said("", script), "nodelay=0 tos=0 priority=0");
   EXPECT_EQ(said("off", script), "nodelay=1 tos=8 priority=2");
 }
 
 TEST(Options, EveryKeyReachesTheKernel) {
-  EXPECT_EQ(said("nagle=off,tos=af21,sndbuf=64K,rcvbuf=48K,notsent_lowat=16K,keepalive=60s:10s:5,"
-                 "user_timeout=30s,priority=5",
-                 "connect:PORT kernel:nodelay kernel:tos kernel:sndbuf kernel:rcvbuf kernel:lowat "
-                 "kernel:keepalive kernel:keepidle kernel:keepintvl kernel:keepcnt kernel:user_timeout kernel:priority"),
-            "nodelay=1 tos=72 sndbuf=131072 rcvbuf=98304 lowat=16384 keepalive=1 keepidle=60 keepintvl=10 "
-            "keepcnt=5 user_timeout=30000 priority=5");
+  EXPECT_EQ(
+      said("nagle=off,tos=af21,sndbuf=64K,rcvbuf=48K,notsent_lowat=16K,keepalive=60s:10s:5,"
+           "user_timeout=30s,priority=5",
+           "connect:PORT kernel:nodelay kernel:tos kernel:sndbuf kernel:rcvbuf kernel:lowat "
+           "kernel:keepalive kernel:keepidle kernel:keepintvl kernel:keepcnt kernel:user_timeout kernel:priority"),
+      "nodelay=1 tos=72 sndbuf=131072 rcvbuf=98304 lowat=16384 keepalive=1 keepidle=60 keepintvl=10 "
+      "keepcnt=5 user_timeout=30000 priority=5");
 }
 
 TEST(Options, AKeyWinsOverTheProgramsOwnCallWhichStillSucceeds) {
@@ -31,7 +33,8 @@ TEST(Options, AKeyWinsOverTheProgramsOwnCallWhichStillSucceeds) {
 
 TEST(Options, OnlyWhatWasWrittenChanges) {
   EXPECT_EQ(said("sndbuf=64K", "connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos"), "nodelay=1 tos=8");
-  EXPECT_EQ(said("bulk,nagle=keep", "connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos"), "nodelay=1 tos=0");
+  EXPECT_EQ(said("bulk,nagle=keep", "connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos"),
+            "nodelay=1 tos=0");
   EXPECT_EQ(said("bulk", "socket set:priority:3 connect:PORT kernel:priority"), "priority=3");
 }
 
@@ -68,7 +71,8 @@ TEST(Options, HoldForAnInheritedConnection) {
   const Listener listener;
   const Peer client = connect_to(listener.port());
   const Peer served = listener.accept();
-  const std::string config = "profile=off\n[match direction=in port=" + std::to_string(listener.port()) + "]\nnagle=off";
+  const std::string config =
+      "profile=off\n[match direction=in port=" + std::to_string(listener.port()) + "]\nnagle=off";
   EXPECT_EQ(said("", "use:0 kernel:nodelay", {.config = config, .input = served.fd()}), "nodelay=1");
   EXPECT_EQ(said("", "use:0 kernel:nodelay", {.config = config, .input = client.fd()}), "nodelay=0");
 }
@@ -86,9 +90,11 @@ TEST(Options, ThePeerSeesTheSegmentSize) {
 
 TEST(Options, UdpAndUnixSocketsAreLeftAlone) {
   const std::string policy = std::string("bulk,sndbuf=64K,") + kBuffer;
-  EXPECT_EQ(said(policy, "socket:udp set:tos:8 set:sndbuf:8192 connect:PORT kernel:tos kernel:sndbuf"), "tos=8 sndbuf=16384");
-  EXPECT_EQ(said(policy, "unix set:sndbuf:8192 write:10:3 say-message-size say-message-size say-message-size kernel:sndbuf"),
-            "10 10 10 sndbuf=16384");
+  EXPECT_EQ(said(policy, "socket:udp set:tos:8 set:sndbuf:8192 connect:PORT kernel:tos kernel:sndbuf"),
+            "tos=8 sndbuf=16384");
+  EXPECT_EQ(
+      said(policy, "unix set:sndbuf:8192 write:10:3 say-message-size say-message-size say-message-size kernel:sndbuf"),
+      "10 10 10 sndbuf=16384");
 }
 
 TEST(Options, EachConditionOfASectionCounts) {
@@ -108,15 +114,19 @@ TEST(Options, EachConditionOfASectionCounts) {
 
 TEST(Options, AnOptionSetBeforeThePeerIsKnownSurvivesIfNoRuleNamesIt) {
   const std::string config = "[match port=PORT]\nprofile = off\n";
-  EXPECT_EQ(said("", "socket set:nodelay:1 set:tos:8 connect:PORT kernel:nodelay kernel:tos", {.config = config}), "nodelay=1 tos=8");
+  EXPECT_EQ(said("", "socket set:nodelay:1 set:tos:8 connect:PORT kernel:nodelay kernel:tos", {.config = config}),
+            "nodelay=1 tos=8");
 }
 
-TEST(Options, ThePolicyOutlivesTheEnvironment) { EXPECT_EQ(said("nagle=off", "clearenv chdir connect:PORT kernel:nodelay"), "nodelay=1"); }
+TEST(Options, ThePolicyOutlivesTheEnvironment) {
+  EXPECT_EQ(said("nagle=off", "clearenv chdir connect:PORT kernel:nodelay"), "nodelay=1");
+}
 
 // qemu-user does not pass these options on.
 TEST(NativeOptions, CongestionControlIsSetAndKept) {
   EXPECT_EQ(said("congestion=reno", "connect:PORT kernel:congestion"), "congestion=reno");
-  EXPECT_EQ(said("congestion=reno", "socket:4:nonblock connect:PORT set:congestion:nonesuch kernel:congestion"), "ENOENT congestion=reno");
+  EXPECT_EQ(said("congestion=reno", "socket:4:nonblock connect:PORT set:congestion:nonesuch kernel:congestion"),
+            "ENOENT congestion=reno");
 }
 
 TEST(NativeOptions, MaxRateReachesTheKernel) {
@@ -124,7 +134,8 @@ TEST(NativeOptions, MaxRateReachesTheKernel) {
 }
 
 TEST(NativeOptions, AutoBuffersStartAtTheProgramsSizeAndStayUnlocked) {
-  const std::string script = "socket set:sndbuf:65536 set:rcvbuf:65536 get:sndbuf get:rcvbuf connect:PORT kernel:buf_lock";
+  const std::string script =
+      "socket set:sndbuf:65536 set:rcvbuf:65536 get:sndbuf get:rcvbuf connect:PORT kernel:buf_lock";
   EXPECT_EQ(said("sndbuf=auto,rcvbuf=auto", script), "sndbuf=131072 rcvbuf=131072 buf_lock=0");
   EXPECT_EQ(said("off", script), "sndbuf=131072 rcvbuf=131072 buf_lock=3");
 }

@@ -27,7 +27,9 @@ struct Arguments {
   [[nodiscard]] long number(std::size_t index, long fallback = 0) const {
     return index < words.size() ? std::stol(words[index], nullptr, 0) : fallback;
   }
-  [[nodiscard]] int integer(std::size_t index, int fallback = 0) const { return static_cast<int>(number(index, fallback)); }
+  [[nodiscard]] int integer(std::size_t index, int fallback = 0) const {
+    return static_cast<int>(number(index, fallback));
+  }
 };
 
 using Step = std::function<void(const Arguments&)>;

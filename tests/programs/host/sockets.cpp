@@ -93,7 +93,8 @@ void connect_to(const Arguments& arguments) {
 
 void resolve(const Arguments& arguments) {
   const std::string name = arguments.text(1, "localhost");
-  if (arguments.text(0) == "gethostbyname") return static_cast<void>(need(gethostbyname(name.c_str()) ? 0 : -1, "resolve"));
+  if (arguments.text(0) == "gethostbyname")
+    return static_cast<void>(need(gethostbyname(name.c_str()) ? 0 : -1, "resolve"));
   addrinfo* results = nullptr;
   need(getaddrinfo(name.c_str(), nullptr, nullptr, &results) == 0 ? 0 : -1, "resolve");
   freeaddrinfo(results);
@@ -135,7 +136,8 @@ void add_socket_steps(Steps& steps) {
       tell(setsockopt(fd, level, number, name.data(), static_cast<socklen_t>(name.size())));
     } else {
       const int value = name == "null" ? 0 : arguments.integer(1);
-      tell(setsockopt(fd, level, number, name == "null" ? nullptr : &value, static_cast<socklen_t>(arguments.integer(2, 4))));
+      tell(setsockopt(fd, level, number, name == "null" ? nullptr : &value,
+                      static_cast<socklen_t>(arguments.integer(2, 4))));
     }
   };
   steps["raw-set"] = [](const Arguments& arguments) {

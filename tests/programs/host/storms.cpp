@@ -58,7 +58,8 @@ void thread_storm(const Arguments& writes) {
     }
   };
   {
-    const std::array<std::jthread, 4> threads{std::jthread(run, 0), std::jthread(run, 1), std::jthread(run, 2), std::jthread(run, 3)};
+    const std::array<std::jthread, 4> threads{std::jthread(run, 0), std::jthread(run, 1), std::jthread(run, 2),
+                                              std::jthread(run, 3)};
   }
   say_counts();
 }
@@ -153,7 +154,9 @@ void add_storm_steps(Steps& steps) {
   steps["fork-storm"] = fork_storm;
   steps["cancel-storm"] = cancel_storm;
   steps["check-errno"] = check_errno;
-  steps["alarm"] = [](const Arguments& restart) { set_alarms([](int) {}, restart.number(0) != 0 ? SA_RESTART : 0, 20'000); };
+  steps["alarm"] = [](const Arguments& restart) {
+    set_alarms([](int) {}, restart.number(0) != 0 ? SA_RESTART : 0, 20'000);
+  };
 }
 
 }  // namespace host
