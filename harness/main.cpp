@@ -28,6 +28,7 @@ std::string policy_help() {
         {"", std::string(profile.name), keys.view() == profile.name ? std::string(profile.help) : keys.c_str()});
   }
   std::vector<std::vector<std::string>> keys;
+  keys.reserve(kKeyCount);
   for (const Option& option : kOptions) keys.push_back({"", std::string(option.name), std::string(option.values)});
   return "A POLICY is a profile and key=value items, such as lossy,max_rate=20Mbit.\n\nProfiles:\n" +
          format_table(profiles, "lll") + "\nKeys (each also takes keep):\n" + format_table(keys, "lll");

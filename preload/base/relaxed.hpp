@@ -22,7 +22,7 @@ class Relaxed {
 
  private:
   static_assert(std::atomic<T>::is_always_lock_free, "a signal handler may use it");
-  alignas(sizeof(T)) std::atomic<T> value_;
+  std::atomic<T> value_;
 };
 
 }  // namespace nagle

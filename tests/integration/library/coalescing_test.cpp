@@ -1,11 +1,12 @@
 // When held bytes leave. `write:10:3` sends its first write at once and holds the other two.
+#include <fmt/format.h>
+
 #include "session.hpp"
 
 namespace nagle::test {
 namespace {
 
 using namespace std::chrono_literals;
-using testing::Combine;
 using testing::Values;
 
 /// The kernel ends a cork by itself after 200 ms, so what arrived does not show whether the library did. Asking does.
@@ -98,7 +99,7 @@ TEST_P(Coalescing, LeavesTheProgramsOwnCorkInPlace) {
 TEST_P(Coalescing, KeepsOrderAcrossEveryCallThatSends) {
   for (const std::string call : {"send-more", "send-eor", "pwritev2", "sendmmsg", "syscall", "dprintf", "dprintf-chk",
                                  "sendfile", "splice", "stdio", "aio", "thread", "handler"}) {
-    Session session(GetParam(), "connect:PORT write:10:3 " + call + ":10 write:10:3 " + call + ":10 write:10");
+    Session session(GetParam(), fmt::format("connect:PORT write:10:3 {0}:10 write:10:3 {0}:10 write:10", call));
     EXPECT_TRUE(session.peer().got_stream(90)) << call;
     EXPECT_TRUE(ended_saying(session)) << call;
   }

@@ -33,6 +33,8 @@ INSTANTIATE_TEST_SUITE_P(, Concurrency,
 
 TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }
 
+TEST_P(Concurrency, ARivalInterruptsAStream) { expect_every_writer_whole(GetParam(), "rival-storm:1000"); }
+
 TEST_P(Concurrency, AHandlerWritesInTheMiddleOfAWrite) { expect_every_writer_whole(GetParam(), "signal-storm:1000"); }
 
 TEST_P(Concurrency, AHandlerJumpsOutOfAWrite) { expect_every_writer_whole(GetParam(), "jump-storm:300"); }

@@ -71,7 +71,7 @@ TEST_P(Host, AnotherLibrarysConstructorMayComeFirst) {
 TEST_P(Host, AnAllocatorMayCallHooksAndLaterPreloadsSeeTheCalls) {
   const std::string ours = target_path("lib/libnagle.so");
   const std::string theirs = target_path("tests/liballocator.so");
-  for (const std::string& preload : {ours + ' ' + theirs, theirs + ' ' + ours}) {
+  for (const std::string& preload : {fmt::format("{} {}", ours, theirs), fmt::format("{} {}", theirs, ours)}) {
     Session session(GetParam(), "connect:PORT write:10:300", {.environment = {{"LD_PRELOAD", preload}}});
     EXPECT_TRUE(session.peer().got_stream(3000));
     const Result result = session.finish();

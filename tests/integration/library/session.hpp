@@ -24,13 +24,9 @@ inline constexpr const char* kCork = "coalesce=cork,coalesce_delay=60s";
 
 std::string target_path(const std::string& relative);
 
-/// A test's name for a parameter that is a policy, a step, or both.
+/// A test's name for a parameter that is a policy.
 std::string name_for(const std::string& text);
 struct NameOfParameter {
-  template <class... Texts>
-  std::string operator()(const testing::TestParamInfo<std::tuple<Texts...>>& info) const {
-    return std::apply([](const auto&... texts) { return name_for((... + (std::string(texts) + ' '))); }, info.param);
-  }
   std::string operator()(const testing::TestParamInfo<const char*>& info) const { return name_for(info.param); }
 };
 

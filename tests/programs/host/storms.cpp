@@ -64,6 +64,21 @@ void thread_storm(const Arguments& writes) {
   say_counts();
 }
 
+/// This thread streams, so the hold is lent to it, while another keeps taking it back with a write of its own.
+void rival_storm(const Arguments& writes) {
+  std::atomic<bool> done = false;
+  std::thread rival([&] {
+    for (long count = 0; count < writes.number(0); ++count) {
+      write_tagged(fd, 1);
+      usleep(100);
+    }
+    done = true;
+  });
+  while (!done) write_tagged(fd, 0);
+  rival.join();
+  say_counts();
+}
+
 void signal_storm(const Arguments& alarms) {
   set_alarms([](int) { write_tagged(fd, 1); }, SA_RESTART, 200);
   while (counts[1] < static_cast<unsigned>(alarms.number(0))) write_tagged(fd, 0);
@@ -149,6 +164,7 @@ void check_errno(const Arguments& port) {
 
 void add_storm_steps(Steps& steps) {
   steps["thread-storm"] = thread_storm;
+  steps["rival-storm"] = rival_storm;
   steps["signal-storm"] = signal_storm;
   steps["jump-storm"] = jump_storm;
   steps["fork-storm"] = fork_storm;

@@ -10,7 +10,7 @@
 
 #include "host.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier): what _FORTIFY_SOURCE calls
+// What _FORTIFY_SOURCE calls.
 extern "C" {
 ssize_t __read_chk(int, void*, size_t, size_t);
 ssize_t __recv_chk(int, void*, size_t, size_t, int);
@@ -18,7 +18,6 @@ ssize_t __recvfrom_chk(int, void*, size_t, size_t, int, sockaddr*, socklen_t*);
 int __poll_chk(pollfd*, nfds_t, int, size_t);
 int __ppoll_chk(pollfd*, nfds_t, const timespec*, const sigset_t*, size_t);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 namespace host {
 namespace {

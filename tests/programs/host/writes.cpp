@@ -19,7 +19,7 @@
 
 #include "host.hpp"
 
-extern "C" int __dprintf_chk(int, int, const char*, ...);  // NOLINT(bugprone-reserved-identifier)
+extern "C" int __dprintf_chk(int, int, const char*, ...);
 
 namespace host {
 namespace {
