@@ -27,11 +27,11 @@ struct SymbolName {
 template <SymbolName Name, auto Hook, class Function = decltype(Hook)>
 struct Real {
   operator Function() const {
-    static constinit std::atomic<Function> known{nullptr};
+    static constinit std::atomic<void*> known{nullptr};
     if (known.load(std::memory_order_relaxed) == nullptr) {
-      known = reinterpret_cast<Function>(resolve(Name.letters.data(), reinterpret_cast<const void*>(Hook)));
+      known = resolve(Name.letters.data(), reinterpret_cast<const void*>(Hook));
     }
-    return known.load(std::memory_order_relaxed);
+    return reinterpret_cast<Function>(known.load(std::memory_order_relaxed));
   }
 };
 

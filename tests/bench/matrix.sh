@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `auto` beside no library and the best fixed policy, for each link and kind of work, as a Markdown table.
-# It wants an idle machine. Ends with 1 if a cell missed. docs/studies.md has the method.
+# It wants an idle machine. Ends with 1 if a cell missed. docs/figures.md has the method.
 # usage: [RUNS=2] matrix.sh [LINK]... [WORK]...
 # shellcheck disable=SC2016  # jq's variables
 set -euo pipefail
