@@ -110,8 +110,9 @@ void add_remedy(Message& message, const Option& option, const Value& wanted, int
   if (option.type == Type::algorithm && error == ENOENT) {
     message.add("this kernel has not loaded it; try: sudo modprobe tcp_", name);
   } else if (option.type == Type::algorithm && error == EPERM) {
-    message.add("it is not allowed here; add it with: sudo sysctl net.ipv4.tcp_allowed_congestion_control='", name,
-                " cubic reno'");
+    constexpr std::string_view kAllowed = "net.ipv4.tcp_allowed_congestion_control";
+    message.add("it is not allowed here; add it with: sudo sysctl ", kAllowed, "=\"$(sudo sysctl -n ", kAllowed, ") ",
+                name, '"');
   } else if (option.type == Type::buffer && error == ENOPROTOOPT) {
     message.add("turning autotuning back on needs Linux 5.14; give a size instead");
   } else if (error == EPERM) {
