@@ -5,7 +5,7 @@
 set -euo pipefail
 # shellcheck source=../support/common.sh
 source "$(dirname "$0")/../support/common.sh"
-readonly all=(direct socat socat-512 stunnel ws wss ssh)
+readonly all=(direct socat socat-512 socat-512-nodelay stunnel ws wss ssh)
 (($# > 0)) || set -- "${all[@]}"
 require_among "${all[*]}" "$@"
 begin demo bench

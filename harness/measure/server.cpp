@@ -164,7 +164,7 @@ void Server::await_listening() {
     if (Clock::now() > deadline)
       fail(fmt::format("--serve listened on no TCP port within {} s", kListenWithin.count()));
   }
-  await_rest(keeper_, 5);
+  await_rest(keeper_, 15);  // a login on its way may pause for delayed ACKs
   startup_cpu_ = activity_below(keeper_).cpu;
 }
 
