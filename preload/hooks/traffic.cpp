@@ -87,8 +87,12 @@ ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_
 }
 
 void before_input(int fd, int flags, Connection* connection) {
-  const bool holding = (connection != nullptr && connection->hold.active()) || coalesce::thread_has_held_bytes();
-  if (holding && ((flags & MSG_WAITALL) != 0 || !is_readable(fd))) coalesce::release_for_wait(connection);
+  // Asking a connection for its answer is a wait even if the call does not block. A glance at another descriptor is
+  // not.
+  const bool awaits_answer = connection != nullptr && connection->hold.active();
+  if (!awaits_answer && ((flags & MSG_DONTWAIT) != 0 || !coalesce::thread_has_held_bytes())) return;
+  if ((flags & MSG_WAITALL) == 0 && is_readable(fd)) return;
+  if (awaits_answer || (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0) coalesce::release_for_wait(connection);
 }
 
 ssize_t receive_followed(int fd, int flags, Call call) {

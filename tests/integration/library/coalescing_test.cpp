@@ -70,9 +70,9 @@ TEST(CoalescingInProcess, SendsBeforeTheProgramAsksWhatIsQueued) {
   EXPECT_TRUE(Session(kBuffer, "connect:PORT write:10:3 ask-queue killed").peer().got_stream(30));
 }
 
-TEST_P(Coalescing, KeepsHoldingThroughAPollThatDoesNotWait) {
+TEST_P(Coalescing, KeepsHoldingThroughCallsThatDoNotWait) {
   std::string script = "connect:PORT set:nodelay:1 ";
-  for (int count = 0; count < 200; ++count) script += "poll-writable write:10 poll-briefly:0 ";
+  for (int count = 0; count < 200; ++count) script += "poll-writable write:10 poll-briefly:0 glance-elsewhere ";
   Session session(GetParam(), script);
   EXPECT_TRUE(session.peer().got_stream(2000));
   EXPECT_LE(session.peer().info().tcpi_data_segs_in, 10U);

@@ -82,6 +82,11 @@ void add_wait_steps(Steps& steps) {
   };
   steps["read-stdin"] = [](auto&) { need(read(0, &input, 1), "read"); };
   steps["read-stdio"] = [](auto&) { need(fgetc(fdopen(dup(fd), "r")), "fgetc"); };
+  steps["glance-elsewhere"] = [](auto&) {
+    static const int idle = socket(AF_INET, SOCK_DGRAM, 0);
+    static const int idle_nonblocking = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
+    need(recv(idle, &input, 1, MSG_DONTWAIT) == -1 && read(idle_nonblocking, &input, 1) == -1 ? 0 : -1, "glance");
+  };
   steps["poll-writable"] = [](auto&) {
     pollfd entry{fd, POLLOUT, 0};
     need(poll(&entry, 1, -1), "poll");
