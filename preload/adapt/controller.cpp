@@ -14,8 +14,9 @@ void decide(Step& step, Key key, const Parts&... evidence) {
   decision.evidence.add(evidence...);
 }
 
-std::uint32_t elapsed_ms(const Observation& seen) {
-  return static_cast<std::uint32_t>(std::min<std::int64_t>(seen.elapsed.count(), 60'000));
+/// A stopwatch's reading after this observation. It stops at its largest.
+std::uint16_t later(std::uint16_t ms, const Observation& seen) {
+  return static_cast<std::uint16_t>(std::min<std::int64_t>(ms + seen.elapsed.count(), UINT16_MAX));
 }
 
 /// Corks a quick run of small writes that nobody answers. It takes twice the evidence to start as to go on.
@@ -61,44 +62,57 @@ void judge_loss(Step& step, const Observation& seen) {
   memory.peak_round_trip_us = 0;
 }
 
+/// Either measure alone can be several times too high: the flight after a burst that the smoothed round trip has not
+/// felt yet, and the delivery rate when ACKs come in a bunch.
+std::uint64_t sending_bytes_per_ms(const Observation& seen) {
+  const auto round_trip_us = static_cast<std::uint64_t>(std::max<std::int64_t>(seen.round_trip.count(), 1));
+  return std::max<std::uint64_t>(std::min(seen.bytes_in_flight * 1000 / round_trip_us, seen.delivery_rate / 1000), 1);
+}
+
 /// A peer that talks while a backlog waits is in a dialogue, and whatever is said to it joins the back of that queue.
-/// The queue is cut to about a millisecond of sending, which still keeps the link busy.
+/// The queue is cut to a quarter of a millisecond of sending, which is time enough for the program to refill it.
 void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
   constexpr std::uint64_t kLeastKib = 16;
   constexpr std::uint64_t kMostKib = 4096;
-  constexpr std::uint32_t kDialogueEndsMs = 10'000;
+  constexpr std::uint16_t kDialogueEndsMs = 10'000;
+  constexpr std::uint16_t kLastingFallMs = 1000;  // longer than a recovery, or bbr's pause to measure the round trip
   Memory& memory = step.memory;
-  const std::uint64_t bytes_per_ms = std::max<std::uint64_t>(seen.bytes_per_second / 1000, 1);
-  const auto fitting = static_cast<std::uint16_t>(std::bit_floor(std::clamp(bytes_per_ms / 1024, kLeastKib, kMostKib)));
+  const std::uint64_t bytes_per_ms = sending_bytes_per_ms(seen);
+  const auto fitting =
+      static_cast<std::uint16_t>(std::bit_floor(std::clamp(bytes_per_ms / 4 / 1024, kLeastKib, kMostKib)));
   const std::uint16_t present = memory.stance.low_water_kib;
-  memory.one_way_ms = replies > 0 ? 0 : std::min(memory.one_way_ms + elapsed_ms(seen), kDialogueEndsMs);
+  const bool too_long = seen.unsent_bytes > 0 && 4 * fitting <= present;
+  memory.one_way_ms = replies == 0 ? later(memory.one_way_ms, seen) : 0;
+  memory.too_long_ms = too_long ? later(memory.too_long_ms, seen) : 0;
 
   if (present == 0) {
     const std::uint64_t backlog_ms = seen.unsent_bytes / bytes_per_ms;
-    if (replies == 0 || backlog_ms < 10 || seen.unsent_bytes < 4096U * fitting) return;
+    if (replies == 0 || backlog_ms < 2 || seen.unsent_bytes < 4096U * fitting) return;
     memory.stance.low_water_kib = fitting;
     decide(step, Key::notsent_lowat, "the peer talks while ", seen.unsent_bytes, " bytes (", backlog_ms, " ms) wait");
   } else if (memory.one_way_ms >= kDialogueEndsMs && seen.unsent_bytes > 0) {
     memory.stance.low_water_kib = 0;
     decide(step, Key::notsent_lowat, "the peer has been silent for ", kDialogueEndsMs / 1000, " s");
-  } else if (fitting >= 4 * present) {
+  } else if (fitting >= 4 * present || memory.too_long_ms >= kLastingFallMs) {
     memory.stance.low_water_kib = fitting;
-    decide(step, Key::notsent_lowat, "the rate has grown to ", bytes_per_ms / 125, " Mbit/s");
+    decide(step, Key::notsent_lowat, "the rate has ", too_long ? "fallen" : "grown", " to ", bytes_per_ms / 125,
+           " Mbit/s");
   }
 }
 
 /// A peer with Nagle on holds the rest of its message until its start is acknowledged. Quick ACKs hide that evidence,
 /// so they are dropped now and then to see whether they are still needed.
 void judge_stalls(Step& step, const Observation& seen) {
-  constexpr std::uint32_t kRetrialMs = 60'000;
+  constexpr std::uint16_t kRetrialMs = 60'000;
   Memory& memory = step.memory;
   // While this end is still sending, the peer's pauses have another cause.
   const std::uint32_t stalls = seen.unsent_bytes == 0 ? seen.stalled_reads : 0;
-  memory.calm_ms = stalls > 0 && !memory.stance.quickack ? 0 : memory.calm_ms + elapsed_ms(seen);
+  memory.calm_ms = stalls > 0 && !memory.stance.quickack ? 0 : later(memory.calm_ms, seen);
   if (memory.calm_ms >= kRetrialMs) {
     if (memory.stance.quickack) decide(step, Key::quickack, "on trial after ", kRetrialMs / 1000, " s");
     memory.stance.quickack = false;
-    memory.stalls = memory.calm_ms = 0;
+    memory.stalls = 0;
+    memory.calm_ms = 0;
   } else if (!memory.stance.quickack && (memory.stalls += stalls) >= 2) {
     memory.stance.quickack = true;
     decide(step, Key::quickack, memory.stalls, " messages from the peer stalled for the time of a delayed ACK");

@@ -43,7 +43,8 @@ struct Observation {
   std::chrono::microseconds round_trip{};
   std::chrono::microseconds least_round_trip{};
   std::uint32_t unsent_bytes = 0;
-  std::uint64_t bytes_per_second = 0;
+  std::uint64_t bytes_in_flight = 0;
+  std::uint64_t delivery_rate = 0;  ///< bytes a second, over the last few packets
 };
 
 /// What the controller remembers between observations.
@@ -55,9 +56,10 @@ struct Memory {
   std::uint32_t peak_round_trip_us = 0;  ///< since the last loss
   std::uint32_t corked_writes = 0;       ///< since the stream was last judged
   std::uint32_t corked_replies = 0;
-  std::uint32_t one_way_ms = 0;  ///< since input last met a backlog
   std::uint32_t stalls = 0;
-  std::uint32_t calm_ms = 0;  ///< since quickack was switched on, or the last stall
+  std::uint16_t one_way_ms = 0;   ///< since the peer last talked
+  std::uint16_t too_long_ms = 0;  ///< for which the short queue has been too long for the rate
+  std::uint16_t calm_ms = 0;      ///< since quickack was switched on, or the last stall
 };
 
 struct Decision {

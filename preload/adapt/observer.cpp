@@ -15,9 +15,7 @@ constexpr Duration kInterval = 8ms;
 constexpr std::uint32_t kBurst = 64;
 
 Observation observation_of(const tcp_info& info) {
-  // The delivery rate is of the last few packets, and swings too much.
-  const std::uint64_t window = std::uint64_t{info.tcpi_snd_cwnd} * info.tcpi_snd_mss;
-  const std::uint64_t in_flight = std::uint64_t{std::max(info.tcpi_unacked, 1U)} * info.tcpi_snd_mss;
+  const std::uint64_t segments_in_flight = std::min(std::max(info.tcpi_unacked, 1U), info.tcpi_snd_cwnd);
   return {
       .segments_sent = info.tcpi_data_segs_out,
       .segments_received = info.tcpi_data_segs_in,
@@ -25,7 +23,8 @@ Observation observation_of(const tcp_info& info) {
       .round_trip = 1us * info.tcpi_rtt,
       .least_round_trip = 1us * info.tcpi_min_rtt,
       .unsent_bytes = info.tcpi_notsent_bytes,
-      .bytes_per_second = std::min(window, in_flight) * 1'000'000 / std::max(info.tcpi_rtt, 1U),
+      .bytes_in_flight = segments_in_flight * info.tcpi_snd_mss,
+      .delivery_rate = info.tcpi_delivery_rate,
   };
 }
 

@@ -20,10 +20,11 @@ timed() {
 }
 
 # tunnel REMOTE_COMMAND <INPUT
-# Only ssh is under the policy, and its login is not timed. The lab ends it.
+# Only ssh is under the policy, and its login is not timed. It ends with this script.
 tunnel() {
   mkfifo logged-in
   "${under[@]}" ssh -o IPQoS=cs1 -o LogLevel=QUIET -L 7001:127.0.0.1:7000 lab "echo; $1" <&0 >logged-in &
+  trap 'kill -KILL "$!"; wait "$!" 2>/dev/null || true' EXIT
   read -r <logged-in
   rm logged-in
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # `auto` beside no library and the best fixed policy, for each link and kind of work, as a Markdown table.
 # It wants an idle machine. Ends with 1 if a cell missed. docs/figures.md has the method.
-# usage: [RUNS=2] matrix.sh [LINK]... [WORK]...
+# usage: [RUNS=3] matrix.sh [LINK]... [WORK]...
 # shellcheck disable=SC2016  # jq's variables
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -61,7 +61,7 @@ rerun() {
 }
 
 cell() {
-  local policy round bytes=$((kibibytes[$link] * 1024)) fixed=(lossy bulk interactive coalesce=cork) runs=${RUNS:-2}
+  local policy round bytes=$((kibibytes[$link] * 1024)) fixed=(lossy bulk interactive coalesce=cork) runs=${RUNS:-3}
   case $kind in
     rsync) make_source $((bytes > 4194304 ? 4194304 : bytes)) 4K ;;
     borg) make_source $((bytes > 16777216 ? 16777216 : bytes)) ;;
@@ -76,7 +76,7 @@ cell() {
   for policy in "${fixed[@]}"; do run "$policy" 1 "$(query patience)"; done
   for ((round = 2; round <= runs; round++)); do rerun "$round"; done
   if [[ $(query verdict) != met ]]; then
-    for ((round = runs + 1; round <= 2 * runs; round++)); do rerun "$round"; done
+    for ((round = runs + 1; round <= 5 * runs; round++)); do rerun "$round"; done
   fi
   if [[ -d received ]]; then next-transfer.sh "$kind"; fi
   rm -rf received

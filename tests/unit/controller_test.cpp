@@ -24,6 +24,8 @@ struct Period {
   std::chrono::microseconds round_trip = 40ms;
   std::uint32_t unsent = 0;
   std::uint64_t rate = 2'000'000;
+  std::uint64_t burst = 0;     ///< bytes in flight beyond what the rate explains
+  std::uint64_t bunching = 1;  ///< how many times too high the delivery rate reads
 };
 
 class Trace {
@@ -41,7 +43,8 @@ class Trace {
                period.round_trip,
                seen_.least_round_trip,
                period.unsent,
-               period.rate};
+               period.rate * static_cast<std::uint64_t>(period.round_trip.count()) / 1'000'000 + period.burst,
+               period.rate * period.bunching};
       const Step step = advance(memory_, seen_);
       memory_ = step.memory;
       for (const Decision& decision : std::span{step.decisions}.first(step.count)) {
@@ -114,9 +117,35 @@ TEST(Controller, ShortensTheQueueForADialogueAndRestoresItAfterwards) {
       ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
 }
 
+TEST(Controller, ActsOnAFewMillisecondsOfBacklogOnAFastLink) {
+  const auto decisions = [](std::uint32_t unsent) {
+    return Trace(1ms).then({.replies = 1, .round_trip = 3ms, .unsent = unsent, .rate = 60'000'000}, 10).decisions;
+  };
+  EXPECT_THAT(decisions(100'000), IsEmpty());
+  EXPECT_THAT(decisions(200'000), ElementsAre("notsent_lowat=16K"));
+}
+
 TEST(Controller, LetsTheShortQueueGrowWithTheRate) {
   EXPECT_THAT(Trace().then({.replies = 1, .unsent = 500'000}).then({.replies = 1, .rate = 300'000'000}, 10).decisions,
-              ElementsAre("notsent_lowat=16K", "notsent_lowat=256K"));
+              ElementsAre("notsent_lowat=16K", "notsent_lowat=64K"));
+}
+
+TEST(Controller, DoesNotTakeABurstOrBunchedAcksForAHigherRate) {
+  EXPECT_THAT(Trace()
+                  .then({.replies = 1, .unsent = 500'000})
+                  .then({.replies = 1, .burst = 12'000'000})
+                  .then({.replies = 1, .bunching = 150})
+                  .decisions,
+              ElementsAre("notsent_lowat=16K"));
+}
+
+TEST(Controller, ShortensTheQueueAgainOnlyWhenTheRateStaysLow) {
+  const Period fast{.replies = 1, .unsent = 4'000'000, .rate = 300'000'000};
+  const Period slow{.replies = 1, .unsent = 250'000};
+  Trace trace;
+  for (int dip = 0; dip < 10; ++dip) trace.then(fast).then(slow, 50);
+  EXPECT_THAT(trace.decisions, ElementsAre("notsent_lowat=64K"));
+  EXPECT_THAT(trace.then(slow, 500).decisions, ElementsAre("notsent_lowat=64K", "notsent_lowat=16K"));
 }
 
 TEST(Controller, AcknowledgesQuicklyAfterRepeatedStallsAndTriesWithoutLater) {
