@@ -74,6 +74,8 @@ std::uint64_t sending_bytes_per_ms(const Observation& seen) {
 void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
   constexpr std::uint64_t kLeastKib = 16;
   constexpr std::uint64_t kMostKib = 4096;
+  constexpr std::uint64_t kNoticeableMs =
+      10;  // a shorter backlog is worth more as a reserve for when the program is busy
   constexpr std::uint16_t kDialogueEndsMs = 10'000;
   constexpr std::uint16_t kLastingFallMs = 1000;  // longer than a recovery, or bbr's pause to measure the round trip
   Memory& memory = step.memory;
@@ -87,7 +89,7 @@ void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
 
   if (present == 0) {
     const std::uint64_t backlog_ms = seen.unsent_bytes / bytes_per_ms;
-    if (replies == 0 || backlog_ms < 2 || seen.unsent_bytes < 4096U * fitting) return;
+    if (replies == 0 || backlog_ms < kNoticeableMs || seen.unsent_bytes < 4096U * fitting) return;
     memory.stance.low_water_kib = fitting;
     decide(step, Key::notsent_lowat, "the peer talks while ", seen.unsent_bytes, " bytes (", backlog_ms, " ms) wait");
   } else if (memory.one_way_ms >= kDialogueEndsMs && seen.unsent_bytes > 0) {

@@ -117,12 +117,12 @@ TEST(Controller, ShortensTheQueueForADialogueAndRestoresItAfterwards) {
       ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
 }
 
-TEST(Controller, ActsOnAFewMillisecondsOfBacklogOnAFastLink) {
+TEST(Controller, JudgesABacklogByTheTimeThatItTakesToSend) {
   const auto decisions = [](std::uint32_t unsent) {
     return Trace(1ms).then({.replies = 1, .round_trip = 3ms, .unsent = unsent, .rate = 60'000'000}, 10).decisions;
   };
-  EXPECT_THAT(decisions(100'000), IsEmpty());
-  EXPECT_THAT(decisions(200'000), ElementsAre("notsent_lowat=16K"));
+  EXPECT_THAT(decisions(500'000), IsEmpty());
+  EXPECT_THAT(decisions(700'000), ElementsAre("notsent_lowat=16K"));
 }
 
 TEST(Controller, LetsTheShortQueueGrowWithTheRate) {
