@@ -12,7 +12,7 @@ readonly all_links=(lan dsl wifi wifi-qos lossy longfat loopback)
 readonly all_work=(ssh rsync borg request echo small-writes write-write-read fixed-buffers)
 # A transfer is half a second or so of the link at its best; an exchange has rounds for about as long.
 declare -rA kibibytes=([lan]=24576 [dsl]=1024 [wifi]=1536 [wifi-qos]=1024 [lossy]=4096 [longfat]=12288 [loopback]=65536)
-declare -rA rounds=([lan]=100 [dsl]=20 [wifi]=50 [wifi-qos]=50 [lossy]=12 [longfat]=6 [loopback]=2000)
+declare -rA rounds=([lan]=400 [dsl]=20 [wifi]=50 [wifi-qos]=50 [lossy]=12 [longfat]=6 [loopback]=6000)
 
 require_among "${all_links[*]} ${all_work[*]}" "$@"
 links=()
@@ -66,8 +66,11 @@ cell() {
     rsync) make_source $((bytes > 4194304 ? 4194304 : bytes)) 4K ;;
     borg) make_source $((bytes > 16777216 ? 16777216 : bytes)) ;;
     ssh) make_source "$bytes" ;;
-    # No other program here sets a buffer's size, so only this one is changed by these keys.
-    fixed-buffers) fixed=('sndbuf=auto,rcvbuf=auto' 'lossy,sndbuf=auto,rcvbuf=auto' "${fixed[@]}") ;;
+    fixed-buffers)
+      # No other program here sets a buffer's size, so only this one is changed by these keys.
+      fixed=('sndbuf=auto,rcvbuf=auto' 'lossy,sndbuf=auto,rcvbuf=auto' "${fixed[@]}")
+      if [[ $link == loopback ]]; then bytes=$((bytes * 8)); fi # with no cipher to slow it
+      ;;
     small-writes) bytes=$((bytes > 16777216 ? 16777216 : bytes)) ;;
   esac
   : >runs
