@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "commands/commands.hpp"
+#include "launch/machine.hpp"
 #include "policy/values.hpp"
-#include "socket/apply.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -32,16 +32,8 @@ std::chrono::microseconds parse_budget(const std::string& text) {
 
 Means means_here() {
   Means means{.nc = find_program("nc").has_value()};
-  const Descriptor socket(checked(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "open a socket"));
-  for (const char* key : {kBbr, kLargeSendBuffer, kLargeReceiveBuffer}) {
-    const Settings settings = parse_alone(key);
-    for (const Option& option : kOptions) {
-      const Value& value = settings[option.key];
-      if (!value.is_set()) continue;
-      if (const auto shortfall = explain_shortfall(option, value, apply_option(socket.get(), option, value))) {
-        means.refused[key] = shortfall->view();
-      }
-    }
+  for (const char* policy : {kBbr, kLargeSendBuffer, kLargeReceiveBuffer}) {
+    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(policy))) means.refused[policy] = shortfall;
   }
   return means;
 }

@@ -14,12 +14,9 @@
 namespace nagle {
 namespace {
 
-// The kernel's TCP states, which only <netinet/tcp.h> names.
-constexpr unsigned kSynReceived = 3;
-constexpr unsigned kTimeWait = 6;
-constexpr unsigned kClosed = 7;
-constexpr unsigned kListening = 10;
-constexpr unsigned kWantedStates = 0xfff & ~(1U << kSynReceived | 1U << kTimeWait | 1U << kClosed);
+constexpr unsigned bit_of(TcpState state) { return 1U << static_cast<unsigned>(state); }
+constexpr unsigned kWantedStates =
+    0xfff & ~(bit_of(TcpState::syn_received) | bit_of(TcpState::time_wait) | bit_of(TcpState::closed));
 
 /// A kernel's record may be shorter or longer than the headers'.
 template <class T>
@@ -55,7 +52,7 @@ int on_socket(const nlmsghdr* header, void* data) {
   socket.inode = message.idiag_inode;
   socket.cookie = std::uint64_t{message.id.idiag_cookie[1]} << 32 | message.id.idiag_cookie[0];
   socket.user = message.idiag_uid;
-  socket.listening = message.idiag_state == kListening;
+  socket.listening = TcpState{message.idiag_state} == TcpState::listening;
   socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
   socket.peer = {Address::from(message.idiag_family, message.id.idiag_dst), ntohs(message.id.idiag_dport)};
   return mnl_attr_parse(header, sizeof message, on_attribute, &socket);

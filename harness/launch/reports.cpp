@@ -13,15 +13,8 @@
 namespace nagle {
 namespace {
 
-// The states that tell of a FIN, which the kernel counts as a byte. Its header for programs does not name them.
-constexpr int kFinWait1 = 4;
-constexpr int kClose = 7;
-constexpr int kCloseWait = 8;
-constexpr int kLastAck = 9;
-constexpr int kClosing = 11;
-
-bool in_state(const tcp_info& info, std::initializer_list<int> states) {
-  return std::ranges::find(states, info.tcpi_state) != states.end();
+bool in_state(const tcp_info& info, std::initializer_list<TcpState> states) {
+  return std::ranges::find(states, TcpState{info.tcpi_state}) != states.end();
 }
 
 auto progress_of(const Report& report) {
@@ -60,13 +53,16 @@ std::vector<Report> ReportFile::read() const {
 }
 
 std::uint64_t payload_sent(const tcp_info& info) {
-  const bool fin_is_queued = info.tcpi_notsent_bytes > 0 && in_state(info, {kFinWait1, kLastAck, kClosing});
+  // The kernel counts a FIN as a byte.
+  const bool fin_is_queued =
+      info.tcpi_notsent_bytes > 0 && in_state(info, {TcpState::fin_wait1, TcpState::last_ack, TcpState::closing});
   return info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes - (fin_is_queued ? 1 : 0);
 }
 
 std::uint64_t payload_received(const tcp_info& info) {
-  // A reset also ends in kClose, without a FIN; then this is one byte short.
-  const bool fin_came = info.tcpi_bytes_received > 0 && in_state(info, {kClose, kCloseWait, kLastAck, kClosing});
+  // A reset also ends in `closed`, without a FIN; then this is one byte short.
+  const bool fin_came = info.tcpi_bytes_received > 0 &&
+                        in_state(info, {TcpState::closed, TcpState::close_wait, TcpState::last_ack, TcpState::closing});
   return info.tcpi_bytes_received - (fin_came ? 1 : 0);
 }
 

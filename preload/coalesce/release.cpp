@@ -31,10 +31,16 @@ long await_room(int fd) {
 bool is_late_through_us(const Settings& settings, int fd) {
   const std::size_t unsent = unsent_bytes(fd);
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
-  if (unsent == 0 || !info || info->tcpi_retransmits != 0 || state_of(fd) == TcpState::closed) return false;
+  if (unsent == 0 || !info || info->tcpi_retransmits != 0 || TcpState{info->tcpi_state} == TcpState::closed)
+    return false;
   if (static_cast<std::uint32_t>(kernel::queued(fd, SIOCOUTQ)) > info->tcpi_snd_wnd) return false;
   if (settings.coalesce() != Coalesce::off) return unsent <= settings.coalesce_size();
   return unsent <= info->tcpi_snd_mss && info->tcpi_unacked < info->tcpi_snd_cwnd;
+}
+
+/// Unlike settle, it takes the lock even if nothing seems held. That waits out a hold that is just beginning.
+void settle_surely(Connection& connection) {
+  if (Holder(connection).release() == Sent::stuck) settle(connection);
 }
 
 void note_sharing(Connection& connection, int fd, std::string_view reason) {
@@ -97,17 +103,14 @@ void settle(Connection& connection) {
 }
 
 void settle_all() {
-  for (pool::Cursor cursor; Connection* connection = cursor.next();) {
-    // Taking the lock waits out a hold that is just beginning, and does not show as active yet.
-    if (Holder(*connection).release() == Sent::stuck) settle(*connection);
-  }
+  for (pool::Cursor cursor; Connection* connection = cursor.next();) settle_surely(*connection);
 }
 
 void share(Connection& connection, int fd, std::string_view reason) {
   const bool was_own = connection.era.exchange(0) == records::era;
   if (!connection.follows_traffic()) return;
   // A cork goes too: the socket's next owner would take it for the program's.
-  if (Holder(connection).release() == Sent::stuck) settle(connection);
+  settle_surely(connection);
   if (was_own) note_sharing(connection, fd, reason);
 }
 

@@ -54,10 +54,11 @@ int closing(int fd) {
   int error = 0;
   if (Connection* connection = slot.connection(); connection != nullptr && !process::sandboxed) {
     if (!may_edit(*connection, fd)) return 0;
-    coalesce::settle(*connection);
     if (connection->descriptors == 1) {
       error = coalesce::finish(*connection, fd);
       ledger::report(*connection, fd, ledger::Moment::end);
+    } else {
+      coalesce::settle(*connection);
     }
   }
   table::put(fd, Slot{});
@@ -79,8 +80,8 @@ int duplicated(int fd, int copy) {
 }
 
 int duplicate_onto(int fd, int target, Call call) {
-  if (fd == target || process::sandboxed)
-    return fd == target ? static_cast<int>(call()) : opened(static_cast<int>(call()));
+  if (fd == target) return static_cast<int>(call());
+  if (process::sandboxed) return opened(static_cast<int>(call()));
   // Whoever opened the target may have a FILE on it.
   if (table::peek(fd).connection() != nullptr && kind_of(target) != FileKind::closed)
     shared(fd, "stdio can write to it");

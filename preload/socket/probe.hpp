@@ -8,6 +8,7 @@
 
 #include "policy/address.hpp"
 #include "policy/match.hpp"
+#include "policy/tcp.hpp"
 
 namespace nagle {
 
@@ -26,7 +27,6 @@ bool is_tcp(int domain, int type, int protocol);
 /// A number that no other socket has; 0 if `fd` is not a socket.
 std::uint64_t identity_of(int fd);
 
-enum class TcpState : std::uint8_t { unknown = 0, established = 1, closed = 7, close_wait = 8, listening = 10 };
 TcpState state_of(int fd);
 
 std::optional<Endpoint> local_endpoint(int fd);

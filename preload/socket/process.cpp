@@ -72,6 +72,7 @@ void capture_variable(std::string_view entry) {
   }
   const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
   const std::string_view path = executed != nullptr ? executed : std::string_view{};
+  // Not base_name: its code lies in a page that starting would otherwise not touch.
   captured.program = copies.of(skip(path, path.rfind('/') + 1));
   captured.invoked_as = copies.of(program_invocation_short_name);
   own_id.store(getpid(), std::memory_order_release);
