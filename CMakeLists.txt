@@ -31,6 +31,21 @@ if(NAGLE_SANITIZE)
   add_link_options(-fsanitize=${NAGLE_SANITIZE})
 endif()
 
+# Signal handlers use the library's 64-bit atomics, so those must take no lock. The compiler of 32-bit Raspberry Pi OS
+# aims at an ARMv6 that lacks the instructions, although every Pi has them.
+include(CheckCXXSourceCompiles)
+set(atomics_check "static_assert(__atomic_always_lock_free(8, nullptr));\nint main() {}")
+check_cxx_source_compiles("${atomics_check}" NAGLE_HAS_WIDE_ATOMICS)
+if(NOT NAGLE_HAS_WIDE_ATOMICS)
+  set(CMAKE_REQUIRED_FLAGS -march=armv6k+fp)
+  check_cxx_source_compiles("${atomics_check}" NAGLE_ARMV6K_HAS_WIDE_ATOMICS)
+  if(NOT NAGLE_ARMV6K_HAS_WIDE_ATOMICS)
+    message(FATAL_ERROR "libnagle needs lock-free 64-bit atomics; name a processor that has them with -march in CXXFLAGS")
+  endif()
+  add_compile_options(${CMAKE_REQUIRED_FLAGS})
+  unset(CMAKE_REQUIRED_FLAGS)
+endif()
+
 add_subdirectory(preload)
 if(NAGLE_HARNESS)
   add_subdirectory(harness)

@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds the library and the tests' host programs for other machines and with clang, and runs the option and
 # coalescing tests against each. 32-bit hosts are tried with both widths of time_t.
-# usage: tests/cross.sh [aarch64] [armhf] [i386] [clang]   (default: all)
+# usage: tests/cross.sh [aarch64] [armhf] [armv6] [i386] [clang]   (default: all)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-(($# > 0)) || set -- aarch64 armhf i386 clang
+(($# > 0)) || set -- aarch64 armhf armv6 i386 clang
 for target; do
-  [[ $target =~ ^(aarch64|armhf|i386|clang)$ ]] || { echo "$0: unknown target '$target'" >&2 && exit 2; }
+  [[ $target =~ ^(aarch64|armhf|armv6|i386|clang)$ ]] || { echo "$0: unknown target '$target'" >&2 && exit 2; }
 done
 scripts/install-deps.sh build test cross
 scripts/build.sh -DBUILD_TESTING=ON library_tests
@@ -41,6 +41,9 @@ for target; do
   case $target in
     aarch64) try_cross aarch64 aarch64-linux-gnu 'qemu-aarch64 -L /usr/aarch64-linux-gnu' '' ;;
     armhf) try_cross armhf arm-linux-gnueabihf 'qemu-arm -L /usr/arm-linux-gnueabihf' "$time32" "$time64" ;;
+    armv6) # as 32-bit Raspberry Pi OS compiles
+      CXXFLAGS='-march=armv6+fp -marm' try_cross armv6 arm-linux-gnueabihf 'qemu-arm -L /usr/arm-linux-gnueabihf' "$time32"
+      ;;
     i386)
       # An x86-64 kernel runs these itself, which also tries the real 32-bit system calls.
       libc=/usr/i686-linux-gnu/lib
