@@ -1,6 +1,6 @@
 #include "check/review.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

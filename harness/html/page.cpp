@@ -1,6 +1,6 @@
 #include "html/page.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/format.hpp"
 

@@ -1,7 +1,7 @@
 #include "inspect/processes.hpp"
 
 #include <dirent.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "launch/describe.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "launch/reports.hpp"
 #include "support/format.hpp"

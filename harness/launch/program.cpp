@@ -1,7 +1,7 @@
 #include "launch/program.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <link.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>

@@ -1,6 +1,6 @@
 #include "measure/results.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

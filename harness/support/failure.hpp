@@ -1,7 +1,7 @@
 // How the command fails and warns. main turns an exception into one line on stderr and an exit status.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cerrno>
 #include <cstdio>

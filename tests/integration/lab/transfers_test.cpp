@@ -1,5 +1,5 @@
 // Real ssh, rsync and borg under the library.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "support/shell.hpp"
