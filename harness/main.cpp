@@ -4,11 +4,13 @@
 #include <functional>
 
 #include "commands/commands.hpp"
-#include "complete/complete.hpp"
 #include "policy/values.hpp"
+#include "support/environment.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/process.hpp"
+#include "usage/complete.hpp"
+#include "usage/mistakes.hpp"
 
 namespace nagle {
 namespace {
@@ -56,11 +58,12 @@ std::string examples(std::initializer_list<std::string_view> calls) {
 }
 
 /// CLI11's own range check would call "abc" out of range, and it reads "010" as 8.
-CLI::Validator whole_number(int least, int most) {
+CLI::Validator whole_number(int least, int most, const std::string& kind = "") {
   return {[=](std::string& text) {
             const Parsed<std::int64_t> number = parse_number(text);
             if (!number || number.value < least || number.value > most) {
-              return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+              return fmt::format("'{}' is not {}", text,
+                                 kind.empty() ? fmt::format("a whole number from {} to {}", least, most) : kind);
             }
             text = std::to_string(number.value);
             return std::string();
@@ -68,8 +71,11 @@ CLI::Validator whole_number(int least, int most) {
           ""};
 }
 
+CLI::Validator process_id() { return whole_number(1, INT32_MAX, "a process id; `nagle status` lists them"); }
+
 void add_policy_flags(CLI::App& command, PolicyFlags& flags) {
-  add_repeatable(command, "-p,--policy", flags.policies, "Policy on top of the config files and NAGLE_POLICY")
+  add_repeatable(command, "-p,--policy", flags.policies,
+                 "Policy on top of the config files and NAGLE_POLICY; repeatable")
       ->option_text("POLICY");
   command.add_option("--config", flags.config, "Read this file instead of the usual ones")->option_text("FILE");
 }
@@ -82,12 +88,18 @@ void add_outputs(CLI::App& command, std::string& json, std::string* html) {
 /// `after_dashes` is kept from CLI11, which would read "[a,b]" or "++" in it as its own syntax.
 void add_command_line(CLI::App& command, std::vector<std::string>& words,
                       const std::vector<std::string>& after_dashes) {
-  command.add_option("CMD", words, "The command and its arguments, after --")->option_text("...");
+  command.add_option("CMD", words, "The command and its arguments, after -- (required)")->option_text("...");
   command.positionals_at_end();
   command.parse_complete_callback([&words, &after_dashes, name = command.get_name()] {
-    if (!words.empty() && !after_dashes.empty()) words.emplace_back("--");
+    if (!words.empty() && !after_dashes.empty()) {
+      if (words.front().find_first_of("/{") == std::string::npos && !find_program(words.front())) {
+        throw CannotExecute(words.front(), ENOENT,
+                            name == "lab" ? "a link follows --link" : "a policy follows -p, as one word");
+      }
+      words.emplace_back("--");
+    }
     words.insert(words.end(), after_dashes.begin(), after_dashes.end());
-    if (words.empty()) throw WrongCall(fmt::format("{0} needs a command: nagle {0} -- CMD...", name));
+    if (words.empty()) throw CLI::ValidationError(fmt::format("{0} needs a command: nagle {0} -- CMD...", name));
   });
 }
 
@@ -98,7 +110,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.add_flag("--stats", options.stats, "Afterwards, describe each TCP connection on stderr");
     add_command_line(command, options.command, after_dashes);
     command.footer(examples({"run -- rsync -a photos/ host:photos/", "run -p lossy --stats -- scp big.tar host:"}) +
-                   policy_help());
+                   "With no policy, a connection gets bulk.\n" + policy_help());
   }
   {
     auto [command, options] = add(app, action, check_command, "check", "Validate a policy and show what it sets");
@@ -133,16 +145,6 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
                    policy_help());
   }
   {
-    auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
-    command.add_option("--link", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)")
-        ->option_text("LINK");
-    command.add_option("--far", options.far, "Shell command to keep running on the host 'lab'")->option_text("SH");
-    add_command_line(command, options.command, after_dashes);
-    command.footer(
-        examples({"lab --link lossy -- nagle tune lab", "lab --link dsl --far 'iperf3 -s' -- iperf3 -c lab"}) +
-        link_help());
-  }
-  {
     auto [command, options] = add(app, action, tune_command, "tune", "Find why ssh to a host is slow, and the cure");
     command.add_option("--budget", options.budget, "The longest to take (default: 60s)")->option_text("TIME");
     command.add_option("--ssh", options.ssh, "The ssh command, such as 'ssh -p 2222 -i key'")->option_text("SH");
@@ -152,45 +154,33 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.footer(examples({"tune backup.example.org", "tune --ssh 'ssh -p 2222' --budget 30s --save me@host"}));
   }
   {
-    auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
-    command.add_option("-p,--policy", options.policy, "The policy to apply")->required()->option_text("POLICY");
-    command.add_option("PID", options.pid, "The process; its descendants are included")
-        ->required()
-        ->option_text(" ")
-        ->transform(whole_number(1, INT32_MAX));
-    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) + policy_help());
-  }
-  {
     auto [command, options] = add(app, action, status_command, "status", "List live connections and what limits each");
     add_outputs(command, options.json, nullptr);
     command.add_option("PID", options.pid, "Only this process and its descendants")
         ->option_text(" ")
-        ->transform(whole_number(1, INT32_MAX));
+        ->transform(process_id());
   }
-}
-
-/// CLI11 would only say that a word was not expected.
-void reject_unknown_words(const CLI::App& app, const std::vector<std::string>& words) {
-  if (words.empty() || words.front().starts_with('-')) return;
-  std::vector<std::string> known;
-  const CLI::App* chosen = nullptr;
-  for (const CLI::App* command : app.get_subcommands({})) {
-    known.push_back(command->get_name());
-    if (command->get_name() == words.front()) chosen = command;
+  {
+    auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
+    add_repeatable(command, "-p,--policy", options.policies, "The policy to apply; repeatable")
+        ->required()
+        ->option_text("POLICY");
+    command.add_option("PID", options.pid, "The process; its descendants are included")
+        ->required()
+        ->option_text(" ")
+        ->transform(process_id());
+    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) +
+                   "mss, quickack and the coalesce keys cannot work from outside.\n" + policy_help());
   }
-  const auto reject = [&known](std::string_view kind, const std::string& word) {
-    Suggestion suggestion(word);
-    for (const std::string& candidate : known) suggestion.consider(candidate);
-    throw WrongCall(Message::of("unknown ", kind, ' ', Quoted{word}, suggestion.hint()).c_str());
-  };
-  if (chosen == nullptr) return reject("command", words.front());
-  known.clear();
-  for (const CLI::Option* option : chosen->get_options()) {
-    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
-  }
-  for (const std::string& word : words) {
-    const std::string flag = word.substr(0, word.find('='));
-    if (flag.starts_with("--") && std::ranges::find(known, flag) == known.end()) reject("flag", flag);
+  {
+    auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
+    command.add_option("--link", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)")
+        ->option_text("LINK");
+    command.add_option("--far", options.far, "Shell command to keep running on the host 'lab'")->option_text("SH");
+    add_command_line(command, options.command, after_dashes);
+    command.footer(
+        examples({"lab --link lossy -- nagle tune lab", "lab --link dsl --far 'iperf3 -s' -- iperf3 -c lab"}) +
+        link_help());
   }
 }
 
@@ -236,8 +226,7 @@ int dispatch(std::vector<std::string> words, bool takes_command) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    reject_unknown_words(app, words);
-    throw WrongCall(fmt::format("{}; see --help", error.what()));
+    throw WrongCall(explain_mistake(subcommands_of(app), words).value_or(fmt::format("{}; see --help", error.what())));
   }
   if (action) return action();
   std::fputs(app.help().c_str(), stderr);
@@ -253,6 +242,10 @@ int complain(const std::exception& error, int status) {
 int run_main(std::string_view called_as, std::vector<std::string> words) {
   if (called_as == "nagle-ssh" || called_as == "nagle-rsync" || called_as == "nagle-borg") {
     words.insert(words.begin(), {"run", "--", std::string(called_as.substr(called_as.find('-') + 1))});
+  }
+  if (!words.empty() && words.front() == "help") {
+    words.erase(words.begin());
+    words.insert(words.begin() + (words.empty() ? 0 : 1), "--help");
   }
   const std::string name = words.empty() ? "" : words.front();
   const bool wrapper = name == "run" || name == "lab";

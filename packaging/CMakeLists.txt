@@ -12,7 +12,7 @@ function(nagle_manual name section summary)
   add_custom_command(
     OUTPUT ${page}
     COMMAND ${AWK} -v name=${name} -v section=${section} -v summary=${summary} -v version=${PROJECT_VERSION}
-            -v docs=${CMAKE_INSTALL_FULL_DOCDIR} -f ${converter} ${ARGN} > ${page}
+            -v docs=${CMAKE_INSTALL_DOCDIR} -f ${converter} ${ARGN} > ${page}
     DEPENDS ${converter} ${ARGN}
     VERBATIM)
   add_custom_target(manual_${section} ALL DEPENDS ${page})
@@ -33,10 +33,9 @@ nagle_manual(libnagle 7 "apply a TCP policy to an unmodified program" ${docs}/li
 install(DIRECTORY ${docs}/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 
 if(NAGLE_HARNESS)
-  file(GLOB commands CONFIGURE_DEPENDS ${docs}/commands/*.md)
-  list(FILTER commands EXCLUDE REGEX "/README.md$")
-  nagle_manual(nagle 1 "change how a program uses TCP, and measure whether that helped" ${docs}/commands/README.md
-               ${commands})
+  set(pages README run check measure tune status attach lab)
+  list(TRANSFORM pages REPLACE ".+" "${docs}/commands/\\0.md")
+  nagle_manual(nagle 1 "change how a program uses TCP, and measure whether that helped" ${pages})
   nagle_launcher_links(nagle.1 ${CMAKE_INSTALL_MANDIR}/man1 .1)
 
   # bash and fish load completions from a file that is named after the command.

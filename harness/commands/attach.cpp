@@ -63,7 +63,7 @@ Settings with_cure(Settings settings, const Diagnosis& diagnosis, const Value& m
 }
 
 std::string shown(const Option& option, const Value& value) {
-  return value.is_set() ? print_value(option, value).c_str() : "none";
+  return value.is_set() ? print_value(option, value).c_str() : "?";
 }
 
 /// Prints each option before and after, and adds what the kernel would not grant to `shortfalls`.
@@ -96,7 +96,7 @@ void print_limits(const Settings& settings) {
 }  // namespace
 
 int attach_command(const AttachOptions& options) {
-  const Settings settings = parse_alone(options.policy);
+  const Settings settings = parse_alone(options.policies);
   const auto is_set = [&settings](const Option& option) { return settings[option.key].is_set(); };
   const auto can_apply = [&settings](const Option& option) { return applies(option, settings); };
   if (!settings.adaptive && std::ranges::none_of(kOptions, is_set)) {

@@ -133,6 +133,10 @@ int check_command(const CheckOptions& options) {
   warnings.add_shortfalls(resolution);
   if (specific || sections.empty()) review_coalescing(resolution, warnings);
   if (!options.program.empty()) review_program(options.program, warnings);
+  const auto needs_port = [](const Rule* rule) { return !rule->conditions.ports.empty(); };
+  if (!options.to.empty() && subject.port == Subject{}.port && std::ranges::any_of(sections, needs_port)) {
+    warnings.add("--to names no port, so no section with port= applies here");
+  }
   for (const Rule* section : sections) {
     if (!specific) warnings.add_shortfalls(resolve_alone(*section));
     review_section(*section, warnings);

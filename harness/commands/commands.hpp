@@ -59,7 +59,7 @@ struct TuneOptions {
 int tune_command(const TuneOptions& options);
 
 struct AttachOptions {
-  std::string policy;
+  std::vector<std::string> policies;
   pid_t pid = 0;
 };
 int attach_command(const AttachOptions& options);

@@ -1,3 +1,4 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +50,9 @@ std::vector<std::string> vet(const Plan& plan, const std::vector<Variant>& varia
     for (const auto& [key, shortfall] : shortfalls_here(parse_alone(variant.policy))) add(shortfall);
     if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point))) add(*obstacle);
     if (plan.prepare.empty()) open_input(fill(plan.input, variant.point));
+  }
+  if (struct stat input{}; plan.input.empty() && fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode)) {
+    add("the command does not get this stdin, since every run needs it afresh; name the file with --input");
   }
   find_library();
   return warnings;

@@ -13,6 +13,9 @@
 namespace nagle {
 namespace {
 
+/// In bytes a second: more than a dialogue.
+constexpr double kDownloadRate = 64 * 1024;
+
 struct Row {
   Snapshot now;
   Diagnosis diagnosis;
@@ -91,6 +94,10 @@ std::string as_text(const std::vector<Row>& rows) {
                      format_rate(std::round(row.diagnosis.rate)), format_rate(std::round(row.receive_rate)),
                      format_time(row.diagnosis.rtt), format_count(socket.info.tcpi_total_retrans), socket.congestion,
                      marking_of(row), std::string(row.library ? loaded : "?"), std::string(cause_word(cause))});
+    if (cause == Cause::idle && row.receive_rate >= kDownloadRate) {
+      notes += fmt::format("\n{} to {}: It is receiving, and the sender sets the rate.\n", printable(name),
+                           socket.peer.print().view());
+    }
     if (cause == Cause::idle || cause == Cause::program) continue;
     notes += fmt::format("\n{} to {}: {}\n", printable(name), socket.peer.print().view(), explain(row.diagnosis));
     if (const std::string line = attach_line(row); !line.empty()) {

@@ -102,9 +102,8 @@ Diagnosis diagnose(const Evidence& evidence) {
 
   const bool peer_stalls = share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) > kStalled;
   if (delivered < kLeastBytes && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls) return figures;
-  if (figures.rate >= 0.85 * static_cast<double>(info.tcpi_max_pacing_rate) && info.tcpi_max_pacing_rate != 0) {
-    return concluded(figures, Cause::max_rate);
-  }
+  figures.ceiling = static_cast<double>(info.tcpi_max_pacing_rate);
+  if (figures.ceiling > 0 && figures.rate >= 0.85 * figures.ceiling) return concluded(figures, Cause::max_rate);
 
   const double in_flight = figures.rate * figures.base_rtt.count();
   if (evidence.ssh && in_flight >= kFullWindow * kSshWindow) return concluded(figures, Cause::ssh_window);
@@ -176,7 +175,8 @@ std::string explain(const Diagnosis& diagnosis) {
                          diagnosis.far_end ? "far end's socket" : "socket's",
                          format_bytes(diagnosis.rate * diagnosis.base_rtt.count()), base_rtt, rate);
     case Cause::receiver: return fmt::format("The far end reads only {}, and TCP waits for it.", rate);
-    case Cause::max_rate: return fmt::format("The socket's own ceiling (max_rate) holds it to {}.", rate);
+    case Cause::max_rate:
+      return fmt::format("The socket's own ceiling (max_rate) is {}.", format_rate(diagnosis.ceiling));
     case Cause::loss:
       return fmt::format("The path loses packets ({} were sent again), and the sender takes that for congestion.",
                          loss);
@@ -192,6 +192,19 @@ std::string explain(const Diagnosis& diagnosis) {
                          base_rtt, format_time(diagnosis.rtt));
   }
   return "";
+}
+
+std::string explain_without_rate(const Diagnosis& diagnosis) {
+  switch (diagnosis.cause) {
+    case Cause::cpu: return "The CPU is the limit: the network would take more.";
+    case Cause::buffer: return "A socket buffer is too small for the round trip.";
+    case Cause::receiver: return "The far end reads slowly, and TCP waits for it.";
+    case Cause::marking: return "The packets are marked as bulk, and something on the path holds such packets back.";
+    case Cause::packets: return "The path is slow for small packets.";
+    case Cause::link: return "The link is full while the command sends.";
+    case Cause::program: return "The network would take more than the program hands it.";
+    default: return explain(diagnosis);
+  }
 }
 
 bool marks_as_bulk(int tos) {

@@ -55,6 +55,7 @@ struct Diagnosis {
   std::chrono::duration<double> base_rtt{};
   std::chrono::duration<double> rtt{};  ///< under this load
   double loss = 0;                      ///< the part of the segments that was sent again
+  double ceiling = 0;                   ///< with Cause::max_rate, in bytes per second
   bool far_end = false;                 ///< the limit is at the peer
   /// A policy for this end that is likely to help; empty if there is none.
   std::string cure{};
@@ -71,6 +72,8 @@ double bytes_delivered(const tcp_info& info);
 
 /// One plain sentence with the figures behind the cause.
 std::string explain(const Diagnosis& diagnosis);
+/// The same for a connection's whole life, whose rate includes the login and so is below that of any limit.
+std::string explain_without_rate(const Diagnosis& diagnosis);
 
 /// Whether a TOS byte asks for less than ordinary service.
 bool marks_as_bulk(int tos);

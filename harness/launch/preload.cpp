@@ -109,10 +109,12 @@ void load_policy(const PolicyFlags& flags, Policy& policy) {
   if (const auto error = load_layers(sources, policy)) throw WrongCall(error->c_str());
 }
 
-Settings parse_alone(const std::string& policy) {
-  if (policy.find_first_not_of(", \t\r\n") == std::string::npos) throw WrongCall("-p: the policy is empty");
+Settings parse_alone(std::span<const std::string> layers) {
   Policy parsed;
-  if (const auto error = parsed.add_string(policy, "-p")) throw WrongCall(error->c_str());
+  for (const std::string& policy : layers) {
+    if (policy.find_first_not_of(", \t\r\n") == std::string::npos) throw WrongCall("-p: the policy is empty");
+    if (const auto error = parsed.add_string(policy, "-p")) throw WrongCall(error->c_str());
+  }
   return parsed.resolve({}).settings;
 }
 

@@ -1,6 +1,7 @@
 // The environment that puts a command under the library.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,8 @@ struct PolicyFlags {
 void load_policy(const PolicyFlags& flags, Policy& policy);
 
 /// The settings of a policy string that stands alone, on top of `off`. Throws WrongCall.
-Settings parse_alone(const std::string& policy);
+Settings parse_alone(std::span<const std::string> layers);
+inline Settings parse_alone(const std::string& policy) { return parse_alone(std::span(&policy, 1)); }
 
 /// For `run`: the library first in LD_PRELOAD, with the flags as the strongest layers.
 EnvironmentChanges layered_environment(const PolicyFlags& flags);

@@ -34,8 +34,10 @@ Column counts(std::string heading, double Usage::*member) {
 void add_cpu(std::vector<Column>& columns, std::string heading, Usage Sample::*side) {
   columns.push_back(figures(std::move(heading), format_seconds,
                             [side](const Summary& each) { return (each.typical.*side).cpu_seconds; }));
-  columns.push_back(
-      figures("per GB", format_seconds, [side](const Summary& each) { return each.cpu_per_gb(each.typical.*side); }));
+  columns.push_back(figures("per GB", format_seconds, [side](const Summary& each) {
+    // Below a megabyte it would only say how long the program takes to start.
+    return each.typical.command.bytes >= 1e6 ? each.cpu_per_gb(each.typical.*side) : std::nullopt;
+  }));
 }
 
 std::vector<Column> columns_of(const Results& results) {
@@ -105,7 +107,7 @@ std::vector<std::string> conclusions_of(const Results& results) {
   // A link that a policy got more out of was not simply full.
   const bool refuted = limit.cause == Cause::link && std::ranges::any_of(results.variants, gained);
   if (results.plan.scans.empty() && limit.cause != Cause::idle && !refuted)
-    sentences.push_back("Under off: " + explain(limit));
+    sentences.push_back("Under off: " + explain_without_rate(limit));
   const auto unclear = [&](const Summary& each) {
     return each.comparison.verdict == Verdict::unclear && results.compared(each);
   };

@@ -24,8 +24,8 @@ struct WrongCall : Failure {
 
 /// A program could not be started. `status` is 127 if it was not found, else 126.
 struct CannotExecute : Failure {
-  CannotExecute(const std::string& program, int error)
-      : Failure(fmt::format("cannot run '{}': {}", program, std::strerror(error))),
+  CannotExecute(const std::string& program, int error, std::string_view hint = "")
+      : Failure(fmt::format("cannot run '{}': {}{}{}", program, std::strerror(error), hint.empty() ? "" : "; ", hint)),
         status(error == ENOENT ? 127 : 126) {}
   int status;
 };

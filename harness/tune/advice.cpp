@@ -100,8 +100,7 @@ class Adviser {
     if (tuned && !keys.empty()) {
       const Cause next = limit_of(*tuned, found_);
       if (next == Cause::link || next == Cause::ssh_window || next == Cause::cpu) {
-        say(fmt::format("With {} the next limit shows. {}", tuned->variant.policy(),
-                        explain_as(next, tuned->diagnosis)));
+        say(fmt::format("With {}: {}", tuned->variant.policy(), explain_as(next, tuned->diagnosis)));
       }
     }
     if (found_.ciphers_compared && found_.cipher.empty() && !found_.unconfirmed) {
@@ -116,6 +115,10 @@ class Adviser {
             fmt::format("The network would take more than {}, but the far end{} takes no more.",
                         format_rate(run.diagnosis.rate), target_.proxied ? ", or the path behind the proxy," : ""));
       return say_far_end("look at its load");
+    }
+    if (cause == Cause::link && found_.unconfirmed) {
+      return blame(cause, fmt::format("At {} the link looks full, but so does one that holds some packets back.",
+                                      format_rate(run.diagnosis.rate)));
     }
     blame(cause, explain_as(cause, run.diagnosis));
     if (cause == Cause::ssh_window) say("No socket option lifts that; several connections side by side do.");
@@ -162,6 +165,10 @@ class Adviser {
   }
 
   void recommend() {
+    if (chosen_ == Variant{} && found_.unconfirmed) {
+      advice_.verdict = "No recommendation. Nothing was confirmed to help.";
+      return;
+    }
     if (chosen_ == Variant{}) {
       advice_.verdict =
           !tried_all_ ? "Recommended: off. Nothing was shown to help." : "Recommended: off. Nothing at this end helps.";
@@ -172,8 +179,14 @@ class Adviser {
     const std::string cipher = chosen_.cipher.empty() ? "" : "the cipher " + chosen_.cipher;
     const std::string what = chosen_.keys.empty() ? cipher + ", and the policy off"
                                                   : chosen_.policy() + (cipher.empty() ? "" : " and " + cipher);
-    advice_.verdict = fmt::format("Recommended: {}. In fresh runs, {}s were {} as fast.", what,
-                                  name_of(for_upload ? Flow::upload : Flow::download), format_speedup(advice_.speedup));
+    // A wide gap also counts as confirmed, and then an interval from so few scattered runs says nothing.
+    const std::string gain =
+        advice_.speedup.low > 1
+            ? format_speedup(advice_.speedup) + " as fast"
+            : fmt::format("about {}x as fast: too scattered for an interval, but over twofold in most pairs of runs",
+                          format_ratio(advice_.speedup.ratio));
+    advice_.verdict = fmt::format("Recommended: {}. In fresh runs, {}s were {}.", what,
+                                  name_of(for_upload ? Flow::upload : Flow::download), gain);
     for (const Remedy& remedy : kRemedies) {
       if (has(chosen_.keys, remedy.key)) advice_.costs.push_back(fmt::format("{} {}", remedy.key, remedy.cost));
     }
@@ -237,8 +250,11 @@ class Adviser {
                                   format_rate(least), format_rate(most)));
     }
     if (found_.unconfirmed) {
-      notes.push_back(fmt::format("{} looked faster, but fresh runs did not confirm it.", found_.unconfirmed->label()));
+      notes.push_back(fmt::format(
+          "{} looked faster, but {}.", found_.unconfirmed->label(),
+          found_.cut_short ? "too few fresh runs were made to confirm it" : "fresh runs did not confirm it"));
     }
+    if (!found_.download) notes.emplace_back("Downloads were not measured.");
     const auto failed = std::ranges::find_if(found_.runs, [](const Run& run) { return !run.failure.empty(); });
     if (failed != found_.runs.end()) {
       notes.push_back(fmt::format("A run ({}, {}) failed, as happens where a firewall limits logins: {}",

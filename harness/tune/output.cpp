@@ -40,6 +40,7 @@ std::vector<std::vector<std::string>> table_of(const Result& result) {
   std::vector<std::vector<std::string>> table{{"direction", "variant", "rate", "runs", "speed-up", ""}};
   const Findings& findings = result.findings;
   const auto is_recommended = [&findings](const Variant& variant) {
+    if (variant == Variant{} && findings.unconfirmed && findings.recommendation() == Variant{}) return false;
     if (variant.flow == Flow::upload)
       return variant == Variant{.keys = findings.upload.keys, .cipher = findings.cipher};
     return findings.download && !variant.keys.empty() && variant.keys == findings.download->keys;
@@ -63,7 +64,8 @@ std::string summary_of(const Result& result) {
     facts.push_back(fmt::format("tos {:#04x}", plain.evidence.tos));
   }
   if (!result.target.cipher.empty()) facts.push_back("cipher " + result.target.cipher);
-  facts.push_back(fmt::format("{} runs in {}", result.findings.runs.size(), format_time(result.elapsed)));
+  const std::size_t runs = result.findings.runs.size();
+  facts.push_back(fmt::format("{} run{} in {}", runs, runs == 1 ? "" : "s", format_time(result.elapsed)));
   return fmt::format("{}: {}", result.target.host, fmt::join(facts, ", "));
 }
 

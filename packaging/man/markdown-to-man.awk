@@ -1,7 +1,8 @@
 # Turns pages of docs/ into one manual page.
 # usage: awk -v name=nagle -v section=1 -v summary=... -v version=... -v docs=DIRECTORY -f markdown-to-man.awk FILE...
 #
-# The first file's title becomes DESCRIPTION and its headings become sections. Each further file is one section.
+# The first file's title becomes DESCRIPTION, or SYNOPSIS in section 1, and its headings become sections. Each further
+# file is one section.
 # It knows paragraphs, lists, fenced code, simple tables, code spans, emphasis and links. A table's row becomes a
 # tagged paragraph, which still reads well in a narrow terminal.
 
@@ -94,7 +95,7 @@ FNR == 1 { files++ }
 }
 code { put(escaped($0, 1)); next }
 /^ *$/ || /^<!--.*-->$/ { request(""); next }
-/^# / { heading(".SH", files == 1 ? "description" : substr($0, 3)); next }
+/^# / { heading(".SH", files > 1 ? substr($0, 3) : section == 1 ? "synopsis" : "description"); next }
 /^## / { heading(files == 1 ? ".SH" : ".SS", substr($0, 4)); next }
 /^###+ / { sub(/^#+ /, ""); heading(".SS", $0); next }
 /^\|/ { row($0); next }

@@ -38,7 +38,7 @@ enum class Type : std::uint8_t {
   marking,    ///< the TOS byte
   buffer,     ///< bytes, or kAutotune
   size,       ///< bytes
-  rate,       ///< bytes per second
+  rate,       ///< bytes per second, or kUnlimited
   duration,   ///< microseconds
   number,     ///< itself
   algorithm,  ///< nothing: see Value::name
@@ -80,9 +80,9 @@ inline constexpr auto kOptions = std::to_array<Option>({
     {Key::congestion, "congestion", Type::algorithm, IPPROTO_TCP, TCP_CONGESTION, Timing::after_connect, 0, 0,
      "bbr, cubic, ...", "congestion control, for what this end sends"},
     {Key::max_rate, "max_rate", Type::rate, SOL_SOCKET, SO_MAX_PACING_RATE, Timing::any_time, 125, 125'000'000'000,
-     "a rate", "ceiling on the sending rate: SO_MAX_PACING_RATE"},
-    {Key::notsent_lowat, "notsent_lowat", Type::size, IPPROTO_TCP, TCP_NOTSENT_LOWAT, Timing::any_time, 1, 1 << 30,
-     "a size", "most unsent bytes that queue in the kernel: TCP_NOTSENT_LOWAT"},
+     "a rate, none", "ceiling on the sending rate: SO_MAX_PACING_RATE"},
+    {Key::notsent_lowat, "notsent_lowat", Type::size, IPPROTO_TCP, TCP_NOTSENT_LOWAT, Timing::any_time, 0, 1 << 30,
+     "a size; 0 is the system's default", "most unsent bytes that queue in the kernel: TCP_NOTSENT_LOWAT"},
     {Key::mss, "mss", Type::size, IPPROTO_TCP, TCP_MAXSEG, Timing::handshake, 88, 32767,
      "a size", "largest segment: TCP_MAXSEG"},
     {Key::keepalive, "keepalive", Type::keepalive, SOL_SOCKET, SO_KEEPALIVE, Timing::any_time, 0, INT64_MAX,

@@ -9,9 +9,13 @@ using Error = std::optional<Message>;
 
 Message located(Place place, std::string_view cause) { return Message::of(place.print(), ": ", cause); }
 
+bool is_ascii(std::string_view text) {
+  return std::ranges::none_of(text, [](char letter) { return (letter & 0x80) != 0; });
+}
+
 /// Full-width letters and other look-alikes are near no valid word, however right they seem.
 Message unknown(std::string_view kind, std::string_view name, const Suggestion& suggestion) {
-  const bool foreign = std::ranges::any_of(name, [](char letter) { return (letter & 0x80) != 0; });
+  const bool foreign = !is_ascii(name);
   Message message = Message::of("unknown ", kind, ' ', Quoted{name});
   if (foreign) message.add(", with characters that are not ASCII");
   if (!foreign || suggestion.distance() <= 3) message.add(suggestion.hint());
@@ -27,6 +31,16 @@ const typename Table::value_type* find_named(const Table& table, std::string_vie
   return nullptr;
 }
 
+Message unknown_profile(std::string_view name, const Suggestion& suggestion) {
+  Message message = Message::of("unknown profile ", Quoted{name});
+  if (same_word(name, "cork") || same_word(name, "buffer")) return message.add("; did you mean 'coalesce=", name, "'?");
+  if (same_word(name, "bbr") || same_word(name, "cubic")) return message.add("; did you mean 'congestion=", name, "'?");
+  if (suggestion.distance() <= 2 || !is_ascii(name)) return unknown("profile", name, suggestion);
+  for (const Profile& profile : kProfiles)
+    message.add(&profile == kProfiles.data() ? "; use one of " : ", ", profile.name);
+  return message;
+}
+
 Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
   Suggestion suggestion(name);
   const Profile* profile = find_named(kProfiles, name, suggestion);
@@ -35,10 +49,7 @@ Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
       return Message::of(option->name, " needs a value (", option->values, "), as in ", option->name, "=VALUE");
     }
     if (name.empty() || same_word(name, "profile")) return Message::of("profile needs a value, such as bulk");
-    if (same_word(name, "cork") || same_word(name, "buffer")) {
-      return Message::of("unknown profile ", Quoted{name}, "; did you mean 'coalesce=", name, "'?");
-    }
-    return unknown("profile", name, suggestion);
+    return unknown_profile(name, suggestion);
   }
   if (rule.profile != nullptr) {
     return Message::of("two profiles, '", rule.profile->name, "' and '", profile->name,

@@ -16,6 +16,7 @@ enum class Coalesce : std::uint8_t { off, cork, buffer };
 
 /// The value of `sndbuf=auto` and `rcvbuf=auto`.
 inline constexpr std::int64_t kAutotune = -1;
+inline constexpr std::int64_t kUnlimited = -1;
 
 /// In seconds. A zero interval or count is left to the program.
 struct Keepalive {

@@ -17,6 +17,7 @@ struct Named {
 
 inline constexpr auto kToggles = std::to_array<Named>({{"on", 1}, {"off", 0}});
 inline constexpr auto kBufferWords = std::to_array<Named>({{"auto", kAutotune}});
+inline constexpr auto kRateWords = std::to_array<Named>({{"none", kUnlimited}});
 inline constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}});
 inline constexpr auto kModes = std::to_array<Named>({{"off", 0}, {"cork", 1}, {"buffer", 2}});
 /// What ssh's IPQoS also takes. They are read, but printed as bytes.
@@ -33,6 +34,7 @@ constexpr std::span<const Named> words_of(Type type) {
     case Type::toggle: return kToggles;
     case Type::marking: return kMarkings;
     case Type::buffer: return kBufferWords;
+    case Type::rate: return kRateWords;
     case Type::keepalive: return kKeepaliveWords;
     case Type::mode: return kModes;
     default: return {};

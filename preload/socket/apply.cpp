@@ -24,7 +24,7 @@ Value from_kernel(const Option& option, int raw) {
     case Type::toggle: return Value::of(raw != 0 ? 1 : 0);
     case Type::marking: return Value::of(number & 0xfc);
     case Type::duration: return Value::of(number * 1000);
-    case Type::rate: return number == UINT_MAX ? Value{} : Value::of(number);
+    case Type::rate: return Value::of(number == UINT_MAX ? kUnlimited : number);
     default: return Value::of(number);
   }
 }
@@ -35,7 +35,7 @@ int to_kernel(const Option& option, const Value& value) {
 }
 
 Value from_wide_rate(unsigned long rate) {
-  return rate >= static_cast<unsigned long>(LONG_MAX) ? Value{} : Value::of(static_cast<std::int64_t>(rate));
+  return Value::of(rate >= static_cast<unsigned long>(LONG_MAX) ? kUnlimited : static_cast<std::int64_t>(rate));
 }
 
 int set_marking(int fd, int marking) {
@@ -97,7 +97,7 @@ int set_value(int fd, const Option& option, const Value& value) {
     case Type::buffer: return set_buffer(fd, option, value);
     case Type::algorithm: return set_option(fd, option.level, option.number, value.name);
     case Type::keepalive: return set_keepalive(fd, Keepalive::unpack(value.number));
-    case Type::rate:
+    case Type::rate:  // kUnlimited becomes all ones, as the kernel has it
       return set_option(
           fd, option.level, option.number,
           static_cast<unsigned long>(std::min<std::uint64_t>(static_cast<std::uint64_t>(value.number), ULONG_MAX)));

@@ -115,6 +115,20 @@ TEST(Diagnose, NamesTheSocketsOwnCeiling) {
   EXPECT_EQ(diagnose(evidence).cause, Cause::max_rate);
 }
 
+TEST(Diagnose, NamesTheCeilingAndNotTheRateJustAfterItWasSet) {
+  Evidence evidence = sending(1'300'000, 20ms, 21ms);
+  evidence.info.tcpi_max_pacing_rate = 625'000;
+  EXPECT_THAT(explain(diagnose(evidence)), HasSubstr("is 5.00 Mbit/s"));
+}
+
+TEST(Diagnose, NeverGivesAWholeRunsAverageAsTheRateOfALimit) {
+  for (const Cause cause : {Cause::cpu, Cause::buffer, Cause::receiver, Cause::marking, Cause::packets, Cause::link}) {
+    const Diagnosis figures{.cause = cause, .rate = 1e6, .base_rtt = 20ms};
+    EXPECT_THAT(explain(figures), HasSubstr("8.00 Mbit/s"));
+    EXPECT_THAT(explain_without_rate(figures), testing::Not(HasSubstr("bit/s")));
+  }
+}
+
 TEST(Diagnose, SaysNothingOfAnIdleConnectionOrAnEmptyPeriod) {
   Evidence evidence = sending(100, 20ms, 21ms);
   evidence.info.tcpi_notsent_bytes = 0;

@@ -39,6 +39,7 @@ class PolicyProperty : public testing::Test {
       case Type::marking: return Value::of(between(0, 63) * 4);
       case Type::algorithm: return Value::named(one_of({"bbr", "cubic", "a_long_own_name"}));
       case Type::buffer: return Value::of(below(4) == 0 ? kAutotune : number);
+      case Type::rate: return Value::of(below(4) == 0 ? kUnlimited : number);
       case Type::keepalive:
         return Value::of(Keepalive{up_to(32767), up_to(32767), up_to(127)}.pack() & ((1LL << 16 * below(4)) - 1));
       default: return Value::of(number);

@@ -115,6 +115,8 @@ TEST(PolicyMessages, NameThePlaceTheCauseAndTheNearestWord) {
                                         {"congestion=off", "did you mean 'keep'?"},
                                         {"coalesce=crok", "did you mean 'cork'?"},
                                         {"cork", "did you mean 'coalesce=cork'?"},
+                                        {"bbr", "did you mean 'congestion=bbr'?"},
+                                        {"wireless", "use one of off, bulk, interactive, lossy, auto"},
                                         {"nodelay=1", "nagle=off sets TCP_NODELAY"},
                                         {"sndbuf=atuo", "did you mean 'auto'?"},
                                         {"sndbuf", "sndbuf needs a value"},

@@ -146,6 +146,22 @@ TEST(TuneSearch, RecommendsNothingUnconfirmedWhateverTheBudget) {
   EXPECT_THROW(tuned({.budget = 0}), Failure);
 }
 
+TEST(TuneSearch, ClaimsNoFullLinkBesideAFasterRunThatItCouldNotConfirm) {
+  const Result result = tuned({.gain = upload_gains(kNoMarking, 7), .budget = 3});
+  ASSERT_TRUE(result.findings.unconfirmed);
+  EXPECT_THAT(as_text(result), AllOf(HasSubstr("No recommendation"), HasSubstr("Downloads were not measured"),
+                                     Not(HasSubstr("ecommended")), Not(HasSubstr("link is full"))));
+}
+
+TEST(TuneSearch, ShowsNoIntervalThatContradictsItsRecommendation) {
+  int runs = 0;
+  const auto gain = [&runs](const Variant& variant) { return has(variant, kBbr) ? 20 : ++runs % 2 == 0 ? 0.1 : 5; };
+  const Result result = tuned({.limit = Cause::loss, .gain = gain, .budget = 11});
+  ASSERT_EQ(result.findings.recommendation().policy(), kBbr);
+  ASSERT_LT(result.advice.speedup.low, 1);
+  EXPECT_THAT(result.advice.verdict, AllOf(HasSubstr("over twofold"), Not(HasSubstr(" to "))));
+}
+
 TEST(TuneSearch, NeverTimesAFailedRun) {
   const Result result = tuned({.gain = upload_gains(kBbr, 9), .amend = [](tune::Run& run) {
                                  if (has(run.variant, kBbr)) run.failure = "the login failed";

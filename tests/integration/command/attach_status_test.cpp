@@ -51,6 +51,26 @@ TEST(Attach, ChangesALiveConnectionAndShowsEachOptionBeforeAndAfter) {
   EXPECT_EQ(scratch.read("found"), "found nodelay=0 tos=0 carries=1 congestion=reno\n");
 }
 
+TEST(Attach, IsUndoneByTheValuesThatItShowedAsBefore) {
+  const Scratch scratch;
+  const Result result = while_holding(scratch, "hold_connection", R"sh(
+    set -e
+    column() { awk -v at="$1" '/^  / && $1 != "key" { print $1 "=" $at } /^$/ { exit }' "$2"; }
+    policy=bulk,sndbuf=64K,congestion=reno,max_rate=5Mbit,notsent_lowat=16K,keepalive=9s,user_timeout=9s,priority=3
+    nagle attach -p $policy $pid >changed
+    nagle attach -p "$(column 2 changed)" $pid >undone
+    diff <(column 2 changed) <(column 3 undone)
+    column 3 undone)sh");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(result.out, AllOf(HasSubstr("max_rate=none"), HasSubstr("notsent_lowat=0")));
+}
+
+TEST(Attach, TakesSeveralPoliciesAsLayers) {
+  const Scratch scratch;
+  while_holding(scratch, "hold_connection", "nagle attach -p bulk -p tos=af21 $pid");
+  EXPECT_THAT(scratch.read("found"), HasSubstr("nodelay=0 tos=72"));
+}
+
 TEST(Attach, ReachesDescendants) {
   const Scratch scratch;
   const Result result = while_holding(scratch, R"(sh -c 'sh -c "hold_connection; true"; true')",

@@ -80,6 +80,11 @@ TEST_F(CheckCommand, WarnsOfAProgramThatCannotBePreloaded) {
   EXPECT_THAT(sh("PATH=~:$PATH nagle check --config my.conf").err, ContainsRegex("my.conf:1: .*statically linked"));
 }
 
+TEST_F(CheckCommand, SaysWhenASectionFailsOnlyForWantOfAPort) {
+  EXPECT_THAT(check("[match port=22]\nlossy", "--to localhost").err, HasSubstr("names no port"));
+  EXPECT_THAT(check("[match port=22]\nlossy", "--to localhost:80").err, testing::Not(HasSubstr("names no port")));
+}
+
 TEST_F(CheckCommand, RefusesBadInputWithItsPlaceAndTheNearestWord) {
   for (const auto& [flags, message] :
        std::map<std::string, std::string>{{"-p losy", "did you mean 'lossy'"},
@@ -93,14 +98,42 @@ TEST_F(CheckCommand, RefusesBadInputWithItsPlaceAndTheNearestWord) {
   }
 }
 
-TEST(Help, EveryCommandHasItAndAMistypedOneIsCorrected) {
+TEST(Help, EveryCommandHasIt) {
   const Scratch scratch;
   for (const std::string command : {"run", "check", "measure", "lab", "tune", "attach", "status"}) {
     const Result result = scratch.sh("nagle " + command + " --help");
     EXPECT_EQ(result.status, 0) << result;
-    EXPECT_THAT(result.out, HasSubstr("Usage: nagle " + command));
+    EXPECT_THAT(result.out, HasSubstr("nagle " + command + " [OPTIONS]"));
+    EXPECT_EQ(scratch.sh("nagle help " + command).out, result.out);
   }
-  EXPECT_THAT(scratch.sh("nagle mesure").err, HasSubstr("did you mean 'measure'"));
+}
+
+TEST(Help, CommonMistakesAreAnsweredWithWhatToType) {
+  struct Case {
+    std::string call;
+    int status;
+    std::string advice;
+  };
+  const Scratch scratch;
+  scratch.write("big.tar", "data");
+  for (const auto& [call, status, advice] :
+       std::vector<Case>{{"mesure", 2, "did you mean 'measure'"},
+                         {"version", 2, "did you mean '--version'"},
+                         {"ssh lab", 2, "did you mean 'nagle-ssh'"},
+                         {"frobnicate", 2, "use one of run, check"},
+                         {"-p lossy run -- true", 2, "the command comes before '-p'"},
+                         {"status --json", 2, "--json needs a value: --json FILE"},
+                         {"status ssh", 2, "'ssh' is not a process id"},
+                         {"attach lossy 1", 2, "nagle attach -p POLICY PID"},
+                         {"check lossy", 2, "-p for a policy"},
+                         {"run", 125, "nagle run -- CMD"},
+                         {"run lossy -- true", 127, "a policy follows -p"},
+                         {"lab lossy -- true", 127, "a link follows --link"},
+                         {"measure --runs 1 -- true <big.tar", 0, "name the file with --input"}}) {
+    const Result result = scratch.sh("nagle " + call);
+    EXPECT_EQ(result.status, status) << call << '\n' << result;
+    EXPECT_THAT(result.err, HasSubstr(advice)) << call;
+  }
 }
 
 }  // namespace

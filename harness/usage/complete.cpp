@@ -1,4 +1,4 @@
-#include "complete/complete.hpp"
+#include "usage/complete.hpp"
 
 #include <algorithm>
 

@@ -3,21 +3,10 @@
 
 #include <span>
 #include <string>
-#include <vector>
+
+#include "usage/grammar.hpp"
 
 namespace nagle {
-
-struct Parameter {
-  std::string name;   ///< "--policy", "-p", or an operand's, such as "HOST"
-  std::string value;  ///< as --help writes it, such as "POLICY"; empty for a switch
-  std::string help;
-};
-
-struct Subcommand {
-  std::string name;
-  std::string help;
-  std::vector<Parameter> parameters;
-};
 
 /// `words` follow "nagle", and the last is the one being typed. The first line of the answer is one of:
 ///
