@@ -89,9 +89,14 @@ void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
 
   if (present == 0) {
     const std::uint64_t backlog_ms = seen.unsent_bytes / bytes_per_ms;
+    if (!seen.duplex || memory.needs_long_queue) return;
     if (replies == 0 || backlog_ms < kNoticeableMs || seen.unsent_bytes < 4096U * fitting) return;
     memory.stance.low_water_kib = fitting;
     decide(step, Key::notsent_lowat, "the peer talks while ", seen.unsent_bytes, " bytes (", backlog_ms, " ms) wait");
+  } else if (!seen.duplex) {
+    memory.stance.low_water_kib = 0;
+    memory.needs_long_queue = true;
+    decide(step, Key::notsent_lowat, "the program waits to write without reading");
   } else if (memory.one_way_ms >= kDialogueEndsMs && seen.unsent_bytes > 0) {
     memory.stance.low_water_kib = 0;
     decide(step, Key::notsent_lowat, "the peer has been silent for ", kDialogueEndsMs / 1000, " s");

@@ -35,6 +35,7 @@ struct Observation {
   std::chrono::milliseconds elapsed{};
   std::uint32_t small_writes = 0;
   std::uint32_t stalled_reads = 0;  ///< the rest of a message came a delayed ACK later than its start
+  bool duplex = false;              ///< its writes cannot block, and it reads while it waits for room
   // The kernel's totals.
   std::uint32_t segments_sent = 0;      ///< with data
   std::uint32_t segments_received = 0;  ///< with data
@@ -60,6 +61,7 @@ struct Memory {
   std::uint16_t one_way_ms = 0;   ///< since the peer last talked
   std::uint16_t too_long_ms = 0;  ///< for which the short queue has been too long for the rate
   std::uint16_t calm_ms = 0;      ///< since quickack was switched on, or the last stall
+  bool needs_long_queue = false;  ///< it once stopped reading while the queue was short
 };
 
 struct Decision {

@@ -1,5 +1,8 @@
 #include "adapt/observer.hpp"
 
+#include <sys/single_threaded.h>
+
+#include "adapt/waits.hpp"
 #include "base/kernel.hpp"
 #include "socket/govern.hpp"
 #include "socket/probe.hpp"
@@ -29,15 +32,20 @@ Observation observation_of(const tcp_info& info) {
 }
 
 [[gnu::noinline]] void sample(Connection& connection, int fd, Time time) {
+  const SignalsBlocked no_jump_leaves_it_sampling;
   Traffic& traffic = connection.traffic;
   if (traffic.sampling.exchange(true, std::memory_order_acquire)) return;
+  in_use = true;
   const Time last = traffic.last_sample;
   if (last == Time{}) traffic.memory = {};
   const auto info = process::may_act() ? kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO) : std::nullopt;
   Observation seen = observation_of(info.value_or(tcp_info{}));
-  seen.elapsed = last == Time{} ? 0ms : std::chrono::duration_cast<std::chrono::milliseconds>(time - last);
+  // Another thread may have sampled since this one read the clock.
+  seen.elapsed =
+      last == Time{} || time < last ? 0ms : std::chrono::duration_cast<std::chrono::milliseconds>(time - last);
   seen.small_writes = traffic.small_writes;
   seen.stalled_reads = traffic.stalled_reads;
+  seen.duplex = info && traffic.reads_while_waiting && !would_block(fd);
   traffic.small_writes = 0;
   traffic.stalled_reads = 0;
   traffic.last_sample = time;
@@ -60,8 +68,16 @@ bool wants_pieces(Connection& connection, int fd, std::size_t size) {
   if (size <= 4 * kPiece || size > INT32_MAX / 2 || !settings.adaptive ||
       settings[Key::congestion].state != Value::State::unset)
     return false;
+  // Another thread or process could write between two pieces, or close the descriptor.
+  if (__libc_single_threaded == 0 || !connection.sees_every_write()) return false;
   if (connection.traffic.last_sample.get() == Time{}) sample(connection, fd, coarse_now());
-  return connection.traffic.is_distant && !connection.stance.get().bbr && !send_timeout(fd);
+  return connection.traffic.is_distant && !connection.stance.get().bbr && identity_of(fd) == connection.identity &&
+         would_block(fd) && !send_timeout(fd);
+}
+
+void awaits_room(Connection& connection, int fd, bool reads_too) {
+  connection.traffic.reads_while_waiting = reads_too;
+  if (!reads_too && connection.stance.get().low_water_kib != 0) sample(connection, fd, coarse_now());
 }
 
 void wrote(Connection& connection, int fd, std::size_t size) {

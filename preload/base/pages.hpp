@@ -5,10 +5,14 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "base/errno.hpp"
 
 namespace nagle {
+
+/// Not in the first page or the last, where NULL, MAP_FAILED and offsets from them lie.
+inline bool is_address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) + 4096 >= 8192; }
 
 /// Zeroed memory that takes room only once it is touched; null if there is none.
 template <class T = char>

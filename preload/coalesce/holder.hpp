@@ -115,6 +115,10 @@ class Holder {
   /// Gives up on the bytes that are stuck, and on the connection.
   void abandon(int error);
 
+  /// Whether a write of another thread may have begun, and will yet count as accepted.
+  [[nodiscard]] bool rival_may_be_copying() const {
+    return !exclusive_ && hold_.active() && (hold_.borrower == nullptr || hold_.borrower != own_borrower);
+  }
   /// False if the descriptor turned out to be another file now.
   [[nodiscard]] bool is_genuine() const { return genuine_.value_or(true); }
 

@@ -19,10 +19,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// How long settling waits for another thread's copy. It never ends if a signal handler jumped out of it.
+constexpr Duration kCopyPatience = 100ms;
+
 /// It looks again soon even if the kernel does not call the socket writable: that takes a third of the buffer.
 long await_room(int fd) {
   pollfd entry{fd, POLLOUT, 0};
-  KernelSpan limit{10ms};
+  KernelSpan limit{fd != Hold::kNone ? Duration{10ms} : 50us};
   return kernel::call(SYS_ppoll, &entry, 1, &limit, nullptr, 0);
 }
 
@@ -40,7 +43,8 @@ bool is_late_through_us(const Settings& settings, int fd) {
 
 /// Unlike settle, it takes the lock even if nothing seems held. That waits out a hold that is just beginning.
 void settle_surely(Connection& connection) {
-  if (Holder(connection).release() == Sent::stuck) settle(connection);
+  Holder(connection).release();
+  settle(connection);
 }
 
 void note_sharing(Connection& connection, int fd, std::string_view reason) {
@@ -69,7 +73,7 @@ void release_for_wait(Connection* awaited) {
 
 int drain(Connection& connection, int fd, int flags) {
   if (!connection.hold.active() || Holder(connection).release() == Sent::all) return 0;
-  if ((flags & MSG_DONTWAIT) != 0 || (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) != 0) return EAGAIN;
+  if ((flags & MSG_DONTWAIT) != 0 || !would_block(fd)) return EAGAIN;
   const auto timeout = send_timeout(fd);
   const Time limit = timeout ? now() + *timeout : Time::max();
   do {
@@ -91,12 +95,15 @@ void hasten_all() {
 void settle(Connection& connection) {
   if (!connection.hold.active()) return;
   for (const Time began = now();;) {
-    int fd = Hold::kNone;
+    int fd = Hold::kNone;  // with which await_room is a pause
     {
       Holder holder(connection);
-      if (holder.release() == Sent::all) return;
-      if (now() - std::max(began, connection.hold.last_progress) > kPatience) holder.abandon(ETIMEDOUT);
-      fd = connection.hold.fd;
+      if (holder.release() == Sent::stuck) {
+        if (now() - std::max(began, connection.hold.last_progress) > kPatience) holder.abandon(ETIMEDOUT);
+        fd = connection.hold.fd;
+      } else if (!holder.rival_may_be_copying() || now() - began > kCopyPatience) {
+        return;
+      }
     }
     await_room(fd);
   }
@@ -106,11 +113,15 @@ void settle_all() {
   for (pool::Cursor cursor; Connection* connection = cursor.next();) settle_surely(*connection);
 }
 
-void share(Connection& connection, int fd, std::string_view reason) {
-  const bool was_own = connection.era.exchange(0) == records::era;
-  if (!connection.follows_traffic()) return;
+void stop_buffering(Connection& connection) {
+  connection.era = 0;
   // A cork goes too: the socket's next owner would take it for the program's.
-  settle_surely(connection);
+  if (connection.follows_traffic()) settle_surely(connection);
+}
+
+void share(Connection& connection, int fd, std::string_view reason) {
+  const bool was_own = connection.era == records::era;
+  stop_buffering(connection);
   if (was_own) note_sharing(connection, fd, reason);
 }
 

@@ -28,7 +28,9 @@ void hasten_all();
 void settle(Connection& connection);
 void settle_all();
 
-/// From now on, bytes may reach the socket without passing a hook of this process, so it is corked, not buffered.
+/// Settles, and from now on corks in place of buffering.
+void stop_buffering(Connection& connection);
+/// The same, since bytes may now reach the socket without passing a hook of this process.
 void share(Connection& connection, int fd, std::string_view reason);
 /// The same for every socket that exists.
 void share_all(std::string_view reason);

@@ -6,6 +6,7 @@
 
 #include <span>
 
+#include "base/pages.hpp"
 #include "socket/connection.hpp"
 
 namespace nagle::coalesce {
@@ -28,9 +29,6 @@ struct Outgoing {
     }
     return total;
   }
-
-  /// Not in the first page or the last, where NULL, MAP_FAILED and offsets from them lie.
-  static bool is_address(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer) + 4096 >= 8192; }
 };
 
 struct Answer {

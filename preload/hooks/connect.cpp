@@ -54,7 +54,8 @@ NAGLE_HOOK int accept4(int fd, sockaddr* peer, socklen_t* length, int flags) {
 NAGLE_HOOK int shutdown(int fd, int how) noexcept {
   Connection* connection = govern::follow(fd);
   if (connection == nullptr || (how != SHUT_WR && how != SHUT_RDWR)) return REAL(shutdown)(fd, how);
-  coalesce::settle(*connection);
+  // Another thread's write must now get the kernel's own answer.
+  coalesce::stop_buffering(*connection);
   const int error = coalesce::take_error(*connection);
   const int result = REAL(shutdown)(fd, how);
   return error != 0 ? fail_with(error) : result;

@@ -22,8 +22,7 @@ template <class Real>
 
 template <class Real>
 [[gnu::always_inline]] inline ssize_t receive_message(Real real, int fd, msghdr* message, int flags) {
-  if (Outgoing::is_address(message) && message->msg_controllen != 0)
-    return receive_with_control<Real>(fd, message, flags);
+  if (is_address(message) && message->msg_controllen != 0) return receive_with_control<Real>(fd, message, flags);
   return receive(flags, real, fd, message, flags);
 }
 

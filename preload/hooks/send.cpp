@@ -43,8 +43,7 @@ template <class Real, class... Rest>
 [[gnu::always_inline]] inline ssize_t send_bytes(Real real, int fd, const void* data, size_t size, Rest... rest) {
   const Slot slot = table::peek(fd);
   if (slot.is_plain()) return real(fd, data, size, rest...);
-  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !Outgoing::is_address(data))
-      [[unlikely]] {
+  if (!slot.is_known() || (flags_in(rest...) & ~Outgoing::kOrdinaryFlags) != 0 || !is_address(data)) [[unlikely]] {
     return send_bytes_followed<Real>(fd, data, size, rest...);
   }
   const auto copy = [=](char* to) __attribute__((always_inline)) { coalesce::copy_tiny(to, data, size); };
@@ -81,7 +80,7 @@ template <class Real>
 
 template <class Real>
 [[gnu::always_inline]] inline ssize_t send_message(Real real, int fd, const msghdr* message, int flags) {
-  const bool passes = !Outgoing::is_address(message) || (message->msg_controllen == 0 && table::peek(fd).is_plain());
+  const bool passes = !is_address(message) || (message->msg_controllen == 0 && table::peek(fd).is_plain());
   return passes ? real(fd, message, flags) : send_message_followed<Real>(fd, message, flags);
 }
 
@@ -92,7 +91,7 @@ template <class Real>
 }
 
 int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Call call) {
-  const unsigned taken = Outgoing::is_address(messages) ? std::min<unsigned>(count, UIO_MAXIOV) : 0;
+  const unsigned taken = is_address(messages) ? std::min<unsigned>(count, UIO_MAXIOV) : 0;
   for (const mmsghdr& message : std::span{messages, taken}) {
     if (message.msg_hdr.msg_controllen != 0) sending_descriptors(message.msg_hdr);
   }

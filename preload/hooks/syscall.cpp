@@ -36,7 +36,7 @@ long make_child(std::uint64_t flags, const Request& request) {
 
 long send_raw_message(const Request& request) {
   const auto* message = reinterpret_cast<const msghdr*>(request.words[1]);
-  if (Outgoing::is_address(message)) sending_descriptors(*message);
+  if (is_address(message)) sending_descriptors(*message);
   return send_in_order(request.integer(0), request.integer(2), request);
 }
 
@@ -84,7 +84,7 @@ long perform(const Request& request) {
     case SYS_clone: return make_child(static_cast<unsigned long>(request.words[0]), request);
     case SYS_clone3: {
       const auto* arguments = reinterpret_cast<const clone_args*>(request.words[0]);
-      return Outgoing::is_address(arguments) ? make_child(arguments->flags, request) : request();
+      return is_address(arguments) ? make_child(arguments->flags, request) : request();
     }
     case SYS_execve:
     case SYS_execveat: return exec_with(request);

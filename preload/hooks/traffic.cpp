@@ -33,16 +33,19 @@ std::size_t send_more(Connection& connection, int fd, const char* data, std::siz
   const KeepErrno keep;
   const ssize_t count = REAL(send)(fd, data, size, flags | MSG_NOSIGNAL);
   if (count >= 0) return static_cast<std::size_t>(count);
-  if (errno != EINTR && errno != EAGAIN && errno != EFAULT && errno != EPIPE) connection.hold.error = errno;
+  constexpr std::array kNotTheConnections{EINTR, EAGAIN, EFAULT, EPIPE, EBADF, ENOTSOCK};
+  if (std::ranges::count(kNotTheConnections, errno) == 0) connection.hold.error = errno;
   return 0;
 }
 
 ssize_t send_in_pieces(Connection& connection, int fd, const iovec& whole, int flags) {
   const auto* data = static_cast<const char*>(whole.iov_base);
+  const std::uint64_t identity = connection.identity;
   const ssize_t first = REAL(send)(fd, data, adapt::kPiece, flags);
   if (first < 0) return first;
   auto sent = static_cast<std::size_t>(first);
   for (std::size_t planned = adapt::kPiece; sent == planned && sent < whole.iov_len;) {
+    if (identity_of(fd) != identity) break;  // a signal handler closed it
     adapt::wrote(connection, fd, adapt::kPiece);
     planned = connection.stance.get().bbr ? whole.iov_len : std::min(whole.iov_len, sent + adapt::kPiece);
     sent += send_more(connection, fd, data + sent, planned - sent, flags);
@@ -92,7 +95,7 @@ void before_input(int fd, int flags, Connection* connection) {
   const bool awaits_answer = connection != nullptr && connection->hold.active();
   if (!awaits_answer && ((flags & MSG_DONTWAIT) != 0 || !coalesce::thread_has_held_bytes())) return;
   if ((flags & MSG_WAITALL) == 0 && is_readable(fd)) return;
-  if (awaits_answer || (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0) coalesce::release_for_wait(connection);
+  if (awaits_answer || would_block(fd)) coalesce::release_for_wait(connection);
 }
 
 ssize_t receive_followed(int fd, int flags, Call call) {
@@ -111,7 +114,7 @@ ssize_t connect_and_send(int fd, const sockaddr* address, socklen_t length, Call
   Connection* connection = process::sandboxed ? nullptr : govern::examine(fd).connection();
   if (connection == nullptr) return call();
   coalesce::settle(*connection);  // AF_UNSPEC disconnects
-  const std::optional<Endpoint> peer = Outgoing::is_address(address) ? Endpoint::from(address, length) : std::nullopt;
+  const std::optional<Endpoint> peer = is_address(address) ? Endpoint::from(address, length) : std::nullopt;
   // Programs also call connect to ask how a handshake is going.
   if (!peer || state_of(fd) != TcpState::closed || !process::may_act()) return call();
 

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 
+#include "adapt/waits.hpp"
 #include "hooks/real.hpp"
 #include "hooks/time64.hpp"
 #include "hooks/traffic.hpp"
@@ -27,7 +28,7 @@ template <class Call, class... Arguments>
 template <class Span>
 bool may_block(const Span* timeout) {
   if (timeout == nullptr) return true;
-  if (!Outgoing::is_address(timeout)) return false;
+  if (!is_address(timeout)) return false;
   const auto& [seconds, fraction] = *timeout;
   return seconds != 0 || static_cast<long>(fraction) != 0;
 }
@@ -63,25 +64,30 @@ template <class Span, class Function>
 
 template <class Span, class Function>
 [[gnu::always_inline]] inline int wait_sets(int count, std::array<fd_set*, 3> sets, Span* timeout, Function call) {
+  adapt::before_select(count, sets[0], sets[1]);
   return coalesce::writer_bit == 0 ? call(timeout) : select_holding(count, sets, timeout, call);
 }
 
 }  // namespace
 
 NAGLE_HOOK int poll(pollfd* fds, nfds_t count, int timeout) {
+  adapt::before_poll(fds, count);
   return wait_ms([](int limit, auto... rest) { return REAL(poll)(rest..., limit); }, timeout, fds, count);
 }
 
 NAGLE_HOOK int __poll_chk(pollfd* fds, nfds_t count, int timeout, size_t room) {
+  adapt::before_poll(fds, std::min<nfds_t>(count, room / sizeof *fds));
   return wait_ms([](int limit, size_t last, auto... rest) { return REAL(__poll_chk)(rest..., limit, last); }, timeout,
                  room, fds, count);
 }
 
 NAGLE_HOOK int ppoll(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  adapt::before_poll(fds, count);
   return wait_span(timeout, [=](const timespec* limit) { return REAL(ppoll)(fds, count, limit, mask); });
 }
 
 NAGLE_HOOK int __ppoll_chk(pollfd* fds, nfds_t count, const timespec* timeout, const sigset_t* mask, size_t room) {
+  adapt::before_poll(fds, std::min<nfds_t>(count, room / sizeof *fds));
   return wait_span(timeout, [=](const timespec* limit) { return REAL(__ppoll_chk)(fds, count, limit, mask, room); });
 }
 
@@ -111,10 +117,12 @@ NAGLE_HOOK int epoll_pwait2(int fd, epoll_event* events, int most, const timespe
 
 #if NAGLE_HAS_TIME64_NAMES
 NAGLE_HOOK int __ppoll64(pollfd* fds, nfds_t count, const Span64* timeout, const sigset_t* mask) {
+  adapt::before_poll(fds, count);
   return wait_span(timeout, [=](const Span64* limit) { return REAL(__ppoll64)(fds, count, limit, mask); });
 }
 
 NAGLE_HOOK int __ppoll64_chk(pollfd* fds, nfds_t count, const Span64* timeout, const sigset_t* mask, size_t room) {
+  adapt::before_poll(fds, std::min<nfds_t>(count, room / sizeof *fds));
   return wait_span(timeout, [=](const Span64* limit) { return REAL(__ppoll64_chk)(fds, count, limit, mask, room); });
 }
 

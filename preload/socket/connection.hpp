@@ -51,12 +51,23 @@ struct Hold {
 struct Traffic {
   std::atomic<bool> sampling{false};  ///< owns `memory`
   Relaxed<bool> is_distant;
+  Relaxed<bool> reads_while_waiting;  ///< when it last waited for room
   Relaxed<std::uint8_t> reads_since_write;
   Relaxed<std::uint16_t> stalled_reads;
   Relaxed<std::uint32_t> small_writes;
   Relaxed<Time> last_read;
   Relaxed<Time> last_sample;
   adapt::Memory memory;
+
+  /// For another connection. `memory` follows with the first sample.
+  void restart() {
+    reads_while_waiting = false;
+    reads_since_write = 0;
+    stalled_reads = 0;
+    small_writes = 0;
+    last_read = Time{};
+    last_sample = Time{};
+  }
 };
 
 enum class Role : std::uint8_t { unconnected, listener, connected };

@@ -62,7 +62,7 @@ void choose_settings(Connection& connection, int fd, Direction direction, std::u
     connection.nagle_on = kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) == 0;
     connection.own_cork = kernel::get_option(fd, IPPROTO_TCP, TCP_CORK).value_or(0) != 0;
     connection.own_low_water = kernel::get_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT).value_or(0) != 0;
-    connection.traffic.last_sample = Time{};
+    connection.traffic.restart();
     if (connection.coalescing() == Coalesce::buffer) learn_default_low_water();
   }
   ledger::opened(connection, fd, direction, peer, name);

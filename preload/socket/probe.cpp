@@ -1,5 +1,6 @@
 #include "socket/probe.hpp"
 
+#include <fcntl.h>
 #include <linux/sock_diag.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -78,6 +79,8 @@ Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
   const auto likeness = [](std::uint16_t port) { return port < 32768 ? 0 : port % 2 == 1 ? 1 : 2; };
   return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
 }
+
+bool would_block(int fd) { return (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0; }
 
 std::optional<std::chrono::microseconds> send_timeout(int fd) {
   const auto [seconds, fraction] =

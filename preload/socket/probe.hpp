@@ -36,6 +36,8 @@ std::optional<Endpoint> peer_endpoint(int fd);
 /// Which end opened a connection that was made elsewhere. The kernel does not say, so this goes by the ports.
 Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
 
+/// Whether O_NONBLOCK is off.
+bool would_block(int fd);
 /// SO_SNDTIMEO, if it is set.
 std::optional<std::chrono::microseconds> send_timeout(int fd);
 

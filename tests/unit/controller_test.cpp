@@ -21,6 +21,7 @@ struct Period {
   std::uint32_t replies = 0;
   std::uint32_t lost = 0;
   std::uint32_t stalls = 0;
+  bool duplex = true;
   std::chrono::microseconds round_trip = 40ms;
   std::uint32_t unsent = 0;
   std::uint64_t rate = 2'000'000;
@@ -37,6 +38,7 @@ class Trace {
       seen_ = {period.elapsed,
                period.small_writes,
                period.stalls,
+               period.duplex,
                seen_.segments_sent + period.sent,
                seen_.segments_received + period.replies,
                seen_.segments_lost + period.lost,
@@ -115,6 +117,14 @@ TEST(Controller, ShortensTheQueueForADialogueAndRestoresItAfterwards) {
   EXPECT_THAT(
       Trace().then({.replies = 1, .unsent = 500'000}, 100).then({.elapsed = 1s, .unsent = 16'000}, 20).decisions,
       ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
+}
+
+TEST(Controller, LeavesTheLongQueueToAProgramThatMayStopReading) {
+  const Period reading{.replies = 1, .unsent = 500'000};
+  const Period deaf{.replies = 1, .duplex = false, .unsent = 500'000};
+  EXPECT_THAT(Trace().then(deaf, 100).decisions, IsEmpty());
+  EXPECT_THAT(Trace().then(deaf).then(reading).then(deaf).then(reading, 100).decisions,
+              ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
 }
 
 TEST(Controller, JudgesABacklogByTheTimeThatItTakesToSend) {

@@ -43,6 +43,39 @@ assert peer.makefile().read().split()[0] == hashlib.sha256(data).hexdigest())py"
   EXPECT_EQ(result.out, "bbr\n");
 }
 
+TEST(AutoInTheLab, ALongWriteStaysOneCallWhereItsPiecesCouldBeToldApart) {
+  const Scratch scratch;
+  scratch.write("send.py", R"py(
+import ctypes, os, socket, sys, threading
+peer = socket.create_connection(("lab", 7000))
+peer.send(b"x")
+if sys.argv[1] == "threads":
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    peer.send(bytes(300000))
+elif sys.argv[1] == "file":
+    libc = ctypes.CDLL("libc.so.6")  # whose own functions pass no hook
+    libc.dup2(os.open("file", os.O_WRONLY | os.O_CREAT), peer.fileno())
+    os.write(peer.fileno(), bytes(300000))
+else:
+    peer.send(bytes(300000)))py");
+  const Result result = scratch.sh(R"sh(
+    nagle lab --link dsl --far 'socat -u TCP4-LISTEN:7000,fork /dev/null' -- bash -c '
+      for case in alone threads file; do
+        strace -o calls -e sendto,write nagle run -p auto -- python3 send.py $case
+        grep -c ", 300000.* = 300000" calls
+      done'
+    wc -c <file)sh");
+  EXPECT_EQ(result.out, "0\n1\n1\n300000\n") << result;
+}
+
+TEST(AutoInTheLab, KeepsSshsUnsentQueueShort) {
+  const Scratch scratch;
+  const Result result = scratch.sh(
+      "head -c 2M /dev/zero | NAGLE_LOG=stderr nagle lab --link dsl -- nagle run -p auto -- ssh lab 'cat >/dev/null'");
+  EXPECT_THAT(result.err,
+              testing::AllOf(HasSubstr("notsent_lowat: set 16K, granted 16K"), Not(HasSubstr("without reading"))));
+}
+
 TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {
   if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
   EXPECT_THAT(after_upload("lossy", "3M"), HasSubstr("bbr"));

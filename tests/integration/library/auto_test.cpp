@@ -48,6 +48,56 @@ TEST(Auto, FollowsAStreamThatTurnsIntoADialogueAndLogsWhy) {
                                                    "coalesce: set off[^\n]* replies.\n"));
 }
 
+/// Runs Python in which `ours` sends to a peer that talks and does not read. `talk_and_write(wait)` makes a backlog.
+Result beside_a_talking_peer(const std::string& steps) {
+  const Scratch scratch;
+  scratch.write("talk.py", R"py(
+import select, socket, time
+listener = socket.create_server(("127.0.0.1", 0))
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+ours = socket.create_connection(listener.getsockname())
+peer = listener.accept()[0]
+def mark(): print(ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT), end=" ")
+def by_select(reads): select.select([ours] * reads, [ours], [], 0)
+def by_poll(reads):
+    waiter = select.poll()
+    waiter.register(ours, select.POLLOUT | select.POLLIN * reads)
+    waiter.poll(0)
+def talk_and_write(wait, reads):
+    for _ in range(6):
+        peer.send(b"x")
+        time.sleep(0.02)
+        wait(reads)
+        try: ours.send(bytes(1 << 16), socket.MSG_DONTWAIT)
+        except BlockingIOError: pass
+    mark()
+)py" + steps);
+  return scratch.sh("NAGLE_POLICY=auto,rcvbuf=keep LD_PRELOAD=$LIBNAGLE python3 talk.py");
+}
+
+TEST(Auto, ShortensTheQueueOnlyWhileTheProgramReadsAsItWaitsToWrite) {
+  for (const std::string wait : {"by_poll", "by_select"}) {
+    const Result result = beside_a_talking_peer("ours.setblocking(False); wait = " + wait + R"py(
+talk_and_write(wait, False)
+talk_and_write(wait, True)
+wait(False); mark()
+talk_and_write(wait, True))py");
+    EXPECT_THAT(result.out, testing::MatchesRegex("0 [1-9][0-9]+ 0 0 ")) << wait << '\n' << result;
+  }
+}
+
+TEST(Auto, LeavesItsLongQueueToAProgramWhoseWritesBlock) {
+  const Result result = beside_a_talking_peer("talk_and_write(by_poll, True)");
+  EXPECT_EQ(result.out, "0 ") << result;
+}
+
+TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
+  Session session("auto", "connect:PORT write:10:50 close socket connect:PORT write:10:1",
+                  {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  EXPECT_TRUE(ended_saying(session));
+  EXPECT_THAT(session.scratch().sh("tac log | sed '/: policy /q'").out, testing::Not(HasSubstr("cork")));
+}
+
 TEST(Auto, AcknowledgesAtOnceWhenThePeersNagleStalls) {
   Session session("auto", "connect:PORT exchange:12:1:2", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
   for (std::size_t round = 1; round <= 12; ++round) {

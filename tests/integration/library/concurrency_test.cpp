@@ -35,6 +35,14 @@ TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(),
 
 TEST_P(Concurrency, ARivalInterruptsAStream) { expect_every_writer_whole(GetParam(), "rival-storm:1000"); }
 
+TEST_P(Concurrency, AShutdownInAnotherThreadDropsNothingThatAWriteAccepted) {
+  for (int round = 0; round < 100; ++round) {
+    Session session(GetParam(), "connect:PORT shutdown-storm:" + std::to_string(500 + 10 * round));
+    const std::size_t received = session.peer().receive_all();
+    ASSERT_TRUE(ended_saying(session, std::to_string(received)));
+  }
+}
+
 TEST_P(Concurrency, AHandlerWritesInTheMiddleOfAWrite) { expect_every_writer_whole(GetParam(), "signal-storm:1000"); }
 
 TEST_P(Concurrency, AHandlerJumpsOutOfAWrite) { expect_every_writer_whole(GetParam(), "jump-storm:300"); }

@@ -79,6 +79,21 @@ void rival_storm(const Arguments& writes) {
   say_counts();
 }
 
+/// Another thread shuts the socket down while this one streams.
+void shutdown_storm(const Arguments& microseconds) {
+  std::thread rival([&] {
+    while (counts[0] == 0) sched_yield();
+    usleep(static_cast<useconds_t>(microseconds.number(0)));
+    need(shutdown(fd, SHUT_WR), "shutdown");
+  });
+  const std::string block(4000, '\xff');
+  for (ssize_t count = 0; (count = send(fd, block.data(), block.size(), MSG_NOSIGNAL)) > 0;) {
+    counts[0] += static_cast<unsigned>(count);
+  }
+  rival.join();
+  say(std::to_string(counts[0]));
+}
+
 void signal_storm(const Arguments& alarms) {
   set_alarms([](int) { write_tagged(fd, 1); }, SA_RESTART, 200);
   while (counts[1] < static_cast<unsigned>(alarms.number(0))) write_tagged(fd, 0);
@@ -165,6 +180,7 @@ void check_errno(const Arguments& port) {
 void add_storm_steps(Steps& steps) {
   steps["thread-storm"] = thread_storm;
   steps["rival-storm"] = rival_storm;
+  steps["shutdown-storm"] = shutdown_storm;
   steps["signal-storm"] = signal_storm;
   steps["jump-storm"] = jump_storm;
   steps["fork-storm"] = fork_storm;
