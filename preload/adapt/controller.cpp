@@ -107,6 +107,15 @@ void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
   }
 }
 
+/// A login is a few exchanges, each of which can stall, and would be over before there was evidence. So it is
+/// acknowledged at once without any.
+void judge_opening(Step& step, const Observation& seen) {
+  const bool opening = seen.segments_received < kOpeningSegments;
+  if (opening == step.memory.stance.quickack) return;
+  step.memory.stance.quickack = opening;
+  decide(step, Key::quickack, opening ? "for" : "after", " the peer's first ", kOpeningSegments, " segments");
+}
+
 /// A peer with Nagle on holds the rest of its message until its start is acknowledged. Quick ACKs hide that evidence,
 /// so they are dropped now and then to see whether they are still needed.
 void judge_stalls(Step& step, const Observation& seen) {
@@ -156,7 +165,11 @@ Step advance(const Memory& memory, const Observation& seen) {
   judge_stream(step, seen, replies);
   judge_loss(step, seen);
   judge_backlog(step, seen, replies);
-  judge_stalls(step, seen);
+  if (memory.segments_received < kOpeningSegments) {
+    judge_opening(step, seen);
+  } else {
+    judge_stalls(step, seen);
+  }
   return step;
 }
 

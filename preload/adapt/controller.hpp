@@ -27,6 +27,9 @@ Value marking_for(const Value& marking);
 /// A write below this size gains from being joined with others.
 inline constexpr std::size_t kSmallWrite = 4096;
 
+/// With data, from the peer: enough for a login by ssh or TLS.
+inline constexpr std::uint32_t kOpeningSegments = 32;
+
 /// Over a shorter path the window grows back at once, so loss costs little.
 inline constexpr std::chrono::milliseconds kShortestLossyPath{2};
 

@@ -31,7 +31,10 @@ struct Period {
 
 class Trace {
  public:
-  explicit Trace(std::chrono::microseconds least_round_trip = 40ms) { seen_.least_round_trip = least_round_trip; }
+  explicit Trace(std::chrono::microseconds least_round_trip = 40ms, std::uint32_t received = kOpeningSegments) {
+    seen_.least_round_trip = least_round_trip;
+    seen_.segments_received = memory_.segments_received = received;
+  }
 
   Trace& then(const Period& period, int times = 1) {
     for (; times > 0; --times) {
@@ -162,6 +165,12 @@ TEST(Controller, AcknowledgesQuicklyAfterRepeatedStallsAndTriesWithoutLater) {
   EXPECT_THAT(Trace().then({.stalls = 1}).then({.elapsed = 61s}).then({.stalls = 1}).decisions, IsEmpty());
   EXPECT_THAT(Trace().then({.stalls = 1}, 5).then({.elapsed = 10s}, 7).decisions,
               ElementsAre("quickack=on", "quickack=keep"));
+}
+
+TEST(Controller, AcknowledgesALoginQuicklyWithoutWaitingForAStall) {
+  Trace trace(40ms, 0);
+  EXPECT_THAT(trace.then({.replies = 1}, 20).decisions, ElementsAre("quickack=on"));
+  EXPECT_THAT(trace.then({.replies = 1}, 1000).decisions, ElementsAre("quickack=on", "quickack=keep"));
 }
 
 TEST(Controller, ReplacesOnlyBulkMarks) {

@@ -99,14 +99,14 @@ TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
 }
 
 TEST(Auto, AcknowledgesAtOnceWhenThePeersNagleStalls) {
-  Session session("auto", "connect:PORT exchange:12:1:2", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
-  for (std::size_t round = 1; round <= 12; ++round) {
+  Session session("auto", "connect:PORT exchange:200:1:2", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
+  for (std::size_t round = 1; round <= 200; ++round) {
     ASSERT_TRUE(session.peer().receive(10 * round));
     session.peer().send("x");
     session.peer().send("y");
   }
   EXPECT_TRUE(ended_saying(session));
-  EXPECT_THAT(session.scratch().read("log"), HasSubstr("quickack: set on"));
+  EXPECT_THAT(session.scratch().read("log"), testing::ContainsRegex("quickack: set on[^\n]*stalled"));
 }
 
 }  // namespace
