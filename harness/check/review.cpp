@@ -109,7 +109,7 @@ std::string describe_settings(const Resolution& resolution) {
            "Only what is written applies. The default, bulk (nagle=on,tos=none), does not unless you name it.\n";
   }
   if (profile.place.source.empty()) {
-    return table + "No layer says anything about it, so it gets bulk. Any key or profile would replace that.\n";
+    return table + "No policy applies, so it gets bulk. Any key or profile would replace that.\n";
   }
   return table + fmt::format("Other keys are left to {}.\n", resolution.settings.adaptive ? "auto" : "the program");
 }
