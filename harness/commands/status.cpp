@@ -6,6 +6,7 @@
 
 #include "commands/commands.hpp"
 #include "inspect/watch.hpp"
+#include "policy/values.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -145,6 +146,10 @@ int status_command(const StatusOptions& options) {
   const std::vector<Row> rows = watch(options.pid);
   if (options.json != "-") fmt::print("{}", as_text(rows));
   if (!options.json.empty()) write_file(options.json, as_json(rows));
+  if (!options.pid && parse_number(options.json)) {
+    std::fflush(stdout);
+    warn(fmt::format("the JSON went to the file '{0}'; for that process, use --json - {0}", options.json));
+  }
   return 0;
 }
 

@@ -74,8 +74,8 @@ std::uint64_t sending_bytes_per_ms(const Observation& seen) {
 void judge_backlog(Step& step, const Observation& seen, std::uint32_t replies) {
   constexpr std::uint64_t kLeastKib = 16;
   constexpr std::uint64_t kMostKib = 4096;
-  constexpr std::uint64_t kNoticeableMs =
-      10;  // a shorter backlog is worth more as a reserve for when the program is busy
+  // A shorter backlog is worth more as a reserve for when the program is busy.
+  constexpr std::uint64_t kNoticeableMs = 10;
   constexpr std::uint16_t kDialogueEndsMs = 10'000;
   constexpr std::uint16_t kLastingFallMs = 1000;  // longer than a recovery, or bbr's pause to measure the round trip
   Memory& memory = step.memory;

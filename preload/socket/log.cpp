@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/kernel.hpp"
+#include "policy/values.hpp"
 #include "socket/probe.hpp"
 #include "socket/process.hpp"
 
@@ -37,6 +38,10 @@ void note(std::string_view text) {
   if (!enabled()) return;
   if (is_stderr()) return write_line(STDERR_FILENO, text);
   const std::string_view path = process::start().log;
+  if (parse_switch(process::start().log_as_given) && is_first(Problem::odd_log)) {
+    write_line(STDERR_FILENO, Message::of(kLogVariable, " is not a switch: the log goes to the file ", Quoted{path},
+                                          ". Set it to stderr to see the log, or unset it for none."));
+  }
   const kernel::File file(path.data(), O_WRONLY | O_APPEND | O_CREAT);
   if (file) return write_line(file.fd(), text);
   if (is_first(Problem::no_log)) {

@@ -9,7 +9,7 @@
 namespace nagle::log {
 
 /// What can go wrong, besides a key that the kernel refuses.
-enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, no_thread, lost_bytes };
+enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, odd_log, no_thread, lost_bytes };
 
 bool enabled();
 

@@ -54,7 +54,10 @@ void capture_variable(std::string_view entry) {
   if (name == kPolicyVariable) sources.policy = copies.of(entry);
   if (name == kOverrideVariable) sources.overrides = copies.of(entry);
   if (name == kConfigVariable) sources.config = copies.of_path(entry);
-  if (name == kLogVariable) captured.log = entry == "stderr" ? copies.of(entry) : copies.of_path(entry);
+  if (name == kLogVariable) {
+    captured.log_as_given = copies.of(entry);
+    captured.log = entry == "stderr" ? captured.log_as_given : copies.of_path(entry);
+  }
   if (name == kReportVariable) captured.report = copies.of(entry);
 }
 

@@ -12,7 +12,8 @@ namespace nagle::process {
 /// What the process was started with. Every text ends in a NUL, and an empty one is unset.
 struct Start {
   Sources sources{.system_directory = {}};
-  std::string_view log;
+  std::string_view log;  ///< `stderr`, or an absolute path
+  std::string_view log_as_given;
   std::string_view report;
   std::string_view program;
   std::string_view invoked_as;

@@ -174,6 +174,14 @@ TEST(Status, WithoutAPidFindsTheUsersConnectionsAndSeesTheLibrary) {
   EXPECT_THAT(result.out, ContainsRegex("hold_connection +127.0.0.1:[0-9]+ .* 0x08 +yes +idle")) << result;
 }
 
+TEST(Status, SaysWhenAPidWasTakenForTheNameOfAFile) {
+  const Scratch scratch;
+  const Result result = scratch.sh("nagle status --json 123");
+  EXPECT_EQ(nlohmann::json::parse(scratch.read("123")).at("format"), 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("use --json - 123"));
+  EXPECT_EQ(scratch.sh("nagle status --json ./123").err, "");
+}
+
 TEST(Status, BlamesAReceiverThatDoesNotRead) {
   const Scratch scratch;
   scratch.write("stall.py", R"(

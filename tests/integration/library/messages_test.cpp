@@ -49,6 +49,14 @@ TEST(Messages, ALogThatCannotBeWrittenWarnsOnce) {
   EXPECT_THAT(result.err, HasSubstr("NAGLE_LOG: cannot write to"));
 }
 
+TEST(Messages, ALogThatLooksLikeASwitchSaysWhereItGoes) {
+  const Scratch scratch;
+  const Result result = scratch.sh("NAGLE_LOG=1 LD_PRELOAD=$LIBNAGLE hold_connection </dev/null");
+  EXPECT_EQ(lines_in(result.err), 1);
+  EXPECT_THAT(result.err, HasSubstr("NAGLE_LOG is not a switch: the log goes to the file"));
+  EXPECT_THAT(scratch.read("1"), HasSubstr("tos: asked 0x08"));
+}
+
 TEST(Messages, NothingGoesToAStderrThatIsTheConnection) {
   const Listener listener;
   Peer client = connect_to(listener.port());
