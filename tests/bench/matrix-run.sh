@@ -42,7 +42,8 @@ case $work in
   echo)
     tunnel 'cat >/dev/null' </dev/zero
     sleep 0.3 # for the upload to fill the queues
-    timed workload send 127.0.0.1 7001 "rounds=$(((rounds + 19) / 20))" size=1 nodelay
+    # With fewer than five, the time depends mostly on where in a round trip the first one falls.
+    timed workload send 127.0.0.1 7001 "rounds=$((rounds < 100 ? 5 : rounds / 20))" size=1 nodelay
     ;;
   small-writes) timed "${under[@]}" workload send lab 7000 "writes=$((bytes / 64))" nodelay ;;
   write-write-read) timed "${under[@]}" workload send lab 7000 "rounds=$rounds" writes=2 ;;

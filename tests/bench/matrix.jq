@@ -9,8 +9,8 @@ def variant($policy): variants[] | select(.policy == $policy);
 # Doing nothing is a fixed policy too.
 def fixed: variants | map(select(.policy != "auto")) | sort_by(.cut, .median);
 
-# A fixed policy is cut short once it is plainly behind. No library gets longer, since its time is shown.
-def patience: (variants | map(.median) | min) * 1.25 + 0.05;
+# A fixed policy is cut short once it is plainly behind another. No library gets longer, since its time is shown.
+def patience: fixed[0].median * 1.25 + 0.05;
 def patience_without_library: [variant("auto").median * 2, 5] | max;
 
 # Who runs again: `auto`, the best of the rest, and no library unless that is far behind.
