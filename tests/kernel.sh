@@ -7,7 +7,7 @@ set -euo pipefail
 [[ -f ${1-} ]] || { echo "usage: $0 linux-image-VERSION.deb [ctest's arguments]" >&2 && exit 2; }
 package=$(realpath "$1")
 shift
-(($# > 0)) || set -- -R 'Options|Coalescing|Messages|Auto\.|Check|Attach|Status'
+(($# > 0)) || set -- -R 'Options|Coalescing|Messages|Auto\.|Check|Attach|Status' -E InLab # emulation is too slow for those
 cd "$(dirname "$0")/.."
 PATH=$PATH:/usr/sbin:/sbin
 scripts/install-deps.sh build test kernel
@@ -23,7 +23,7 @@ depmod --basedir "$work" "$release"
 
 mkdir -p "$work"/initrd/{host,modules}
 cp "$(command -v busybox)" "$work/initrd"
-modprobe --dirname "$work" --set-version "$release" --show-depends --all virtio_pci 9pnet_virtio 9p tcp_diag |
+modprobe --dirname "$work" --set-version "$release" --show-depends --all virtio_pci 9pnet_virtio 9p tcp_diag veth |
   awk '$1 == "insmod" && !seen[$2]++ { printf "%03d %s\n", NR, $2 }' |
   while read -r place module; do cp "$module" "$work/initrd/modules/$place-${module##*/}"; done
 

@@ -22,7 +22,7 @@ TEST(Auto, RemovesBulkMarkingAndKeepsOtherMarks) {
 TEST(Auto, KeepsAutotuningAndNeverLetsNagleHoldARequest) {
   EXPECT_EQ(said("auto",
                  "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 set:nodelay:0 kernel:buf_lock kernel:nodelay"),
-            "buf_lock=0 nodelay=1");
+            kernel_can_unlock_buffers() ? "buf_lock=0 nodelay=1" : "ENOPROTOOPT nodelay=1");
 }
 
 TEST(Auto, YieldsToExplicitKeys) {

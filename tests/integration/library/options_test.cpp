@@ -133,11 +133,16 @@ TEST(NativeOptions, MaxRateReachesTheKernel) {
   EXPECT_EQ(said("max_rate=8Mbit", "connect:PORT kernel:rate"), "rate=1000000");
 }
 
-TEST(NativeOptions, AutoBuffersStartAtTheProgramsSizeAndStayUnlocked) {
+TEST(NativeOptions, AutoBuffersStartAtTheProgramsSizeAndStayUnlockedOrSayWhyNot) {
   const std::string script =
       "socket set:sndbuf:65536 set:rcvbuf:65536 get:sndbuf get:rcvbuf connect:PORT kernel:buf_lock";
-  EXPECT_EQ(said("sndbuf=auto,rcvbuf=auto", script), "sndbuf=131072 rcvbuf=131072 buf_lock=0");
-  EXPECT_EQ(said("off", script), "sndbuf=131072 rcvbuf=131072 buf_lock=3");
+  const std::string answer = said("sndbuf=auto,rcvbuf=auto", script);
+  if (kernel_can_unlock_buffers()) {
+    EXPECT_EQ(answer, "sndbuf=131072 rcvbuf=131072 buf_lock=0");
+    EXPECT_EQ(said("off", script), "sndbuf=131072 rcvbuf=131072 buf_lock=3");
+  } else {
+    EXPECT_THAT(answer, testing::AllOf(HasSubstr("sndbuf=131072 rcvbuf=131072"), HasSubstr("needs Linux 5.14")));
+  }
 }
 
 TEST(NativeOptions, QuickAckIsRearmedAfterEachRead) {
