@@ -47,7 +47,7 @@ void finish_connections() {
 bool links_liburing() {
   for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
     const std::string_view path = object->l_name;
-    if (skip(path, path.rfind('/') + 1).starts_with("liburing")) return true;
+    if (begins_with(skip(path, path.rfind('/') + 1), "liburing")) return true;
   }
   return false;
 }

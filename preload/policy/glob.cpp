@@ -15,7 +15,7 @@ std::size_t match_one(std::string_view pattern, char letter) {
   letter = lower(letter);
   if (pattern.front() != '[') return pattern.front() == '?' || lower(pattern.front()) == letter ? 1 : 0;
 
-  const bool negated = pattern.starts_with("[!") || pattern.starts_with("[^");
+  const bool negated = begins_with(pattern, "[!") || begins_with(pattern, "[^");
   const std::size_t close = pattern.find(']', negated ? 3 : 2);  // a ']' that comes first is a member
   if (close == std::string_view::npos) return letter == '[' ? 1 : 0;
   bool listed = false;

@@ -132,7 +132,7 @@ Message crowded(std::string_view line) {
 std::string_view take_line(std::string_view& text) {
   const std::string_view line = first(text, text.find_first_of("\r\n"));
   text = skip(text, line.size());
-  text = skip(text, text.starts_with("\r\n") ? 2 : 1);
+  text = skip(text, begins_with(text, "\r\n") ? 2 : 1);
   return line;
 }
 
@@ -176,7 +176,7 @@ Error Policy::add_string(std::string_view text, std::string_view source) {
 
 Error Policy::add_config(std::string_view text, std::string_view path) {
   if (text.size() > kMostConfigBytes) return located({path}, "is larger than 1 MiB, the most that a config may be");
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") || first(text, 2).find('\0') < 2) {
+  if (begins_with(text, "\xff\xfe") || begins_with(text, "\xfe\xff") || first(text, 2).find('\0') < 2) {
     return located({path, 1}, "the file is UTF-16 or not text; save it as UTF-8");
   }
   Place place{arena_.copy(path)};

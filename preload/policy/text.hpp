@@ -91,7 +91,7 @@ using Word = Text<63>;
 constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 constexpr char lower(char letter) { return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter + 32) : letter; }
 
-// string_view::substr throws, which would link the C++ runtime. These two clamp instead.
+// string_view::substr throws, which would link the C++ runtime, and starts_with calls it. These clamp instead.
 constexpr std::string_view first(std::string_view text, std::size_t count) {
   return {text.data(), std::min(count, text.size())};
 }
@@ -99,6 +99,7 @@ constexpr std::string_view skip(std::string_view text, std::size_t count) {
   text.remove_prefix(std::min(count, text.size()));
   return text;
 }
+constexpr bool begins_with(std::string_view text, std::string_view start) { return first(text, start.size()) == start; }
 
 inline constexpr std::string_view kBlanks = " \t\r\n";
 
