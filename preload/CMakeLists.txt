@@ -4,7 +4,9 @@ function(nagle_freestanding target optimisation)
                                              VISIBILITY_INLINES_HIDDEN ON)
   # Thread cancellation unwinds through the hooks, so they keep their unwind tables.
   target_compile_options(${target} PRIVATE -fno-exceptions -fno-rtti -funwind-tables -fasynchronous-unwind-tables
-                                           -ffunction-sections -fdata-sections -fno-plt -Wp,-U_GLIBCXX_ASSERTIONS)
+                                           -ffunction-sections -fdata-sections -fno-plt)
+  # libstdc++'s assertions call its runtime. Distributions turn them on, as does gcc 15 when it does not optimise.
+  target_compile_options(${target} PRIVATE -Wp,-U_GLIBCXX_ASSERTIONS -D_GLIBCXX_NO_ASSERTIONS)
   # Every process that loads the library pays for its size in page faults, so only the hot parts are built for speed.
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${optimisation}>)
 endfunction()
