@@ -42,10 +42,10 @@ fastest_ciphers() {
   local defaults
   defaults=$(ssh -G -F /dev/null host </dev/null 2>/dev/null | sed -n 's/^ciphers //p')
   make_source 256M
-  on_loopback nagle measure -p off --runs 2 --scan "cipher=$defaults" --input source/data --json ciphers.json -- \
+  on_loopback nagle measure -p off --runs 5 --scan "cipher=$defaults" --input source/data --json ciphers.json -- \
     ssh -c '{cipher}' localhost 'cat >/dev/null' >&2
-  jq -c --arg own "${defaults%%,*}" '.variants | group_by(.scan.cipher)
-    | map({name: .[0].scan.cipher, time: (map(.seconds.runs[]) | min)})
+  jq -c -L "$support" --arg own "${defaults%%,*}" 'include "table"; .variants | group_by(.scan.cipher)
+    | map({name: .[0].scan.cipher, time: (map(.seconds.runs[]) | median)})
     | (map(.time) | min) as $best
     | map(if .name == $own then select(.time <= 1.15 * $best) | null else select(.time <= 1.1 * $best).name end)' ciphers.json
 }
