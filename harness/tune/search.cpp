@@ -216,7 +216,12 @@ class Search {
       std::erase_if(field, [&](const Variant& entry) { return score(entry) < bar; });
     }
     const Variant& best = field.front();
-    return score(best) >= kWorthwhile * median(rates(plain)) && confirm(best, plain) ? best.cipher : "";
+    const auto gains = [&] { return score(best) >= kWorthwhile * median(rates(plain)); };
+    // One lucky plain run must not hide a gain.
+    while (!gains() && rates(plain).size() < kLeastConfirmations) {
+      if (!measure_if_time(plain, kReserve)) break;
+    }
+    return gains() && confirm(best, plain) ? best.cipher : "";
   }
 
   void conclude(FlowFindings& flow, const Variant& plain, const Variant& tuned) const {

@@ -132,6 +132,12 @@ TEST(TuneSearch, FindsTheFastestCipherOnlyWhenTheCpuIsTheLimit) {
   EXPECT_FALSE(tuned({.gain = by_cipher}).findings.ciphers_compared);
 }
 
+TEST(TuneSearch, OneLuckyPlainRunDoesNotHideAFasterCipher) {
+  int runs = 0;
+  const auto gain = [&runs](const Variant& variant) { return ++runs == 1 ? 1.65 : by_cipher(variant); };
+  EXPECT_EQ(tuned({.limit = Cause::cpu, .gain = gain, .noise = 0.01, .budget = 35}).findings.cipher, "aes128-gcm");
+}
+
 TEST(TuneSearch, RecommendsNothingUnconfirmedWhateverTheBudget) {
   for (int budget = 1; budget < 20; ++budget) {
     const Result result = tuned({.gain = upload_gains(kNoMarking, 7), .budget = budget});
