@@ -46,6 +46,7 @@ if(NOT NAGLE_HAS_WIDE_ATOMICS)
   unset(CMAKE_REQUIRED_FLAGS)
 endif()
 
+add_subdirectory(core)
 add_subdirectory(preload)
 if(NAGLE_HARNESS)
   add_subdirectory(harness)

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 scripts/install-deps.sh build test lint
 
 files=("$@")
-((${#files[@]} > 0)) || mapfile -t files < <(find .ci examples harness packaging preload scripts tests -type f)
+((${#files[@]} > 0)) || mapfile -t files < <(find .ci core examples harness packaging preload scripts tests -type f)
 code=()
 shell=()
 for file in "${files[@]}"; do

@@ -6,9 +6,9 @@
 #include "commands/commands.hpp"
 #include "diagnose/diagnose.hpp"
 #include "inspect/borrow.hpp"
-#include "socket/apply.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle {
 namespace {

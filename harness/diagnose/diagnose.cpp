@@ -43,8 +43,6 @@ bool has_backlog(const Evidence& evidence) {
   return evidence.info.tcpi_notsent_bytes > 0 && evidence.earlier->tcpi_notsent_bytes > 0;
 }
 
-bool is_queued(Seconds rtt, Seconds base_rtt) { return rtt > base_rtt * 1.4 + 2ms; }
-
 /// Judged by the shorter of the round trips, so that one late acknowledgement does not pass for a queue.
 bool has_queue(const Evidence& evidence, const Diagnosis& figures) {
   const std::chrono::microseconds rtt(
@@ -205,12 +203,6 @@ std::string explain_without_rate(const Diagnosis& diagnosis) {
     case Cause::program: return "The network would take more than the program hands it.";
     default: return explain(diagnosis);
   }
-}
-
-bool marks_as_bulk(int tos) {
-  // Lower effort, the old "maximise throughput" bit, and class 1, which Wi-Fi maps to its background queue.
-  const int dscp = tos & 0xfc;
-  return dscp == 0x04 || dscp == 0x08 || (dscp >= 0x20 && dscp < 0x40);
 }
 
 bool is_ssh(std::string_view program) { return program == "ssh" || program == "sshd" || program == "sshd-session"; }

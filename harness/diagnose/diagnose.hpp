@@ -7,7 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "policy/tcp.hpp"
+#include "control/predicates.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 
@@ -74,9 +75,6 @@ double bytes_delivered(const tcp_info& info);
 std::string explain(const Diagnosis& diagnosis);
 /// The same for a connection's whole life, whose rate includes the login and so is below that of any limit.
 std::string explain_without_rate(const Diagnosis& diagnosis);
-
-/// Whether a TOS byte asks for less than ordinary service.
-bool marks_as_bulk(int tos);
 
 /// Whether a program of this name is OpenSSH's client or server.
 bool is_ssh(std::string_view program);

@@ -4,8 +4,8 @@
 
 #include <unordered_set>
 
-#include "base/kernel.hpp"
 #include "support/failure.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "inspect/processes.hpp"
 #include "policy/address.hpp"
-#include "policy/tcp.hpp"
 #include "support/descriptor.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 

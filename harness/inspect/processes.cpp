@@ -9,9 +9,9 @@
 #include <map>
 #include <memory>
 
-#include "policy/text.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "policy/address.hpp"
-#include "policy/tcp.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 

@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "lab/network.hpp"
-#include "policy/text.hpp"
 #include "support/failure.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::lab {
 namespace {

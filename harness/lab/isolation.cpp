@@ -9,9 +9,9 @@
 
 #include <array>
 
-#include "policy/text.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::lab {
 namespace {

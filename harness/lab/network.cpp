@@ -12,8 +12,8 @@
 #include <linux/veth.h>
 
 #include "lab/port.hpp"
-#include "policy/text.hpp"
 #include "support/failure.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::lab {
 namespace {

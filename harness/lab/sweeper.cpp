@@ -11,8 +11,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "policy/text.hpp"
 #include "support/failure.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::lab {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "socket/report.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 

@@ -1,9 +1,9 @@
 #include "launch/machine.hpp"
 
-#include "socket/apply.hpp"
-#include "socket/report.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "tcp/option.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 namespace {

@@ -7,8 +7,8 @@
 #include <filesystem>
 
 #include "policy/layers.hpp"
-#include "socket/report.hpp"
 #include "support/failure.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 namespace {

@@ -10,9 +10,9 @@
 #include <array>
 #include <cstring>
 
-#include "policy/text.hpp"
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

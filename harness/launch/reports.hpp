@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "socket/report.hpp"
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "diagnose/diagnose.hpp"
-#include "socket/report.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle::measure {
 

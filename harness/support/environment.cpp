@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

@@ -7,7 +7,7 @@
 #include <deque>
 #include <initializer_list>
 
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

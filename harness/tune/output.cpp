@@ -7,8 +7,8 @@
 #include <nlohmann/json.hpp>
 
 #include "html/plots.hpp"
-#include "policy/text.hpp"
 #include "support/format.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::tune {
 namespace {

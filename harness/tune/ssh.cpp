@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "launch/preload.hpp"
-#include "policy/text.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::tune {
 namespace {

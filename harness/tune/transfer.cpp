@@ -9,12 +9,12 @@
 #include <random>
 #include <thread>
 
-#include "base/kernel.hpp"
 #include "inspect/borrow.hpp"
 #include "inspect/watch.hpp"
 #include "launch/preload.hpp"
 #include "launch/reports.hpp"
 #include "support/failure.hpp"
+#include "sys/kernel.hpp"
 #include "tune/pace.hpp"
 
 namespace nagle::tune {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

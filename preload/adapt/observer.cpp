@@ -3,10 +3,10 @@
 #include <sys/single_threaded.h>
 
 #include "adapt/waits.hpp"
-#include "base/kernel.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
 #include "socket/govern.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::adapt {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "adapt/observer.hpp"
-#include "base/pages.hpp"
+#include "runtime/pages.hpp"
 #include "socket/table.hpp"
 
 namespace nagle::adapt {

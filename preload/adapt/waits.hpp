@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/select.h>
 
-#include "base/relaxed.hpp"
+#include "runtime/relaxed.hpp"
 
 namespace nagle::adapt {
 

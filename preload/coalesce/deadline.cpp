@@ -3,12 +3,12 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "base/errno.hpp"
-#include "base/kernel.hpp"
 #include "coalesce/holder.hpp"
 #include "coalesce/pool.hpp"
-#include "socket/log.hpp"
-#include "socket/process.hpp"
+#include "runtime/log.hpp"
+#include "runtime/process.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::coalesce::deadline {
 namespace {

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "base/clock.hpp"
-#include "base/relaxed.hpp"
+#include "runtime/relaxed.hpp"
+#include "sys/clock.hpp"
 
 namespace nagle::coalesce {
 

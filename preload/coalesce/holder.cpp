@@ -1,11 +1,11 @@
 #include "coalesce/holder.hpp"
 
-#include "base/kernel.hpp"
 #include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
-#include "socket/log.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "runtime/log.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "base/pages.hpp"
+#include "runtime/pages.hpp"
 
 namespace nagle::coalesce::pool {
 namespace {

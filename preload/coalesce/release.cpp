@@ -5,14 +5,14 @@
 #include <pthread.h>
 #include <sys/ioctl.h>
 
-#include "base/kernel.hpp"
 #include "coalesce/pool.hpp"
 #include "coalesce/writing.hpp"
+#include "runtime/log.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
 #include "socket/ledger.hpp"
-#include "socket/log.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
 #include "socket/table.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
 namespace {

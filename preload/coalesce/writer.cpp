@@ -3,8 +3,8 @@
 #include <linux/membarrier.h>
 #include <sys/single_threaded.h>
 
-#include "base/kernel.hpp"
-#include "base/pages.hpp"
+#include "runtime/pages.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
 namespace {

@@ -5,8 +5,8 @@
 #include "coalesce/deadline.hpp"
 #include "coalesce/holder.hpp"
 #include "coalesce/release.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
 #include "socket/table.hpp"
 
 namespace nagle::coalesce {

@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "base/pages.hpp"
+#include "runtime/pages.hpp"
 #include "socket/connection.hpp"
 
 namespace nagle::coalesce {

@@ -4,9 +4,9 @@
 #include "hooks/descriptors.hpp"
 #include "hooks/real.hpp"
 #include "hooks/traffic.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
-#include "socket/rules.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 
 using namespace nagle;
 using namespace nagle::hooks;

@@ -4,9 +4,9 @@
 
 #include "coalesce/release.hpp"
 #include "hooks/lifecycle.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
 #include "socket/ledger.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
 
 namespace nagle::hooks {
 namespace {

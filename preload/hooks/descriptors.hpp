@@ -5,8 +5,8 @@
 
 #include <string_view>
 
-#include "base/errno.hpp"
 #include "hooks/traffic.hpp"
+#include "sys/errno.hpp"
 
 namespace nagle::hooks {
 

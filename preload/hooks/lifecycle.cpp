@@ -6,12 +6,12 @@
 
 #include <cstdio>
 
-#include "base/errno.hpp"
-#include "base/kernel.hpp"
 #include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
+#include "runtime/process.hpp"
 #include "socket/ledger.hpp"
-#include "socket/process.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
 
 // What pthread_atfork calls. Its last argument serves only a library that can be unloaded.
 extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT(bugprone-reserved-identifier)

@@ -1,7 +1,7 @@
 #include "hooks/real.hpp"
 
-#include "base/errno.hpp"
-#include "base/next_symbol.hpp"
+#include "sys/errno.hpp"
+#include "sys/next_symbol.hpp"
 
 namespace nagle {
 namespace {

@@ -2,7 +2,7 @@
 #include <netdb.h>
 
 #include "hooks/real.hpp"
-#include "socket/names.hpp"
+#include "runtime/names.hpp"
 
 using namespace nagle;
 

@@ -8,7 +8,7 @@
 #include "hooks/real.hpp"
 #include "hooks/time64.hpp"
 #include "hooks/traffic.hpp"
-#include "socket/process.hpp"
+#include "runtime/process.hpp"
 
 using namespace nagle;
 using namespace nagle::hooks;

@@ -3,11 +3,11 @@
 #include <poll.h>
 
 #include "adapt/observer.hpp"
-#include "base/errno.hpp"
-#include "base/kernel.hpp"
 #include "hooks/real.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::hooks {
 namespace {

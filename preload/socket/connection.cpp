@@ -2,10 +2,10 @@
 
 #include <new>
 
-#include "base/pages.hpp"
 #include "policy/profiles.hpp"
-#include "socket/log.hpp"
-#include "socket/process.hpp"
+#include "runtime/log.hpp"
+#include "runtime/pages.hpp"
+#include "runtime/process.hpp"
 
 namespace nagle {
 

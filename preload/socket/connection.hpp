@@ -7,12 +7,12 @@
 #include <atomic>
 #include <cstdint>
 
-#include "adapt/controller.hpp"
-#include "base/lock.hpp"
-#include "base/relaxed.hpp"
 #include "coalesce/habit.hpp"
+#include "control/auto.hpp"
 #include "policy/settings.hpp"
-#include "socket/report.hpp"
+#include "runtime/lock.hpp"
+#include "runtime/relaxed.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 

@@ -1,13 +1,13 @@
 #include "socket/govern.hpp"
 
-#include "base/kernel.hpp"
-#include "socket/apply.hpp"
+#include "runtime/log.hpp"
+#include "runtime/names.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 #include "socket/ledger.hpp"
-#include "socket/log.hpp"
-#include "socket/names.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
-#include "socket/rules.hpp"
+#include "sys/kernel.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle::govern {
 namespace {

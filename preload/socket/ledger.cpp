@@ -1,10 +1,10 @@
 #include "socket/ledger.hpp"
 
-#include "base/kernel.hpp"
-#include "socket/apply.hpp"
-#include "socket/log.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "runtime/log.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "sys/kernel.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle::ledger {
 namespace {

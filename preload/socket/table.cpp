@@ -1,6 +1,6 @@
 #include "socket/table.hpp"
 
-#include "base/pages.hpp"
+#include "runtime/pages.hpp"
 
 namespace nagle::table {
 namespace {

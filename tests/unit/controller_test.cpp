@@ -1,10 +1,10 @@
 // The controller of profile=auto, on traces of observations.
-#include "adapt/controller.hpp"
-
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <span>
+
+#include "control/auto.hpp"
 
 namespace nagle::adapt {
 namespace {

@@ -6,9 +6,9 @@
 
 #include "policy/layers.hpp"
 #include "policy/profiles.hpp"
-#include "socket/report.hpp"
 #include "support/format.hpp"
 #include "support/shell.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 namespace {

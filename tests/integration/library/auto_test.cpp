@@ -1,6 +1,6 @@
 // profile=auto on real sockets. Its decisions on a path's loss and queues are tested in the lab.
-#include "base/kernel.hpp"
 #include "session.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::test {
 namespace {

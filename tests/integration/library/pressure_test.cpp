@@ -2,8 +2,8 @@
 #include <csignal>
 #include <thread>
 
-#include "base/kernel.hpp"
 #include "session.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::test {
 namespace {

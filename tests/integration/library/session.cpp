@@ -7,11 +7,11 @@
 
 #include <sstream>
 
-#include "base/kernel.hpp"
 #include "launch/preload.hpp"
-#include "policy/text.hpp"
 #include "support/failure.hpp"
 #include "support/stream.hpp"
+#include "sys/kernel.hpp"
+#include "sys/text.hpp"
 
 namespace nagle::test {
 namespace {

@@ -11,10 +11,10 @@
 #include <optional>
 #include <string>
 
-#include "policy/tcp.hpp"
 #include "support/descriptor.hpp"
 #include "support/process.hpp"
 #include "support/shell.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle::test {
 

@@ -4,8 +4,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/clock.hpp"
-#include "base/signals.hpp"
+#include "runtime/signals.hpp"
+#include "sys/clock.hpp"
 
 namespace nagle {
 

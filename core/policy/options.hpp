@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "policy/tcp.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 

@@ -1,4 +1,4 @@
-#include "base/next_symbol.hpp"
+#include "sys/next_symbol.hpp"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,4 +1,4 @@
-#include "adapt/controller.hpp"
+#include "control/auto.hpp"
 
 #include <bit>
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

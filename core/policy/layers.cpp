@@ -7,7 +7,7 @@
 
 #include <cerrno>
 
-#include "base/kernel.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 namespace {

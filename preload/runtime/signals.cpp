@@ -1,10 +1,10 @@
-#include "base/signals.hpp"
+#include "runtime/signals.hpp"
 
 #include <pthread.h>
 
-#include "base/clock.hpp"
-#include "base/errno.hpp"
-#include "base/kernel.hpp"
+#include "sys/clock.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 namespace {

@@ -1,10 +1,10 @@
-#include "socket/apply.hpp"
+#include "tcp/option.hpp"
 
 #include <cerrno>
 #include <climits>
 #include <cstring>
 
-#include "base/kernel.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 namespace {

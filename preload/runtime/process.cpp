@@ -1,4 +1,4 @@
-#include "socket/process.hpp"
+#include "runtime/process.hpp"
 
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -6,9 +6,9 @@
 #include <climits>
 #include <span>
 
-#include "base/kernel.hpp"
-#include "base/pages.hpp"
-#include "socket/report.hpp"
+#include "runtime/pages.hpp"
+#include "sys/kernel.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle::process {
 namespace {

@@ -10,7 +10,7 @@
 #include "policy/address.hpp"
 #include "policy/arena.hpp"
 #include "policy/glob.hpp"
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 

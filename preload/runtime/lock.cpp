@@ -1,8 +1,8 @@
-#include "base/lock.hpp"
+#include "runtime/lock.hpp"
 
 #include <linux/futex.h>
 
-#include "base/kernel.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string_view>
 
-#include "policy/text.hpp"
 #include "policy/values.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 

@@ -1,7 +1,7 @@
-#include "socket/names.hpp"
+#include "runtime/names.hpp"
 
-#include "base/pages.hpp"
-#include "socket/process.hpp"
+#include "runtime/pages.hpp"
+#include "runtime/process.hpp"
 
 namespace nagle::names {
 namespace {

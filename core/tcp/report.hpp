@@ -8,7 +8,7 @@
 #include "policy/address.hpp"
 #include "policy/match.hpp"
 #include "policy/settings.hpp"
-#include "policy/tcp.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "base/errno.hpp"
+#include "sys/errno.hpp"
 
 namespace nagle {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 

@@ -1,4 +1,4 @@
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 namespace {

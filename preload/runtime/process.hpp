@@ -3,9 +3,9 @@
 
 #include <string_view>
 
-#include "base/lock.hpp"
-#include "base/relaxed.hpp"
 #include "policy/layers.hpp"
+#include "runtime/lock.hpp"
+#include "runtime/relaxed.hpp"
 
 namespace nagle::process {
 

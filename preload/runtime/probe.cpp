@@ -1,4 +1,4 @@
-#include "socket/probe.hpp"
+#include "runtime/probe.hpp"
 
 #include <fcntl.h>
 #include <linux/sock_diag.h>
@@ -9,9 +9,9 @@
 
 #include <atomic>
 
-#include "base/errno.hpp"
-#include "base/kernel.hpp"
-#include "policy/tcp.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
+#include "sys/tcp.hpp"
 
 namespace nagle {
 namespace {

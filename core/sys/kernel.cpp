@@ -1,9 +1,9 @@
-#include "base/kernel.hpp"
+#include "sys/kernel.hpp"
 
 #include <atomic>
 #include <cerrno>
 
-#include "base/next_symbol.hpp"
+#include "sys/next_symbol.hpp"
 
 namespace nagle::kernel {
 

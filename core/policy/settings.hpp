@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "policy/options.hpp"
-#include "policy/text.hpp"
+#include "sys/text.hpp"
 
 namespace nagle {
 

@@ -1,10 +1,10 @@
-#include "socket/rules.hpp"
+#include "runtime/rules.hpp"
 
 #include <new>
 
-#include "base/pages.hpp"
-#include "socket/log.hpp"
-#include "socket/process.hpp"
+#include "runtime/log.hpp"
+#include "runtime/pages.hpp"
+#include "runtime/process.hpp"
 
 namespace nagle::rules {
 namespace {

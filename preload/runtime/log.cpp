@@ -1,11 +1,11 @@
-#include "socket/log.hpp"
+#include "runtime/log.hpp"
 
 #include <unistd.h>
 
-#include "base/kernel.hpp"
 #include "policy/values.hpp"
-#include "socket/probe.hpp"
-#include "socket/process.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::log {
 namespace {

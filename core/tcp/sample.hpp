@@ -1,0 +1,55 @@
+// One reading of a connection. The library takes it with getsockopt, and the command through sock_diag.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "sys/clock.hpp"
+#include "sys/tcp.hpp"
+#include "sys/text.hpp"
+
+namespace nagle {
+
+/// The name of a congestion control.
+using CongestionName = Text<15>;
+
+struct SocketBuffer {
+  std::uint32_t size = 0;  ///< as getsockopt gives it: twice what was asked for
+  bool fixed = false;      ///< the program set it, which turns autotuning off
+};
+
+/// What is not known keeps its default.
+struct Sample {
+  Time time{};
+  tcp_info info{};
+  CongestionName congestion{};
+  int tos = 0;
+  SocketBuffer send_buffer{};
+  SocketBuffer receive_buffer{};
+
+  /// The smoothed round trip, and the least that the kernel has seen.
+  [[nodiscard]] std::chrono::microseconds rtt() const { return std::chrono::microseconds{info.tcpi_rtt}; }
+  [[nodiscard]] std::chrono::microseconds min_rtt() const {
+    return std::chrono::microseconds{std::min(info.tcpi_min_rtt, info.tcpi_rtt)};
+  }
+
+  /// Retransmitted segments, less those that the peer reported as duplicates.
+  [[nodiscard]] std::uint32_t segments_lost() const {
+    return info.tcpi_total_retrans - std::min(info.tcpi_dsack_dups, info.tcpi_total_retrans);
+  }
+
+  /// What the peer has acknowledged, selectively too. Without SACK, tcpi_sacked counts duplicate ACKs, each of which
+  /// stands for a segment as well.
+  [[nodiscard]] std::uint64_t bytes_delivered() const {
+    return info.tcpi_bytes_acked + std::uint64_t{info.tcpi_sacked} * info.tcpi_snd_mss;
+  }
+};
+
+/// Reads `time` and `info` alone, with one system call. Nothing if `fd` is no TCP socket.
+std::optional<Sample> read_counters(int fd);
+
+/// Reads the other fields.
+void read_options(int fd, Sample& sample);
+
+}  // namespace nagle
