@@ -121,7 +121,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
                    policy_help());
   }
   {
-    auto [command, options] = add(app, action, measure_command, "measure", "Time a command with and without policies");
+    auto [command, options] = add(app, action, measure::command, "measure", "Time a command with and without policies");
     add_repeatable(command, "-p,--policy", options.policies, "Policy to compare with off; repeatable (default: bulk)")
         ->option_text("POLICY");
     command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
@@ -145,7 +145,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
                    policy_help());
   }
   {
-    auto [command, options] = add(app, action, tune_command, "tune", "Find why ssh to a host is slow, and the cure");
+    auto [command, options] = add(app, action, tune::command, "tune", "Find why ssh to a host is slow, and the cure");
     command.add_option("--budget", options.budget, "The longest to take (default: 60s)")->option_text("TIME");
     command.add_option("--ssh", options.ssh, "The ssh command, such as 'ssh -p 2222 -i key'")->option_text("SH");
     command.add_flag("--save", options.save, "Write the policy to this host's section of your config");

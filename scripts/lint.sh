@@ -23,7 +23,7 @@ tidy() {
   local file sources=()
   for file; do if [[ $file == *.cpp ]]; then sources+=("$file"); fi; done
   cmake -S . -B build-lint --log-level=WARNING -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_UNITY_BUILD=OFF \
-    >/dev/null &&
+    -DNAGLE_SLOW_TESTS=ON >/dev/null &&
     scripts/tidy.py build-lint "${sources[@]}"
 }
 

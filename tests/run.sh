@@ -5,14 +5,14 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 groups=(build test)
-selection=(--label-exclude slow)
+slow=OFF
 options=(-DBUILD_TESTING=ON)
 arguments=()
 for argument; do
   case $argument in
     --slow)
       groups+=(slow)
-      selection=()
+      slow=ON
       ;;
     -D*=*) options+=("$argument") ;;
     *) arguments+=("$argument") ;;
@@ -20,5 +20,5 @@ for argument; do
 done
 
 scripts/install-deps.sh "${groups[@]}"
-scripts/build.sh "${options[@]}"
-exec ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" "${selection[@]}" "${arguments[@]}"
+scripts/build.sh "-DNAGLE_SLOW_TESTS=$slow" "${options[@]}"
+exec ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" "${arguments[@]}"

@@ -37,7 +37,9 @@ struct MeasureOptions {
   std::string html;
   std::vector<std::string> command;
 };
-int measure_command(const MeasureOptions& options);
+namespace measure {
+int command(const MeasureOptions& options);
+}
 
 struct LabOptions {
   std::string link = "lan";
@@ -56,7 +58,9 @@ struct TuneOptions {
   std::string html;
   std::string host;
 };
-int tune_command(const TuneOptions& options);
+namespace tune {
+int command(const TuneOptions& options);
+}
 
 struct AttachOptions {
   std::vector<std::string> policies;

@@ -14,10 +14,8 @@
 #include "support/format.hpp"
 #include "support/progress.hpp"
 
-namespace nagle {
+namespace nagle::measure {
 namespace {
-
-using namespace measure;
 
 Plan plan_of(const MeasureOptions& options) {
   Plan plan{options.policies, parse_scans(options.scans),
@@ -85,7 +83,7 @@ std::vector<Trial> run_trials(const Plan& plan, const std::vector<Variant>& vari
 
 }  // namespace
 
-int measure_command(const MeasureOptions& options) {
+int command(const MeasureOptions& options) {
   if (!options.json.empty() && options.json == options.html) throw WrongCall("--json and --html need a file each");
   const Plan plan = plan_of(options);
   const std::vector<Variant> variants = variants_of(plan);
@@ -112,4 +110,4 @@ int measure_command(const MeasureOptions& options) {
   return std::ranges::any_of(results.variants, &Summary::failed) ? 1 : 0;
 }
 
-}  // namespace nagle
+}  // namespace nagle::measure

@@ -13,11 +13,10 @@
 #include "tune/save.hpp"
 #include "tune/transfer.hpp"
 
-namespace nagle {
+namespace nagle::tune {
 namespace {
 
 using namespace std::chrono_literals;
-using namespace tune;
 
 /// Of the budget, for ending the last ssh and writing the results.
 constexpr auto kWindingUp = 300ms;
@@ -115,7 +114,7 @@ bool save_into(const std::string& config, Result& result) {
 
 }  // namespace
 
-int tune_command(const TuneOptions& options) {
+int command(const TuneOptions& options) {
   const std::chrono::microseconds budget = parse_budget(options.budget);
   if (trim(options.host).empty()) throw WrongCall("HOST is empty");
   if (trim(options.ssh).empty()) throw WrongCall("--ssh: the command is empty");
@@ -133,4 +132,4 @@ int tune_command(const TuneOptions& options) {
   return 0;
 }
 
-}  // namespace nagle
+}  // namespace nagle::tune

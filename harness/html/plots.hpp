@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "html/page.hpp"
-#include "measure/statistics.hpp"
+#include "stats/statistics.hpp"
 
 namespace nagle::html {
 

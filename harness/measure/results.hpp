@@ -7,7 +7,7 @@
 
 #include "measure/plan.hpp"
 #include "measure/sample.hpp"
-#include "measure/statistics.hpp"
+#include "stats/statistics.hpp"
 
 namespace nagle::measure {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "measure/statistics.hpp"
+#include "stats/statistics.hpp"
 #include "tune/run.hpp"
 #include "tune/ssh.hpp"
 

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kScheme = "ssh://";
-constexpr auto kLongestLogin = 15s;
+constexpr auto kLongestProbe = 15s;
 /// ssh's own failures. Any other status is the far command's, or the shell's for an ssh that it cannot start.
 constexpr int kSshFailed = 255;
 
@@ -113,7 +113,7 @@ Target probe(const std::string& ssh, const std::string& host, Clock::time_point 
   const auto start = Clock::now();
   const std::string remote = fmt::format("cat /dev/null >/dev/null && echo {}", kReady);
   const Answer login =
-      ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote), std::min(deadline, start + kLongestLogin));
+      ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote), std::min(deadline, start + kLongestProbe));
   if (!mentions(login.output, fmt::format("{}\n", kReady)) || mentions(login.output, remote)) {
     throw Failure(explain_failed_login(target, login.log, login.exit));
   }

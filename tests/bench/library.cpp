@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "launch/preload.hpp"
-#include "measure/statistics.hpp"
+#include "stats/statistics.hpp"
 #include "support/failure.hpp"
 #include "support/process.hpp"
 

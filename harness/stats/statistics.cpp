@@ -1,4 +1,4 @@
-#include "measure/statistics.hpp"
+#include "stats/statistics.hpp"
 
 #include <fmt/format.h>
 
