@@ -1,83 +1,39 @@
-// The decisions of `profile=auto`: a pure function from what a connection did to what should change.
+// The decisions of `auto` for one connection. It makes no system call: samples go in, and decisions come out.
 #pragma once
 
-#include <array>
-#include <chrono>
-#include <cstdint>
+#include "control/buffer_trial.hpp"
+#include "control/congestion_trial.hpp"
+#include "control/cork_trial.hpp"
+#include "control/stall_guard.hpp"
+#include "control/unsent_queue.hpp"
 
-#include "policy/settings.hpp"
+namespace nagle {
 
-namespace nagle::adapt {
+inline constexpr std::string_view kBulkMarkEvidence = "the program marks its packets as bulk";
 
-/// What the controller has switched on.
-struct alignas(4) Stance {
-  std::uint16_t low_water_kib = 0;  ///< 0: the kernel's default
-  bool cork : 1 = false;
-  bool bbr : 1 = false;
-  bool quickack : 1 = false;
+class AutoController {
+ public:
+  /// Without `calls` it decides only what can be set from outside the process. With them it also decides `coalesce`,
+  /// `quickack`, `nagle` and `notsent_lowat`, which are not set once but carried out around the program's calls.
+  /// The first sample's totals count as evidence.
+  void advance(const Sample& sample, const ProgramCalls* calls, DecisionSink sink);
 
-  /// The key's value under this stance, unset where it is left to the program. For `tos`, see marking_for.
-  [[nodiscard]] Value value_of(Key key) const;
-  bool operator==(const Stance&) const = default;
+  /// Whether an option has been changed that may yet have to be changed back.
+  [[nodiscard]] bool in_trial() const {
+    return congestion_.in_trial() || send_buffer_.in_trial() || receive_buffer_.in_trial();
+  }
+  [[nodiscard]] const CorkTrial& cork() const { return cork_; }
+  [[nodiscard]] const StallGuard& stalls() const { return stalls_; }
+  [[nodiscard]] const UnsentQueue& unsent_queue() const { return unsent_queue_; }
+
+ private:
+  bool was_marked_ = false;
+  CongestionTrial congestion_;
+  BufferTrial send_buffer_{Key::sndbuf};
+  BufferTrial receive_buffer_{Key::rcvbuf};
+  CorkTrial cork_;
+  StallGuard stalls_;
+  UnsentQueue unsent_queue_;
 };
 
-/// What replaces a program's marking; unset unless it asks the network to treat the packets as bulk.
-Value marking_for(const Value& marking);
-
-/// A write below this size gains from being joined with others.
-inline constexpr std::size_t kSmallWrite = 4096;
-
-/// With data, from the peer: enough for a login by ssh or TLS.
-inline constexpr std::uint32_t kOpeningSegments = 32;
-
-/// Over a shorter path the window grows back at once, so loss costs little.
-inline constexpr std::chrono::milliseconds kShortestLossyPath{2};
-
-struct Observation {
-  // The program's calls since the last observation.
-  std::chrono::milliseconds elapsed{};
-  std::uint32_t small_writes = 0;
-  std::uint32_t stalled_reads = 0;  ///< the rest of a message came a delayed ACK later than its start
-  bool duplex = false;              ///< its writes cannot block, and it reads while it waits for room
-  // The kernel's totals.
-  std::uint32_t segments_sent = 0;      ///< with data
-  std::uint32_t segments_received = 0;  ///< with data
-  std::uint32_t segments_lost = 0;
-  // The present.
-  std::chrono::microseconds round_trip{};
-  std::chrono::microseconds least_round_trip{};
-  std::uint32_t unsent_bytes = 0;
-  std::uint64_t bytes_in_flight = 0;
-  std::uint64_t delivery_rate = 0;  ///< bytes a second, over the last few packets
-};
-
-/// What the controller remembers between observations.
-struct Memory {
-  Stance stance;
-  std::uint32_t segments_received = 0;
-  std::uint32_t segments_lost = 0;
-  std::uint32_t sent_at_last_loss = 0;
-  std::uint32_t peak_round_trip_us = 0;  ///< since the last loss
-  std::uint32_t corked_writes = 0;       ///< since the stream was last judged
-  std::uint32_t corked_replies = 0;
-  std::uint32_t stalls = 0;
-  std::uint16_t one_way_ms = 0;   ///< since the peer last talked
-  std::uint16_t too_long_ms = 0;  ///< for which the short queue has been too long for the rate
-  std::uint16_t calm_ms = 0;      ///< since quickack was switched on, or the last stall
-  bool needs_long_queue = false;  ///< it once stopped reading while the queue was short
-};
-
-struct Decision {
-  Key key;
-  Text<127> evidence;
-};
-
-struct Step {
-  Memory memory;
-  std::array<Decision, 4> decisions{};  ///< the keys that changed; memory.stance has their values
-  std::size_t count = 0;
-};
-
-Step advance(const Memory& memory, const Observation& seen);
-
-}  // namespace nagle::adapt
+}  // namespace nagle

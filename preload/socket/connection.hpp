@@ -8,7 +8,7 @@
 #include <cstdint>
 
 #include "coalesce/habit.hpp"
-#include "control/auto.hpp"
+#include "adapt/controller.hpp"
 #include "policy/settings.hpp"
 #include "runtime/lock.hpp"
 #include "runtime/relaxed.hpp"
