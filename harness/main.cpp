@@ -23,13 +23,13 @@ constexpr int kWrapperFailed = 125;
 using Action = std::function<int()>;
 
 std::string policy_help() {
-  std::vector<std::vector<std::string>> profiles;
+  Rows profiles;
   for (const Profile& profile : kProfiles) {
     const Message keys = print_settings(profile.settings);
     profiles.push_back(
         {"", std::string(profile.name), keys.view() == profile.name ? std::string(profile.help) : keys.c_str()});
   }
-  std::vector<std::vector<std::string>> keys;
+  Rows keys;
   keys.reserve(kKeyCount);
   for (const Option& option : kOptions) keys.push_back({"", std::string(option.name), std::string(option.values)});
   return "A POLICY is a profile and key=value items, such as lossy,max_rate=20Mbit.\n\nProfiles:\n" +
@@ -122,7 +122,8 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   }
   {
     auto [command, options] = add(app, action, measure::command, "measure", "Time a command with and without policies");
-    add_repeatable(command, "-p,--policy", options.policies, "Policy to compare with off; repeatable (default: bulk)")
+    add_repeatable(command, "-p,--policy", options.policies,
+                   "Policy to compare with off; repeatable (default: bulk and auto)")
         ->option_text("POLICY");
     command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
         ->option_text("N")

@@ -93,7 +93,7 @@ Resolution resolve_alone(const Rule& rule) {
 
 std::string describe_settings(const Resolution& resolution) {
   const Origin& profile = resolution.profile;
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   if (resolution.settings.adaptive) rows.push_back({"", "auto", source_of(profile)});
   for (const Option& option : kOptions) {
     const Value& value = resolution.settings[option.key];
@@ -115,7 +115,7 @@ std::string describe_settings(const Resolution& resolution) {
 }
 
 std::string describe_sections(const Policy& policy, const Subject* subject) {
-  std::vector<std::vector<std::string>> rows{{"section", "matches", "sets", subject != nullptr ? "applies" : ""}};
+  Rows rows{{"section", "matches", "sets", subject != nullptr ? "applies" : ""}};
   for (const Rule* rule : sections_of(policy)) {
     rows.push_back({rule->place.print().c_str(), print_conditions(rule->conditions), print_rule(*rule)});
     if (subject != nullptr) rows.back().emplace_back(rule->conditions.hold_for(Candidate(*subject)) ? "yes" : "no");

@@ -4,16 +4,13 @@
 #include <thread>
 
 #include "commands/commands.hpp"
-#include "diagnose/diagnose.hpp"
-#include "inspect/borrow.hpp"
+#include "monitor/monitor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 /// Why a key can do nothing from outside; empty if it can.
 std::string_view obstacle_to(const Option& option) {
@@ -27,35 +24,10 @@ bool applies(const Option& option, const Settings& settings) {
   return settings[option.key].is_set() && obstacle_to(option).empty();
 }
 
-std::vector<Diagnosis> watch(const std::vector<BorrowedConnection>& connections) {
-  std::vector<Evidence> evidence;
-  std::vector<std::chrono::duration<double>> cpu;
-  const auto start = Clock::now();
-  for (const BorrowedConnection& connection : connections) {
-    const auto read = [&connection](Key key) { return read_option(connection.socket.get(), option_of(key)); };
-    evidence.push_back({.earlier = connection.info(),
-                        .ssh = is_ssh(connection.owner.name),
-                        .congestion = read(Key::congestion).name.data(),
-                        .tos = static_cast<int>(read(Key::tos).number),
-                        .send_buffer_fixed = read(Key::sndbuf).number != kAutotune});
-    cpu.push_back(cpu_demand(connection.owner.pid));
-  }
-  std::this_thread::sleep_for(std::chrono::milliseconds(500));
-  const std::chrono::duration<double> period = Clock::now() - start;
-  std::vector<Diagnosis> diagnoses;
-  for (std::size_t at = 0; at < connections.size(); ++at) {
-    evidence[at].info = connections[at].info();
-    evidence[at].period = period;
-    evidence[at].cpu_share = (cpu_demand(connections[at].owner.pid) - cpu[at]) / period;
-    diagnoses.push_back(diagnose(evidence[at]));
-  }
-  return diagnoses;
-}
-
 /// What `auto` comes to for one connection. Keys that the user gave win, as they do in the library.
-Settings with_cure(Settings settings, const Diagnosis& diagnosis, const Value& marking) {
+Settings with_cure(Settings settings, const Diagnosis& diagnosis, int tos) {
   Settings cure = diagnosis.cure.empty() ? Settings{} : parse_alone(diagnosis.cure);
-  if (marks_as_bulk(static_cast<int>(marking.number))) cure[Key::tos] = Value::of(0);
+  if (marks_as_bulk(tos)) cure[Key::tos] = Value::of(0);
   for (const Option& option : kOptions) {
     if (settings[option.key].state == Value::State::unset) settings[option.key] = cure[option.key];
   }
@@ -68,7 +40,7 @@ std::string shown(const Option& option, const Value& value) {
 
 /// Prints each option before and after, and adds what the kernel would not grant to `shortfalls`.
 void apply(int socket, const Settings& settings, std::set<std::string>& shortfalls) {
-  std::vector<std::vector<std::string>> rows{{"", "key", "before", "after"}};
+  Rows rows{{"", "key", "before", "after"}};
   for (const Option& option : kOptions) {
     if (!applies(option, settings)) continue;
     const Value before = read_option(socket, option);
@@ -105,7 +77,8 @@ int attach_command(const AttachOptions& options) {
 
   const std::vector<Process> tree = process_tree(options.pid);
   if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
-  const std::vector<BorrowedConnection> connections = borrow_connections(tree);
+  Monitor monitor(options.pid);
+  std::vector<Connection>& connections = monitor.borrow_each();
   if (connections.empty()) {
     throw Failure(
         fmt::format("{} (pid {}) and its descendants have no TCP connection; `nagle status` shows who has "
@@ -117,14 +90,18 @@ int attach_command(const AttachOptions& options) {
     throw Failure("no key of this policy can work from outside, so nothing was changed");
   }
 
-  const std::vector<Diagnosis> diagnoses = settings.adaptive ? watch(connections) : std::vector<Diagnosis>{};
+  if (settings.adaptive) {
+    std::this_thread::sleep_for(500ms);
+    monitor.poll();
+  }
   std::set<std::string> shortfalls;
-  for (std::size_t at = 0; at < connections.size(); ++at) {
-    const auto& [owner, socket, local, peer] = connections[at];
-    fmt::print("{} (pid {}), {} to {}\n", printable(owner.name), owner.pid, local.print().view(), peer.print().view());
-    if (settings.adaptive) fmt::print("  {}\n", explain(diagnoses[at]));
-    const Value marking = read_option(socket.get(), option_of(Key::tos));
-    apply(socket.get(), settings.adaptive ? with_cure(settings, diagnoses[at], marking) : settings, shortfalls);
+  for (Connection& connection : connections) {
+    fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
+               connection.local.print().view(), connection.peer.print().view());
+    const Diagnosis diagnosis = diagnose(connection.evidence());
+    if (settings.adaptive) fmt::print("  {}\n", explain(diagnosis));
+    const Settings wanted = settings.adaptive ? with_cure(settings, diagnosis, connection.last.sample.tos) : settings;
+    monitor.with_socket(connection, [&](int socket) { apply(socket, wanted, shortfalls); });
     fmt::print("\n");
   }
 

@@ -1,3 +1,6 @@
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include "commands/commands.hpp"
 #include "lab/emulator.hpp"
 #include "lab/files.hpp"
@@ -5,9 +8,8 @@
 #include "lab/link.hpp"
 #include "lab/network.hpp"
 #include "lab/servers.hpp"
-#include "lab/sweeper.hpp"
 #include "support/failure.hpp"
-#include "support/process.hpp"
+#include "support/reaper.hpp"
 
 namespace nagle {
 namespace {
@@ -22,7 +24,7 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
   lab::set_up_files(lab::isolate());
   const lab::NetworkNamespace near;
   const lab::NetworkNamespace far;
-  const lab::Sweeper sweeper(near, far);
+  const Reaper reaper([&](const Descriptor& process) { return near.contains(process) || far.contains(process); });
   lab::set_up_host(near, lab::kNear, link);
   lab::set_up_host(far, lab::kFar, link);
   lab::Emulator emulator(link, lab::kNear.port, lab::kFar.port);
@@ -30,7 +32,8 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
   const std::unique_ptr<Child> sshd = lab::start_sshd(far);
   const std::unique_ptr<Child> script = options.far.empty() ? nullptr : lab::start_far_script(far, options.far);
   const Exit exit = start_on(near, {options.command}).wait_forwarding_signals();
-  lab::Sweeper::adopt_orphans();
+  // From now on this process reaps the orphans, since in a container init may never do so.
+  prctl(PR_SET_CHILD_SUBREAPER, 1UL);
 
   if (const auto ended = script ? script->wait_for({}) : std::nullopt; ended && !ended->succeeded()) {
     warn("the --far command ended early, with " + ended->describe());
@@ -43,6 +46,11 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
 
 std::string link_help() { return lab::describe_links(); }
 
-int lab_command(const LabOptions& options) { exit_like(run_in_lab(lab::parse_link(options.link), options)); }
+int lab_command(const LabOptions& options) {
+  const Exit exit = run_in_lab(lab::parse_link(options.link), options);
+  while (waitpid(-1, nullptr, WNOHANG) > 0) {
+  }
+  exit_like(exit);
+}
 
 }  // namespace nagle

@@ -22,7 +22,7 @@ Plan plan_of(const MeasureOptions& options) {
             options.command,  options.prepare,
             options.serve,    options.input,
             options.runs,     options.warmup};
-  if (plan.policies.empty()) plan.policies.emplace_back(kDefaultProfile.name);
+  if (plan.policies.empty()) plan.policies = {"bulk", "auto"};
   plan.policies.emplace(plan.policies.begin(), kOff.name);
   return plan;
 }
@@ -65,12 +65,12 @@ std::vector<Trial> run_trials(const Plan& plan, const std::vector<Variant>& vari
     Trial& trial = trials[order[step]];
     if (!trial.failure.empty()) continue;
     const bool warming = std::ssize(trial.warmups) < plan.warmup;
-    std::vector<Sample>& samples = warming ? trial.warmups : trial.samples;
+    std::vector<Run>& runs = warming ? trial.warmups : trial.runs;
     progress.show(static_cast<double>(step) / static_cast<double>(order.size()),
-                  fmt::format("{} {} of {}: {}", warming ? "warm-up" : "run", samples.size() + 1,
+                  fmt::format("{} {} of {}: {}", warming ? "warm-up" : "run", runs.size() + 1,
                               warming ? plan.warmup : plan.runs, trial.variant.label()));
     try {
-      samples.push_back(run_once(plan, trial.variant));
+      runs.push_back(run_once(plan, trial.variant));
     } catch (const Failure& failure) {
       trial.failure = failure.what();
       progress.clear();

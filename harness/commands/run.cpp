@@ -3,7 +3,7 @@
 #include "commands/commands.hpp"
 #include "launch/describe.hpp"
 #include "launch/program.hpp"
-#include "launch/reports.hpp"
+#include "monitor/reports.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/process.hpp"

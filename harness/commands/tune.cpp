@@ -16,8 +16,6 @@
 namespace nagle::tune {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// Of the budget, for ending the last ssh and writing the results.
 constexpr auto kWindingUp = 300ms;
 

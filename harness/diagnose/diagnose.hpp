@@ -1,14 +1,14 @@
 // What limits a TCP sender, from its counters. `measure`, `tune`, `status` and `attach` all ask here.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "control/predicates.hpp"
-#include "sys/tcp.hpp"
+#include "support/time.hpp"
+#include "tcp/sample.hpp"
 
 namespace nagle {
 
@@ -38,28 +38,26 @@ std::string_view cause_word(Cause cause);
 
 /// One connection over one period. What is not known keeps its default.
 struct Evidence {
-  tcp_info info{};                    ///< at the period's end
-  std::optional<tcp_info> earlier{};  ///< at its start; nothing if the period is the connection's whole life
-  std::chrono::duration<double> period{};
-  bool ssh = false;  ///< OpenSSH owns the socket
-  /// The part of the period in which the program ran or waited for a core.
-  double cpu_share = 0;
-  std::string congestion{};
-  int tos = 0;
-  bool send_buffer_fixed = false;  ///< autotuning is off
-  std::uint32_t send_buffer = 0;   ///< as getsockopt gives it
+  Sample sample{};                  ///< at the period's end
+  std::optional<Sample> earlier{};  ///< at its start; nothing if the period is the connection's whole life
+  Seconds period{};
+  bool ssh = false;      ///< OpenSSH owns the socket
+  double cpu_share = 0;  ///< how many cores the program used or waited for
 };
 
 struct Diagnosis {
   Cause cause = Cause::idle;
   double rate = 0;  ///< bytes per second that the peer acknowledged
-  std::chrono::duration<double> base_rtt{};
-  std::chrono::duration<double> rtt{};  ///< under this load
-  double loss = 0;                      ///< the part of the segments that was sent again
-  double ceiling = 0;                   ///< with Cause::max_rate, in bytes per second
-  bool far_end = false;                 ///< the limit is at the peer
+  Seconds base_rtt{};
+  Seconds rtt{};         ///< under this load
+  double loss = 0;       ///< the part of the segments that was sent again
+  double ceiling = 0;    ///< with Cause::max_rate, in bytes per second
+  bool far_end = false;  ///< the limit is at the peer
   /// A policy for this end that is likely to help; empty if there is none.
   std::string cure{};
+
+  /// The bytes on their way, without those that wait in a queue.
+  [[nodiscard]] double in_flight() const { return rate * base_rtt.count(); }
 };
 
 Diagnosis diagnose(const Evidence& evidence);
@@ -67,9 +65,6 @@ Diagnosis diagnose(const Evidence& evidence);
 /// The same for what the peer sends without pause. A receiver sees less: `loss` is only the part of the segments that
 /// came out of order, and a limit inside the peer is Cause::program.
 Diagnosis diagnose_download(const Evidence& evidence);
-
-/// What the peer has acknowledged, selectively too.
-double bytes_delivered(const tcp_info& info);
 
 /// One plain sentence with the figures behind the cause.
 std::string explain(const Diagnosis& diagnosis);

@@ -72,7 +72,7 @@ Page& Page::paragraph(std::string_view text) { return element("p", "", text); }
 Page& Page::warning(std::string_view text) { return element("p", " class='warning'", text); }
 Page& Page::code(std::string_view text) { return element("pre", "", text); }
 
-Page& Page::table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment) {
+Page& Page::table(const Rows& rows, std::string_view alignment) {
   body_ += "<div class='scroll'><table>\n";
   for (const auto& row : rows) {
     body_ += "<tr>";

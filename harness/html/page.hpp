@@ -25,7 +25,7 @@ class Page {
   Page& warning(std::string_view text);
   Page& code(std::string_view text);
   /// Takes what format_table takes. A column headed "verdict" is coloured.
-  Page& table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+  Page& table(const Rows& rows, std::string_view alignment);
   Page& figure(const Plot& plot, std::string_view caption);
 
   [[nodiscard]] std::string render() const;

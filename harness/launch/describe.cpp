@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "launch/reports.hpp"
+#include "monitor/reports.hpp"
 #include "support/format.hpp"
 
 namespace nagle {
@@ -33,7 +33,7 @@ std::string counters_of(const Report& report) {
 }
 
 std::string options_of(const Report& report) {
-  std::vector<std::vector<std::string>> rows{{"", "option", "program asked", "policy", "granted"}};
+  Rows rows{{"", "option", "program asked", "policy", "granted"}};
   for (const Option& option : kOptions) {
     const auto& [asked, policy, granted] = report.options.at(index_of(option.key));
     if (!asked.is_set() && !policy.is_set()) continue;

@@ -5,12 +5,13 @@
 #include <vector>
 
 #include "measure/results.hpp"
+#include "support/format.hpp"
 
 namespace nagle::measure {
 
 /// As format_table and html::Page::table take it.
 struct Table {
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   std::string alignment;
 };
 Table table_of(const Results& results);

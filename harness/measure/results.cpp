@@ -11,29 +11,29 @@ namespace nagle::measure {
 namespace {
 
 template <class Figure>
-std::vector<double> each(const std::vector<Sample>& samples, Figure figure) {
-  std::vector<double> figures(samples.size());
-  std::ranges::transform(samples, figures.begin(), figure);
+std::vector<double> each(const std::vector<Run>& runs, Figure figure) {
+  std::vector<double> figures(runs.size());
+  std::ranges::transform(runs, figures.begin(), figure);
   return figures;
 }
 
 /// A run that was limited by what limited most runs.
-const Sample& with_commonest_limit(const std::vector<Sample>& samples) {
-  const auto cause = [](const Sample& sample) { return sample.limit.cause; };
-  const auto votes = [&](const Sample& sample) { return std::ranges::count(samples, cause(sample), cause); };
-  return *std::ranges::max_element(samples, {}, votes);
+const Run& with_commonest_limit(const std::vector<Run>& runs) {
+  const auto cause = [](const Run& run) { return run.limit.cause; };
+  const auto votes = [&](const Run& run) { return std::ranges::count(runs, cause(run), cause); };
+  return *std::ranges::max_element(runs, {}, votes);
 }
 
 Summary summary_of(const Trial& trial) {
   Summary summary{trial.variant, trial.failure};
   if (summary.failed()) return summary;
-  summary.runs = each(trial.samples, &Sample::seconds);
-  summary.typical = with_commonest_limit(trial.samples);
+  summary.runs = each(trial.runs, &Run::seconds);
+  summary.typical = with_commonest_limit(trial.runs);
   summary.typical.seconds = median(summary.runs);
-  for (const auto side : {&Sample::command, &Sample::server}) {
+  for (const auto side : {&Run::command, &Run::server}) {
     for (const UsageField& field : kUsageFields) {
       summary.typical.*side.*field.member =
-          median(each(trial.samples, [&](const Sample& sample) { return sample.*side.*field.member; }));
+          median(each(trial.runs, [&](const Run& run) { return run.*side.*field.member; }));
     }
   }
   return summary;
@@ -42,11 +42,11 @@ Summary summary_of(const Trial& trial) {
 /// In the counters, a class of traffic that is held back looks like a slow link. It takes a comparison to show it:
 /// the same packets, sent in the same way but without the mark, went faster.
 bool exposes_marking(const Summary& baseline, const Summary& variant) {
-  const Sample& before = baseline.typical;
-  const Sample& after = variant.typical;
+  const Run& before = baseline.typical;
+  const Run& after = variant.typical;
   return variant.comparison.verdict == Verdict::faster && before.limit.cause == Cause::link &&
          marks_as_bulk(before.sender.tos) && !marks_as_bulk(after.sender.tos) &&
-         before.sender.congestion == after.sender.congestion &&
+         before.sender.congestion.view() == after.sender.congestion.view() &&
          after.command.segments_sent >= 0.9 * before.command.segments_sent;
 }
 
@@ -54,7 +54,7 @@ bool exposes_marking(const Summary& baseline, const Summary& variant) {
 void blame_marking(std::span<Summary> point) {
   if (std::ranges::none_of(point, [&](const Summary& each) { return exposes_marking(point.front(), each); })) return;
   for (Summary& summary : point) {
-    Sample& run = summary.typical;
+    Run& run = summary.typical;
     if (run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) run.limit.cause = Cause::marking;
   }
 }
@@ -63,9 +63,9 @@ void blame_marking(std::span<Summary> point) {
 std::optional<std::string> uneven_work(std::span<const Trial> trials_at_point) {
   std::vector<double> bytes;
   for (const Trial& trial : trials_at_point) {
-    for (const auto* samples : {&trial.warmups, &trial.samples}) {
-      for (const Sample& sample : *samples) {
-        if (sample.command.unfinished_connections == 0) bytes.push_back(sample.command.bytes);
+    for (const auto* runs : {&trial.warmups, &trial.runs}) {
+      for (const Run& run : *runs) {
+        if (run.command.unfinished_connections == 0) bytes.push_back(run.command.bytes);
       }
     }
   }
@@ -84,8 +84,8 @@ std::vector<std::string> doubts_about(const Plan& plan, std::span<const Trial> t
   for (std::size_t first = 0; first < trials.size() && doubts.empty(); first += plan.policies.size()) {
     if (auto doubt = uneven_work(trials.subspan(first, plan.policies.size()))) doubts.push_back(std::move(*doubt));
   }
-  const auto cut_short = [](const Sample& sample) { return sample.command.unfinished_connections > 0; };
-  if (std::ranges::any_of(trials, [&](const Trial& trial) { return std::ranges::any_of(trial.samples, cut_short); })) {
+  const auto cut_short = [](const Run& run) { return run.command.unfinished_connections > 0; };
+  if (std::ranges::any_of(trials, [&](const Trial& trial) { return std::ranges::any_of(trial.runs, cut_short); })) {
     doubts.emplace_back(
         "a process was killed or still ran when the command ended, so its connections' counts are too low");
   }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "measure/plan.hpp"
-#include "measure/sample.hpp"
+#include "measure/run.hpp"
 #include "stats/statistics.hpp"
 
 namespace nagle::measure {
@@ -14,9 +14,9 @@ namespace nagle::measure {
 /// One variant's runs.
 struct Trial {
   Variant variant;
-  std::vector<Sample> warmups{};
-  std::vector<Sample> samples{};
-  std::string failure{};  ///< if set, none of the samples counts
+  std::vector<Run> warmups{};
+  std::vector<Run> runs{};
+  std::string failure{};  ///< if set, none of the runs counts
 };
 
 /// One variant's figures: medians per run. A failed variant has none.
@@ -24,7 +24,7 @@ struct Summary {
   Variant variant;
   std::string failure{};
   std::vector<double> runs{};  ///< seconds, in the order of running
-  Sample typical{};
+  Run typical{};
   Comparison comparison{};
 
   [[nodiscard]] bool failed() const { return !failure.empty(); }

@@ -6,17 +6,18 @@
 #include <filesystem>
 
 #include "launch/preload.hpp"
-#include "launch/reports.hpp"
 #include "measure/server.hpp"
+#include "monitor/reports.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
+#include "support/procfs.hpp"
 
 namespace nagle::measure {
 namespace {
 
 struct Timed {
-  std::chrono::duration<double> elapsed;
-  std::chrono::duration<double> cpu;
+  Seconds elapsed;
+  Seconds cpu;
 };
 
 /// The command stays in the terminal's group, where ssh can ask for a passphrase.
@@ -27,15 +28,15 @@ Timed run_to_success(Command command, std::string_view role) {
   command.output = nothing.get();
   command.errors = errors.get();
 
-  const auto start = std::chrono::steady_clock::now();
+  const auto start = Clock::now();
   Child child(command);
   try {
     const Exit exit = child.wait();
-    const auto end = std::chrono::steady_clock::now();
+    const auto end = Clock::now();
     if (exit.succeeded()) return {end - start, exit.cpu};
     throw Failure(with_output(fmt::format("{} ended with {}", role, exit.describe()), read_all(errors.get())));
   } catch (const Interrupted&) {
-    signal_descendants(child.pid(), SIGTERM);
+    for (const Process& process : process_tree(child.pid())) kill(process.pid, SIGTERM);
     throw;
   }
 }
@@ -60,7 +61,7 @@ Descriptor open_input(const std::string& path) {
   return Descriptor(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), what));
 }
 
-Sample run_once(const Plan& plan, const Variant& variant) {
+Run run_once(const Plan& plan, const Variant& variant) {
   if (!plan.prepare.empty()) {
     Command prepare = fill_script(plan.prepare, variant.point);
     prepare.environment.merge(environment_without_library());
@@ -69,9 +70,7 @@ Sample run_once(const Plan& plan, const Variant& variant) {
 
   const ReportFile server_reports;
   std::optional<Server> server;
-  if (!plan.serve.empty()) {
-    server.emplace(under(variant, server_reports, fill_script(plan.serve, variant.point))).await_listening();
-  }
+  if (!plan.serve.empty()) server.emplace(under(variant, server_reports, fill_script(plan.serve, variant.point)));
 
   const Descriptor input = open_input(fill(plan.input, variant.point));
   Command command{.arguments = fill(plan.command, variant.point), .input = input.get()};
@@ -88,8 +87,8 @@ Sample run_once(const Plan& plan, const Variant& variant) {
     }
     throw;
   }
-  const auto server_cpu = server ? server->stop() : std::chrono::duration<double>::zero();
-  return sample_of(timed.elapsed, {timed.cpu, reports.read()}, {server_cpu, server_reports.read()});
+  const auto server_cpu = server ? server->stop() : Seconds::zero();
+  return run_of(timed.elapsed, {timed.cpu, reports.read()}, {server_cpu, server_reports.read()});
 }
 
 }  // namespace nagle::measure

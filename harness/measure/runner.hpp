@@ -2,7 +2,7 @@
 #pragma once
 
 #include "measure/plan.hpp"
-#include "measure/sample.hpp"
+#include "measure/run.hpp"
 #include "support/descriptor.hpp"
 
 namespace nagle::measure {
@@ -11,6 +11,6 @@ namespace nagle::measure {
 Descriptor open_input(const std::string& path);
 
 /// Throws Failure, with what the failing program printed, or Interrupted.
-Sample run_once(const Plan& plan, const Variant& variant);
+Run run_once(const Plan& plan, const Variant& variant);
 
 }  // namespace nagle::measure

@@ -31,7 +31,7 @@ Column counts(std::string heading, double Usage::*member) {
   });
 }
 
-void add_cpu(std::vector<Column>& columns, std::string heading, Usage Sample::*side) {
+void add_cpu(std::vector<Column>& columns, std::string heading, Usage Run::*side) {
   columns.push_back(figures(std::move(heading), format_seconds,
                             [side](const Summary& each) { return (each.typical.*side).cpu_seconds; }));
   columns.push_back(figures("per GB", format_seconds, [side](const Summary& each) {
@@ -58,8 +58,8 @@ std::vector<Column> columns_of(const Results& results) {
   columns.push_back(counts("segments", &Usage::segments_sent));
   columns.push_back(counts("retransmits", &Usage::retransmits));
   if (results.counts_timeouts) columns.push_back(counts("timeouts", &Usage::timeouts));
-  add_cpu(columns, "CPU", &Sample::command);
-  if (!results.plan.serve.empty()) add_cpu(columns, "server CPU", &Sample::server);
+  add_cpu(columns, "CPU", &Run::command);
+  if (!results.plan.serve.empty()) add_cpu(columns, "server CPU", &Run::server);
   columns.push_back({"limit", 'l', [](const Summary& each) {
                        const Cause cause = each.typical.limit.cause;
                        return std::string(cause == Cause::idle ? "-" : cause_word(cause));
@@ -89,7 +89,7 @@ void name_the_best(const Results& results, std::vector<std::string>& sentences) 
 }  // namespace
 
 Table table_of(const Results& results) {
-  Table table{std::vector<std::vector<std::string>>(results.variants.size() + 1), ""};
+  Table table{Rows(results.variants.size() + 1), ""};
   for (const Column& column : columns_of(results)) {
     table.alignment += column.alignment;
     auto row = table.rows.begin();

@@ -33,9 +33,7 @@ std::string format_rate(double bytes_per_second) {
   return scaled(bytes_per_second * 8, 1000, {"bit/s", "kbit/s", "Mbit/s", "Gbit/s"});
 }
 
-std::string format_time(std::chrono::duration<double> time) {
-  return scaled(time.count() * 1e6, 1000, {"us", "ms", "s"});
-}
+std::string format_time(Seconds time) { return scaled(time.count() * 1e6, 1000, {"us", "ms", "s"}); }
 
 std::string format_count(double count) {
   std::string digits = fmt::format("{:.0f}", count);
@@ -93,7 +91,7 @@ std::string shell_join(const std::vector<std::string>& words) {
   return line;
 }
 
-std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment) {
+std::string format_table(const Rows& rows, std::string_view alignment) {
   std::vector<std::size_t> widths(alignment.size());
   for (const auto& row : rows) {
     for (std::size_t column = 0; column < row.size(); ++column) {

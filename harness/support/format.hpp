@@ -1,10 +1,11 @@
 // Figures and tables for people.
 #pragma once
 
-#include <chrono>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "support/time.hpp"
 
 namespace nagle {
 
@@ -13,8 +14,8 @@ std::string format_bytes(double bytes);
 /// "27.1 Mbit/s"
 std::string format_rate(double bytes_per_second);
 /// "250 us", "4.21 ms", "5.09 s"
-std::string format_time(std::chrono::duration<double> time);
-inline std::string format_seconds(double seconds) { return format_time(std::chrono::duration<double>(seconds)); }
+std::string format_time(Seconds time);
+inline std::string format_seconds(double seconds) { return format_time(Seconds(seconds)); }
 /// "1,234,567"
 std::string format_count(double count);
 
@@ -28,7 +29,8 @@ std::string with_output(std::string_view message, std::string_view output);
 std::string shell_quote(std::string_view word);
 std::string shell_join(const std::vector<std::string>& words);
 
+using Rows = std::vector<std::vector<std::string>>;
 /// Aligned columns. The first row is the heading; `alignment` has an 'l' or an 'r' for each column.
-std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignment);
+std::string format_table(const Rows& rows, std::string_view alignment);
 
 }  // namespace nagle

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -17,52 +17,43 @@
 namespace nagle {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
-
 volatile std::sig_atomic_t interrupted_by = 0;
 
-/// Everything that exec needs, made before fork: the child of a process with threads must not allocate.
-class Image {
- public:
-  explicit Image(const Command& command) : command_(command), arguments_(command.arguments) {
-    for (char** entry = environ; *entry != nullptr; ++entry) {
-      const std::string text = *entry;
-      if (!command.environment.contains(text.substr(0, text.find('=')))) variables_.push_back(text);
-    }
-    for (const auto& [name, value] : command.environment) {
-      if (value) variables_.push_back(name + '=' + *value);
-    }
-    argv_ = pointers(arguments_);
-    envp_ = pointers(variables_);
+std::vector<char*> pointers_to(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), [](const auto& text) { return const_cast<char*>(text.c_str()); });
+  return pointers;
+}
+
+std::vector<std::string> environment_with(const EnvironmentChanges& changes) {
+  std::vector<std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (!changes.contains({*entry, std::strcspn(*entry, "=")})) variables.emplace_back(*entry);
   }
+  for (const auto& [name, value] : changes) {
+    if (value) variables.push_back(name + '=' + *value);
+  }
+  return variables;
+}
+
+/// Everything that exec needs. It is made before fork, since the child of a process with threads must not allocate.
+struct Image {
+  const Command& command;
+  std::vector<std::string> variables = environment_with(command.environment);
+  std::vector<char*> argv = pointers_to(command.arguments);
+  std::vector<char*> envp = pointers_to(variables);
 
   /// Returns only on failure, with the error number.
   [[nodiscard]] int execute() const {
-    if (command_.own_group) setpgid(0, 0);
+    if (command.own_group) setpgid(0, 0);
     int target = STDIN_FILENO;
-    for (const int stream : {command_.input, command_.output, command_.errors}) {
+    for (const int stream : {command.input, command.output, command.errors}) {
       if (stream >= 0 && (stream == target ? fcntl(stream, F_SETFD, 0) : dup2(stream, target)) < 0) return errno;
       ++target;
     }
-    execvpe(arguments_.front().c_str(), argv_.data(), envp_.data());
+    execvpe(argv.front(), argv.data(), envp.data());
     return errno;
   }
-
- private:
-  static std::vector<char*> pointers(std::vector<std::string>& strings) {
-    std::vector<char*> result;
-    result.reserve(strings.size() + 1);
-    for (std::string& text : strings) result.push_back(text.data());
-    result.push_back(nullptr);
-    return result;
-  }
-
-  const Command& command_;
-  std::vector<std::string> arguments_;
-  std::vector<std::string> variables_;
-  std::vector<char*> argv_;
-  std::vector<char*> envp_;
 };
 
 Seconds seconds_of(const timeval& time) {
@@ -81,7 +72,7 @@ std::string Exit::describe() const {
 }
 
 Child::Child(const Command& command) : own_group_(command.own_group) {
-  const Image image(command);
+  const Image image{command};
   Pipe failure;
   // While SIGCHLD is ignored the kernel throws exit statuses away. The child still inherits what we were given.
   static const bool ignored_children = std::signal(SIGCHLD, SIG_DFL) == SIG_IGN;
@@ -112,26 +103,26 @@ bool Child::reap(int flags) {
   return exit_.has_value();
 }
 
-bool Child::ends_within(Seconds patience, bool interruptible) {
+bool Child::ends_within(Seconds timeout, bool interruptible) {
   if (exit_) return true;
   const auto start = Clock::now();
-  // Without pidfd_open (Linux 5.3) poll only sleeps, so the naps are short.
+  // Without pidfd_open (Linux 5.3) poll only sleeps, so it must wake often.
   const Descriptor handle(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
-  const Seconds longest_nap = std::chrono::milliseconds(handle ? 200 : 1);
+  const Seconds longest_sleep = std::chrono::milliseconds(handle ? 200 : 1);
   for (;;) {
     const bool ended = reap(WNOHANG);
-    const Seconds left = patience - (Clock::now() - start);
+    const Seconds left = timeout - (Clock::now() - start);
     if (ended || left <= Seconds::zero() || (interruptible && interrupted_by != 0)) return ended;
     pollfd entry{handle.get(), POLLIN, 0};
     poll(&entry, 1,
-         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::min(left, longest_nap)).count()));
+         static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(std::min(left, longest_sleep)).count()));
   }
 }
 
 Exit Child::wait() { return *wait_for(Seconds::max()); }
 
-std::optional<Exit> Child::wait_for(Seconds patience) {
-  ends_within(patience, true);
+std::optional<Exit> Child::wait_for(Seconds timeout) {
+  ends_within(timeout, true);
   throw_if_interrupted();
   return exit_;
 }
@@ -171,23 +162,24 @@ void Child::send(int signal) const {
   if (!exit_) kill(own_group_ ? -pid_ : pid_, signal);
 }
 
-Captured capture(Command command) {
+Captured capture(Command command, Seconds timeout) {
   const Descriptor nothing = null_device();
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
   if (command.input < 0) command.input = nothing.get();
   command.output = output.get();
   command.errors = errors.get();
-  const Exit exit = Child(command).wait();
-  return {exit, read_all(output.get()), read_all(errors.get())};
+  Child child(command);
+  const bool timed_out = !child.wait_for(timeout);
+  return {child.stop(), read_all(output.get()), read_all(errors.get()), timed_out};
 }
 
-void execute(const Command& command) { throw CannotExecute(command.arguments.front(), Image(command).execute()); }
+void execute(const Command& command) { throw CannotExecute(command.arguments.front(), Image{command}.execute()); }
 
 void exit_like(const Exit& exit) {
   std::fflush(nullptr);
   if (WIFSIGNALED(exit.wait_status)) {
-    const rlimit no_core{};  // the child's core is the one worth having
+    const rlimit no_core{};  // a core dump of ours would overwrite the child's
     setrlimit(RLIMIT_CORE, &no_core);
     std::signal(WTERMSIG(exit.wait_status), SIG_DFL);
     std::raise(WTERMSIG(exit.wait_status));
@@ -201,7 +193,7 @@ void catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
     struct sigaction before {};
     sigaction(signal, nullptr, &before);
-    if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // nohup means it
+    if (before.sa_handler != SIG_IGN) sigaction(signal, &action, nullptr);  // under nohup, SIGHUP stays ignored
   }
 }
 

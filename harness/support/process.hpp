@@ -4,12 +4,12 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "support/environment.hpp"
+#include "support/time.hpp"
 
 namespace nagle {
 
@@ -27,11 +27,11 @@ struct Command {
 };
 
 /// User and system time together.
-std::chrono::duration<double> cpu_time(const rusage& usage);
+Seconds cpu_time(const rusage& usage);
 
 struct Exit {
   int wait_status = 0;
-  std::chrono::duration<double> cpu{};  ///< user and system, with the descendants that it waited for
+  Seconds cpu{};  ///< user and system, with the descendants that it waited for
 
   /// As a shell gives it: 128 plus the number for a signal.
   [[nodiscard]] int status() const;
@@ -53,18 +53,18 @@ class Child {
 
   /// Throws Interrupted, after catch_interrupts().
   Exit wait();
-  /// Nothing if it still runs after `patience`. Throws Interrupted, after catch_interrupts().
-  std::optional<Exit> wait_for(std::chrono::duration<double> patience);
+  /// Nothing if it still runs after `timeout`. Throws Interrupted, after catch_interrupts().
+  std::optional<Exit> wait_for(Seconds timeout);
   /// Waits with the signals that are sent to this process handed on to the child, as a wrapper should.
   Exit wait_forwarding_signals();
   /// SIGTERM, then SIGKILL if it has not ended after `grace`.
-  Exit stop(std::chrono::duration<double> grace = std::chrono::seconds(2));
+  Exit stop(Seconds grace = 2s);
   /// To the whole group, if it has its own.
   void send(int signal) const;
 
  private:
   bool reap(int flags);
-  bool ends_within(std::chrono::duration<double> patience, bool interruptible);
+  bool ends_within(Seconds timeout, bool interruptible);
 
   pid_t pid_ = -1;
   bool own_group_;
@@ -75,10 +75,11 @@ struct Captured {
   Exit exit;
   std::string output;
   std::string errors;
+  bool timed_out = false;
 };
 
-/// Runs a command to its end and keeps what it printed. Its input is /dev/null unless it has one.
-Captured capture(Command command);
+/// Runs a command to its end, or until `timeout`, and keeps what it printed. Its input is /dev/null unless it has one.
+Captured capture(Command command, Seconds timeout = Seconds::max());
 
 /// Replaces this process. Throws CannotExecute.
 [[noreturn]] void execute(const Command& command);

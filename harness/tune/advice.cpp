@@ -92,7 +92,7 @@ class Adviser {
       explain_limit(plain);
     }
 
-    const bool lacks_sack = plain.carrier && (plain.evidence.info.tcpi_options & TCPI_OPT_SACK) == 0;
+    const bool lacks_sack = plain.carrier && (plain.evidence.sample.info.tcpi_options & TCPI_OPT_SACK) == 0;
     if (lacks_sack && (advice_.causes.front() == Cause::loss || advice_.causes.front() == Cause::sack)) {
       if (advice_.causes.front() == Cause::loss) blame(Cause::sack, explain_as(Cause::sack, plain.diagnosis));
       say("Both ends need net.ipv4.tcp_sack=1, and no firewall between them may strip the option.");

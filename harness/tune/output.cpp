@@ -36,8 +36,8 @@ std::vector<Row> rows_of(const std::vector<Run>& runs) {
   return rows;
 }
 
-std::vector<std::vector<std::string>> table_of(const Result& result) {
-  std::vector<std::vector<std::string>> table{{"direction", "variant", "rate", "runs", "speed-up", ""}};
+Rows table_of(const Result& result) {
+  Rows table{{"direction", "variant", "rate", "runs", "speed-up", ""}};
   const Findings& findings = result.findings;
   const auto is_recommended = [&findings](const Variant& variant) {
     if (variant == Variant{} && findings.unconfirmed && findings.recommendation() == Variant{}) return false;
@@ -58,10 +58,10 @@ std::vector<std::vector<std::string>> table_of(const Result& result) {
 std::string summary_of(const Result& result) {
   const Run& plain = result.findings.upload.plain;
   std::vector<std::string> facts;
-  if (!plain.evidence.congestion.empty()) {
+  if (!plain.evidence.sample.congestion.empty()) {
     facts.push_back("round trip " + format_time(plain.diagnosis.base_rtt));
-    facts.push_back("congestion " + plain.evidence.congestion);
-    facts.push_back(fmt::format("tos {:#04x}", plain.evidence.tos));
+    facts.push_back(fmt::format("congestion {}", plain.evidence.sample.congestion.view()));
+    facts.push_back(fmt::format("tos {:#04x}", plain.evidence.sample.tos));
   }
   if (!result.target.cipher.empty()) facts.push_back("cipher " + result.target.cipher);
   const std::size_t runs = result.findings.runs.size();

@@ -5,8 +5,6 @@
 namespace nagle::tune {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// A search that finds a cure and confirms it takes about this many.
 constexpr double kRunsPlanned = 15;
 /// Bytes arrive in bursts, a round trip or an ssh packet apart, so a stretch must hold many of each.

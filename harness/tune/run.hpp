@@ -1,7 +1,6 @@
 // What `nagle tune` tries, and what one try shows.
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,9 +10,6 @@
 #include "diagnose/diagnose.hpp"
 
 namespace nagle::tune {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 enum class Flow : std::uint8_t { upload, download };
 constexpr std::string_view name_of(Flow flow) { return flow == Flow::upload ? "upload" : "download"; }

@@ -263,8 +263,8 @@ Keys candidate_keys(const Run& plain, const Means& means) {
   Keys keys;
   if (plain.variant.flow == Flow::upload) {
     keys = {kForceNagle};
-    if (!plain.evidence.congestion.starts_with("bbr")) keys.emplace_back(kBbr);
-    if (plain.evidence.tos != 0)
+    if (!tolerates_loss(plain.evidence.sample.congestion)) keys.emplace_back(kBbr);
+    if (plain.evidence.sample.tos != 0)
       keys.emplace(plain.diagnosis.cause == Cause::loss ? keys.begin() + 1 : keys.end(), kNoMarking);
   }
   if (clamped) keys.emplace_back(plain.variant.flow == Flow::upload ? kLargeSendBuffer : kLargeReceiveBuffer);

@@ -1,19 +1,14 @@
 #include "tune/ssh.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "launch/preload.hpp"
-#include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "sys/text.hpp"
 
 namespace nagle::tune {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr std::string_view kScheme = "ssh://";
 constexpr auto kLongestProbe = 15s;
@@ -41,22 +36,9 @@ std::vector<std::string> split_list(std::string_view list) {
   return items;
 }
 
-struct Answer {
-  std::optional<Exit> exit;
-  std::string output;
-  std::string log;
-};
-
-Answer ask(Command command, Clock::time_point deadline) {
-  const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-  const Descriptor output = memory_file();
-  const Descriptor log = memory_file();
-  command.input = nothing.get();
-  command.output = output.get();
-  command.errors = log.get();
+Captured ask(Command command, Clock::time_point deadline) {
   command.environment.merge(environment_without_library());
-  const std::optional<Exit> exit = Child(command).wait_for(deadline - Clock::now());
-  return {exit, read_all(output.get()), read_all(log.get())};
+  return capture(std::move(command), deadline - Clock::now());
 }
 
 std::string cause_and_remedy(const Target& target, std::string_view log, const std::optional<Exit>& exit) {
@@ -112,15 +94,16 @@ Target probe(const std::string& ssh, const std::string& host, Clock::time_point 
   Target target{.ssh = ssh, .host = host};
   const auto start = Clock::now();
   const std::string remote = fmt::format("cat /dev/null >/dev/null && echo {}", kReady);
-  const Answer login =
+  const Captured login =
       ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote), std::min(deadline, start + kLongestProbe));
   if (!mentions(login.output, fmt::format("{}\n", kReady)) || mentions(login.output, remote)) {
-    throw Failure(explain_failed_login(target, login.log, login.exit));
+    throw Failure(
+        explain_failed_login(target, login.errors, login.timed_out ? std::nullopt : std::optional(login.exit)));
   }
   target.login = Clock::now() - start;
 
   read_config(ask({{"/bin/sh", "-c", ssh + " -G -- \"$1\"", "sh", host}}, deadline).output, target);
-  read_ciphers(login.log, ask(Command::shell("ssh -G -F /dev/null host"), deadline).output, target);
+  read_ciphers(login.errors, ask(Command::shell("ssh -G -F /dev/null host"), deadline).output, target);
   return target;
 }
 

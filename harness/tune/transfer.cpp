@@ -9,18 +9,15 @@
 #include <random>
 #include <thread>
 
-#include "inspect/borrow.hpp"
-#include "inspect/watch.hpp"
 #include "launch/preload.hpp"
-#include "launch/reports.hpp"
+#include "monitor/monitor.hpp"
+#include "monitor/reports.hpp"
 #include "support/failure.hpp"
 #include "sys/kernel.hpp"
 #include "tune/pace.hpp"
 
 namespace nagle::tune {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr auto kTick = 40ms;
 constexpr auto kLongestLogin = 30s;
@@ -77,28 +74,17 @@ class Session {
     }
   }
 
-  [[nodiscard]] std::optional<Carrier> carrier(const TcpSocket& socket) const {
+  [[nodiscard]] std::optional<Carrier> carrier(std::uint64_t cookie) const {
     for (const Report& report : reports_.read()) {
-      if (report.cookie != socket.cookie) continue;
-      return Carrier{report.program.data(), report.host.data(), socket.peer.address.print().c_str(), socket.peer.port};
+      if (report.cookie != cookie) continue;
+      return Carrier{report.program.data(), report.host.data(), report.peer.address.print().c_str(), report.peer.port};
     }
     return std::nullopt;
   }
 
-  /// Ends ssh and discards what it had queued. After a plain close the kernel would go on sending that, into the next
-  /// run. Returns false if the system does not allow it.
-  bool abort(const std::vector<Process>& tree) {
-    bool discards = true;
-    try {
-      for (const BorrowedConnection& connection : borrow_connections(tree)) {
-        kernel::set_option(connection.socket.get(), SOL_SOCKET, SO_LINGER, linger{1, 0});
-      }
-    } catch (const Failure&) {
-      discards = false;
-    }
+  void kill() {
     child_.send(SIGKILL);
     child_.wait();
-    return discards;
   }
 
  private:
@@ -144,48 +130,42 @@ class Session {
   bool ended_ = false;
 };
 
-double progress_of(const Snapshot& snapshot, Flow flow) {
-  const tcp_info& info = snapshot.socket.info;
-  return flow == Flow::upload ? bytes_delivered(info) : static_cast<double>(info.tcpi_bytes_received);
+double progress_of(const Sample& sample, Flow flow) {
+  return static_cast<double>(flow == Flow::upload ? sample.bytes_delivered() : sample.info.tcpi_bytes_received);
 }
 
-/// The counters of ssh's connection, and the CPU that its process tree wants.
-class Gauge {
- public:
-  explicit Gauge(const Session& session)
-      : session_(session), tree_(process_tree(session.pid())), owners_(socket_owners(tree_)) {}
-
-  [[nodiscard]] const std::vector<Process>& tree() const { return tree_; }
-
-  [[nodiscard]] Snapshot read() const {
-    const std::vector<Snapshot> connections = snapshot_connections(owners_);
-    Snapshot now;
-    if (connections.empty()) {
-      // A proxy can use UDP, or another process's connection. Then only ssh's own progress shows.
-      now.socket.info.tcpi_bytes_acked = now.socket.info.tcpi_bytes_received = session_.moved();
-      now.time = Clock::now();
-    } else {
-      now = std::ranges::max(connections, {}, [](const Snapshot& connection) {
-        return progress_of(connection, Flow::upload) + progress_of(connection, Flow::download);
-      });
-    }
-    for (const Process& process : tree_) now.cpu = std::max(now.cpu, cpu_demand(process.pid));
-    return now;
+/// ssh's busiest connection, with the CPU demand of its busiest process: behind a proxy, that need not be the owner.
+Connection busiest_connection(Monitor& monitor, const Session& session) {
+  // A proxy can use UDP, or another process's connection. Then only ssh's own progress shows.
+  Connection busiest{.last = {{.time = Clock::now()}}};
+  busiest.last.sample.info.tcpi_bytes_acked = busiest.last.sample.info.tcpi_bytes_received = session.moved();
+  if (const std::vector<Connection>& connections = monitor.poll(); !connections.empty()) {
+    busiest = std::ranges::max(connections, {}, [](const Connection& each) {
+      return progress_of(each.last.sample, Flow::upload) + progress_of(each.last.sample, Flow::download);
+    });
   }
+  for (const Process& process : process_tree(session.pid())) {
+    busiest.last.cpu = std::max(busiest.last.cpu, cpu_demand(process.pid));
+  }
+  return busiest;
+}
 
- private:
-  const Session& session_;
-  std::vector<Process> tree_;
-  Owners owners_;
-};
-
-void await_drain(const TcpSocket& socket, Clock::time_point deadline) {
-  const auto still_sends = [&socket](const TcpSocket& other) {
-    return other.cookie == socket.cookie && other.info.tcpi_notsent_bytes > 0;
-  };
-  while (Clock::now() + kTick < deadline && std::ranges::any_of(tcp_sockets(), still_sends)) {
-    std::this_thread::sleep_for(kTick);
-    throw_if_interrupted();
+/// After a plain close the kernel would go on sending what ssh had queued, into the next run. So the connections are
+/// reset or, where the system does not allow that, given time to drain.
+void end_session(Session& session, Monitor& monitor, std::uint64_t cookie, Clock::time_point deadline) {
+  try {
+    for (Connection& connection : monitor.poll()) {
+      monitor.with_socket(connection, [](int fd) { kernel::set_option(fd, SOL_SOCKET, SO_LINGER, linger{1, 0}); });
+    }
+    session.kill();
+  } catch (const Failure&) {
+    session.kill();
+    const auto drains = [cookie](const TcpSocket& each) {
+      return each.cookie == cookie && each.sample.info.tcpi_notsent_bytes > 0;
+    };
+    for (; Clock::now() + kTick < deadline && std::ranges::any_of(tcp_sockets(), drains); throw_if_interrupted()) {
+      std::this_thread::sleep_for(kTick);
+    }
   }
 }
 
@@ -199,32 +179,30 @@ std::optional<Run> transfer(const Target& target, const Variant& variant, Second
     return Run{.variant = variant, .failure = "the login failed" + session.complaints()};
   }
 
-  const Gauge gauge(session);
-  std::vector<Snapshot> snapshots{gauge.read()};
-  std::vector<Mark> marks{{{}, progress_of(snapshots.front(), variant.flow)}};
-  const auto start = snapshots.front().time;
+  Monitor monitor(session.pid());
+  Connection connection = busiest_connection(monitor, session);
+  std::vector<Reading> readings{connection.last};
+  std::vector<Mark> marks{{{}, progress_of(connection.last.sample, variant.flow)}};
+  const Time start = connection.last.sample.time;
   Stretch stretch;
   while (!stretch.enough && Clock::now() + kTick < deadline) {
     session.pump_until(Clock::now() + kTick);
     if (session.ended()) return Run{.variant = variant, .failure = "ssh ended early" + session.complaints()};
-    const Snapshot now = gauge.read();
+    connection = busiest_connection(monitor, session);
+    const Sample& sample = connection.last.sample;
     // While a lost packet is awaited, what arrives is not counted yet. A stretch must not start or end then.
-    if (const double bytes = progress_of(now, variant.flow); bytes > marks.back().bytes) {
-      snapshots.push_back(now);
-      marks.push_back({now.time - start, bytes});
+    if (const double bytes = progress_of(sample, variant.flow); bytes > marks.back().bytes) {
+      readings.push_back(connection.last);
+      marks.push_back({sample.time - start, bytes});
     }
-    const tcp_info& info = now.socket.info;
-    const std::chrono::microseconds rtt(std::min(info.tcpi_min_rtt, info.tcpi_rtt));
-    stretch = latest_stretch(marks, now.time - start, rtt, allowance);
+    stretch = latest_stretch(marks, sample.time - start, sample.min_rtt(), allowance);
   }
 
-  const TcpSocket& socket = snapshots.back().socket;
-  Run run{.variant = variant, .settled = stretch.settled, .carrier = session.carrier(socket)};
-  if (!session.abort(gauge.tree())) await_drain(socket, deadline);
+  Run run{.variant = variant, .settled = stretch.settled, .carrier = session.carrier(connection.cookie)};
+  end_session(session, monitor, connection.cookie, deadline);
   if (!stretch.enough) return std::nullopt;
   if (marks.size() == 1) return Run{.variant = variant, .failure = "no data got through" + session.complaints()};
-  run.evidence = evidence_between(snapshots[stretch.from], snapshots.back());
-  run.evidence.ssh = true;
+  run.evidence = evidence_between(readings[stretch.from], readings.back(), "ssh");
   run.diagnosis = variant.flow == Flow::upload ? diagnose(run.evidence) : diagnose_download(run.evidence);
   return run;
 }

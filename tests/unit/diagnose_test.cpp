@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "inspect/borrow.hpp"
+#include "monitor/borrow.hpp"
 
 namespace nagle {
 namespace {
@@ -12,14 +12,14 @@ using testing::HasSubstr;
 
 /// One second of a cubic sender that always has more to send.
 Evidence sending(std::uint32_t bytes, std::chrono::microseconds base_rtt, std::chrono::microseconds rtt) {
-  Evidence evidence{.earlier = tcp_info{}, .period = 1s, .congestion = "cubic"};
-  tcp_info& info = evidence.info;
+  Evidence evidence{.sample = {.congestion = CongestionName::of("cubic")}, .earlier = Sample{}, .period = 1s};
+  tcp_info& info = evidence.sample.info;
   info.tcpi_bytes_acked = bytes;
   info.tcpi_snd_mss = 1448;
   info.tcpi_data_segs_out = bytes / 1448;
   info.tcpi_min_rtt = static_cast<std::uint32_t>(base_rtt.count());
-  info.tcpi_rtt = evidence.earlier->tcpi_rtt = static_cast<std::uint32_t>(rtt.count());
-  info.tcpi_notsent_bytes = evidence.earlier->tcpi_notsent_bytes = 100'000;
+  info.tcpi_rtt = evidence.earlier->info.tcpi_rtt = static_cast<std::uint32_t>(rtt.count());
+  info.tcpi_notsent_bytes = evidence.earlier->info.tcpi_notsent_bytes = 100'000;
   info.tcpi_busy_time = 1'000'000;
   info.tcpi_options = TCPI_OPT_SACK;
   return evidence;
@@ -27,16 +27,16 @@ Evidence sending(std::uint32_t bytes, std::chrono::microseconds base_rtt, std::c
 
 Evidence receiving(std::uint32_t bytes, std::chrono::microseconds base_rtt, std::chrono::microseconds rtt) {
   Evidence evidence = sending(0, base_rtt, base_rtt);
-  evidence.info.tcpi_bytes_received = bytes;
-  evidence.info.tcpi_data_segs_in = bytes / 1448;
-  evidence.info.tcpi_rcv_rtt = static_cast<std::uint32_t>(rtt.count());
-  evidence.info.tcpi_rcv_ssthresh = 3'000'000;
+  evidence.sample.info.tcpi_bytes_received = bytes;
+  evidence.sample.info.tcpi_data_segs_in = bytes / 1448;
+  evidence.sample.info.tcpi_rcv_rtt = static_cast<std::uint32_t>(rtt.count());
+  evidence.sample.info.tcpi_rcv_ssthresh = 3'000'000;
   return evidence;
 }
 
 TEST(Diagnose, LossWithoutAQueueCallsForBbr) {
   Evidence evidence = sending(450'000, 40ms, 42ms);
-  evidence.info.tcpi_total_retrans = 3;
+  evidence.sample.info.tcpi_total_retrans = 3;
   EXPECT_EQ(diagnose(evidence).cause, Cause::loss);
   EXPECT_EQ(diagnose(evidence).cure, "congestion=bbr");
   EXPECT_THAT(explain(diagnose(evidence)), HasSubstr("0.97%"));
@@ -44,30 +44,30 @@ TEST(Diagnose, LossWithoutAQueueCallsForBbr) {
 
 TEST(Diagnose, LossWithAQueueIsAFullLink) {
   Evidence evidence = sending(1'900'000, 20ms, 80ms);
-  evidence.info.tcpi_total_retrans = 10;
+  evidence.sample.info.tcpi_total_retrans = 10;
   EXPECT_EQ(diagnose(evidence).cause, Cause::link);
   EXPECT_EQ(diagnose(evidence).cure, "");
 }
 
 TEST(Diagnose, AFullLinkUnderBulkMarkingIsWorthATryWithout) {
   Evidence evidence = sending(440'000, 4ms, 140ms);
-  evidence.tos = 0x20;
+  evidence.sample.tos = 0x20;
   EXPECT_EQ(diagnose(evidence).cure, "tos=none");
-  evidence.tos = 0x48;
+  evidence.sample.tos = 0x48;
   EXPECT_EQ(diagnose(evidence).cure, "");
 }
 
 TEST(Diagnose, BbrUnderLossWithoutSackBlamesSack) {
   Evidence evidence = sending(3'000'000, 40ms, 42ms);
-  evidence.congestion = "bbr";
-  evidence.info.tcpi_total_retrans = 60;
-  evidence.info.tcpi_options = 0;
+  evidence.sample.congestion = CongestionName::of("bbr");
+  evidence.sample.info.tcpi_total_retrans = 60;
+  evidence.sample.info.tcpi_options = 0;
   EXPECT_EQ(diagnose(evidence).cause, Cause::sack);
 }
 
 TEST(Diagnose, OnlySshIsHeldBySshsWindow) {
   Evidence evidence = sending(19'000'000, 100ms, 101ms);
-  evidence.info.tcpi_notsent_bytes = 0;
+  evidence.sample.info.tcpi_notsent_bytes = 0;
   EXPECT_EQ(diagnose(evidence).cause, Cause::program);
   evidence.ssh = true;
   EXPECT_EQ(diagnose(evidence).cause, Cause::ssh_window);
@@ -77,47 +77,47 @@ TEST(Diagnose, WaitingForACoreIsTheLimitOnlyWhileTheNetworkHasRoom) {
   Evidence evidence = sending(2'000'000, 20ms, 80ms);
   evidence.cpu_share = 0.95;
   EXPECT_EQ(diagnose(evidence).cause, Cause::link);
-  evidence.info.tcpi_rtt = 21'000;
-  evidence.info.tcpi_notsent_bytes = 0;
+  evidence.sample.info.tcpi_rtt = 21'000;
+  evidence.sample.info.tcpi_notsent_bytes = 0;
   EXPECT_EQ(diagnose(evidence).cause, Cause::cpu);
 }
 
 TEST(Diagnose, AFixedSendBufferCallsForAutotuning) {
   Evidence evidence = sending(700'000, 100ms, 101ms);
-  evidence.info.tcpi_sndbuf_limited = 900'000;
-  evidence.send_buffer_fixed = true;
+  evidence.sample.info.tcpi_sndbuf_limited = 900'000;
+  evidence.sample.send_buffer.fixed = true;
   EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
   EXPECT_EQ(diagnose(evidence).cure, "sndbuf=auto");
 }
 
 TEST(Diagnose, SeesAFullSendBufferThatTheKernelDoesNotCount) {
   Evidence evidence = sending(2'500'000, 40ms, 47ms);
-  evidence.info.tcpi_notsent_bytes = 0;
-  evidence.send_buffer = 65'536;
+  evidence.sample.info.tcpi_notsent_bytes = 0;
+  evidence.sample.send_buffer.size = 65'536;
   EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
-  evidence.send_buffer = 400'000;
+  evidence.sample.send_buffer.size = 400'000;
   EXPECT_EQ(diagnose(evidence).cause, Cause::program);
 }
 
 TEST(Diagnose, TellsThePeersSmallBufferFromASlowPeer) {
   Evidence evidence = sending(640'000, 100ms, 101ms);
-  evidence.info.tcpi_rwnd_limited = 900'000;
-  evidence.info.tcpi_snd_wnd = 65'535;
+  evidence.sample.info.tcpi_rwnd_limited = 900'000;
+  evidence.sample.info.tcpi_snd_wnd = 65'535;
   EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
   EXPECT_TRUE(diagnose(evidence).far_end);
-  evidence.info.tcpi_snd_wnd = 0;
+  evidence.sample.info.tcpi_snd_wnd = 0;
   EXPECT_EQ(diagnose(evidence).cause, Cause::receiver);
 }
 
 TEST(Diagnose, NamesTheSocketsOwnCeiling) {
   Evidence evidence = sending(2'400'000, 20ms, 21ms);
-  evidence.info.tcpi_max_pacing_rate = 2'500'000;
+  evidence.sample.info.tcpi_max_pacing_rate = 2'500'000;
   EXPECT_EQ(diagnose(evidence).cause, Cause::max_rate);
 }
 
 TEST(Diagnose, NamesTheCeilingAndNotTheRateJustAfterItWasSet) {
   Evidence evidence = sending(1'300'000, 20ms, 21ms);
-  evidence.info.tcpi_max_pacing_rate = 625'000;
+  evidence.sample.info.tcpi_max_pacing_rate = 625'000;
   EXPECT_THAT(explain(diagnose(evidence)), HasSubstr("is 5.00 Mbit/s"));
 }
 
@@ -131,7 +131,7 @@ TEST(Diagnose, NeverGivesAWholeRunsAverageAsTheRateOfALimit) {
 
 TEST(Diagnose, SaysNothingOfAnIdleConnectionOrAnEmptyPeriod) {
   Evidence evidence = sending(100, 20ms, 21ms);
-  evidence.info.tcpi_notsent_bytes = 0;
+  evidence.sample.info.tcpi_notsent_bytes = 0;
   EXPECT_EQ(diagnose(evidence).cause, Cause::idle);
   EXPECT_EQ(diagnose({}).cause, Cause::idle);
   EXPECT_EQ(diagnose_download({}).cause, Cause::idle);
@@ -139,23 +139,23 @@ TEST(Diagnose, SaysNothingOfAnIdleConnectionOrAnEmptyPeriod) {
 
 TEST(Diagnose, CountsWhatArrivedBehindAHole) {
   Evidence evidence = sending(100'000, 20ms, 80ms);
-  evidence.info.tcpi_sacked = 100;
+  evidence.sample.info.tcpi_sacked = 100;
   EXPECT_EQ(diagnose(evidence).rate, 244'800);
 }
 
 TEST(DiagnoseDownload, DisorderIsLossOnlyWithoutAQueue) {
   Evidence evidence = receiving(450'000, 40ms, 41ms);
-  evidence.info.tcpi_rcv_ooopack = 50;
+  evidence.sample.info.tcpi_rcv_ooopack = 50;
   EXPECT_EQ(diagnose_download(evidence).cause, Cause::loss);
   EXPECT_TRUE(diagnose_download(evidence).far_end);
-  evidence.info.tcpi_rcv_rtt = 110'000;
+  evidence.sample.info.tcpi_rcv_rtt = 110'000;
   EXPECT_EQ(diagnose_download(evidence).cause, Cause::link);
 }
 
 TEST(DiagnoseDownload, AWindowThatIsUsedUpIsOurBuffer) {
   Evidence evidence = receiving(620'000, 100ms, 101ms);
   EXPECT_EQ(diagnose_download(evidence).cause, Cause::program);
-  evidence.info.tcpi_rcv_ssthresh = 65'535;
+  evidence.sample.info.tcpi_rcv_ssthresh = 65'535;
   EXPECT_EQ(diagnose_download(evidence).cause, Cause::buffer);
   EXPECT_FALSE(diagnose_download(evidence).far_end);
 }

@@ -24,8 +24,7 @@ std::vector<Trial> trials_taking(const Plan& plan, const std::vector<double>& se
   for (const Variant& variant : variants_of(plan)) {
     Trial trial{variant};
     for (const double jitter : {0.995, 1.0, 1.005}) {
-      trial.samples.push_back(
-          {seconds.at(trials.size()) * jitter, {.cpu_seconds = 0.5, .connections = 1, .bytes = 1e6}});
+      trial.runs.push_back({seconds.at(trials.size()) * jitter, {.cpu_seconds = 0.5, .connections = 1, .bytes = 1e6}});
     }
     trials.push_back(trial);
   }
@@ -84,7 +83,7 @@ TEST(Interleaving, EachRoundHasEveryVariantOnceInItsOwnOrder) {
   EXPECT_THAT(rounds, testing::AllOf(testing::SizeIs(6), testing::Each(testing::UnorderedElementsAre(0, 1, 2))));
 }
 
-TEST(Samples, PayloadLeavesOutRetransmissionsAndCountsOnceWhereBothEndsAreSeen) {
+TEST(Runs, PayloadLeavesOutRetransmissionsAndCountsOnceWhereBothEndsAreSeen) {
   tcp_info sender{};
   sender.tcpi_bytes_sent = 1100;
   sender.tcpi_bytes_retrans = 100;
@@ -93,7 +92,7 @@ TEST(Samples, PayloadLeavesOutRetransmissionsAndCountsOnceWhereBothEndsAreSeen) 
   tcp_info receiver{};
   receiver.tcpi_bytes_received = 1000;
   const Observation seen{.reports = {report_of(1, 2, sender), report_of(2, 1, receiver), report_of(3, 4, receiver)}};
-  const Usage usage = sample_of(std::chrono::seconds(1), seen, {}).command;
+  const Usage usage = run_of(std::chrono::seconds(1), seen, {}).command;
   EXPECT_EQ(usage.bytes_sent, 1000);
   EXPECT_EQ(usage.bytes_received, 2000);
   EXPECT_EQ(usage.bytes, 2000);
@@ -119,14 +118,14 @@ TEST(Results, MarkingIsBlamedOnlyIfRemovingItAloneHelped) {
   const auto baseline_limit = [](double seconds, double segments, const std::string& congestion) {
     const Plan plan = plan_with();
     std::vector<Trial> trials = trials_taking(plan, {4, seconds});
-    for (Sample& sample : trials[0].samples) {
-      sample.command.segments_sent = 1000;
-      sample.sender = {.congestion = "cubic", .tos = 0x08};
-      sample.limit.cause = Cause::link;
+    for (auto& run : trials[0].runs) {
+      run.command.segments_sent = 1000;
+      run.sender = {.congestion = CongestionName::of("cubic"), .tos = 0x08};
+      run.limit.cause = Cause::link;
     }
-    for (Sample& sample : trials[1].samples) {
-      sample.command.segments_sent = segments;
-      sample.sender.congestion = congestion;
+    for (auto& run : trials[1].runs) {
+      run.command.segments_sent = segments;
+      run.sender.congestion = CongestionName::of(congestion);
     }
     return summarise(plan, trials).variants[0].typical.limit.cause;
   };
@@ -167,7 +166,7 @@ TEST(Results, BytesMayDifferAlongAScan) {
   const Plan plan = plan_with({"a=1,2"});
   std::vector<Trial> trials = trials_taking(plan, {1, 1, 2, 2});
   for (Trial& trial : std::span(trials).last(2)) {
-    for (Sample& sample : trial.samples) sample.command.bytes = 1e9;
+    for (auto& run : trial.runs) run.command.bytes = 1e9;
   }
   const Results results = summarise(plan, trials);
   EXPECT_THAT(results.warnings, IsEmpty());

@@ -39,8 +39,9 @@ class Simulation : public Bench {
     if (left_ == 0) return std::nullopt;
     --left_;
     Run run{.variant = variant, .carrier = Carrier{"ssh", "box.example.org", "192.0.2.1", 22}};
-    run.evidence = {.cpu_share = model_.limit == Cause::cpu ? 0.95 : 0.1, .congestion = "cubic", .tos = 0x08};
-    run.evidence.info.tcpi_options = TCPI_OPT_SACK;
+    run.evidence = {.cpu_share = model_.limit == Cause::cpu ? 0.95 : 0.1};
+    run.evidence.sample = {.congestion = CongestionName::of("cubic"), .tos = 0x08};
+    run.evidence.sample.info.tcpi_options = TCPI_OPT_SACK;
     run.diagnosis = {.cause = model_.limit,
                      .rate = 1e6 * model_.gain(variant) * std::exp(model_.noise * std::normal_distribution()(random_)),
                      .base_rtt = 20ms,
@@ -226,7 +227,7 @@ TEST(TuneAdvice, LossWithoutBbrGivesTheKernelsRemedy) {
 
 TEST(TuneAdvice, NamesMissingSackBesideLoss) {
   const Model model{.limit = Cause::loss, .gain = upload_gains(kBbr, 5), .amend = [](tune::Run& run) {
-                      run.evidence.info.tcpi_options = 0;
+                      run.evidence.sample.info.tcpi_options = 0;
                     }};
   EXPECT_THAT(tuned(model).advice.causes, ElementsAre(Cause::loss, Cause::sack));
 }

@@ -23,9 +23,10 @@ TEST_F(MeasureCommand, CountsWhatEachRunSentOfItsInput) {
   ASSERT_EQ(result.status, 0) << result;
   EXPECT_EQ(result.err, "");
   const json variants = variants_in(result);
-  ASSERT_EQ(variants.size(), 2U);
+  ASSERT_EQ(variants.size(), 3U);
   EXPECT_EQ(variants[0]["verdict"], "baseline");
   EXPECT_EQ(variants[1]["policy"], "bulk");
+  EXPECT_EQ(variants[2]["policy"], "auto");
   for (const json& variant : variants) {
     EXPECT_EQ(variant["seconds"]["runs"].size(), 3U);
     EXPECT_EQ(variant["bytes_sent"], 300'000);
@@ -55,7 +56,7 @@ TEST_F(MeasureCommand, ACeilingOnTheRateComesOutSlower) {
 TEST_F(MeasureCommand, PrepareRunsBeforeEachRunWithoutTheLibrary) {
   const Result result = sh(R"(
     nagle measure --runs 2 --warmup 1 --prepare 'printf "p$LD_PRELOAD" >>log' -- sh -c 'printf r >>log')");
-  EXPECT_EQ(read("log"), "prprprprprpr") << result;
+  EXPECT_EQ(read("log"), "prprprprprprprprpr") << result;
   EXPECT_THAT(result.err, HasSubstr("no TCP connection was seen"));
 }
 
@@ -110,7 +111,7 @@ TEST_F(MeasureCommand, WaitsForASlowServerUnderEachPolicyAndEndsIt) {
       >/dev/null || exit; sort log; ls tmp)" +
                            kSinkIsGone);
   EXPECT_EQ(result.status, 0) << result;
-  EXPECT_EQ(result.out, "bulk\noff\n");
+  EXPECT_EQ(result.out, "auto\nbulk\noff\n");
 }
 
 TEST_F(MeasureCommand, EndsAServerThatBecameADaemonAndIgnoresTerm) {
@@ -124,7 +125,8 @@ TEST_F(MeasureCommand, CountsTheServersCpuApartAndWithoutItsStartUp) {
   write("burn", "(ulimit -t 1; while :; do :; done)\n");
   write("server", "sh burn; mkfifo go done; transfer sink port & cat go; sh burn; : >done; wait\n");
   const Result result =
-      sh("nagle measure --runs 1 --json - --prepare 'rm -f go done' --serve 'sh server' -- sh -c ': >go; cat done'");
+      sh("nagle measure -p bulk --runs 1 --json - --prepare 'rm -f go done' --serve 'sh server' -- sh -c ': >go; cat "
+         "done'");
   ASSERT_EQ(result.status, 0) << result;
   const json variant = variants_in(result).at(0);
   EXPECT_NEAR(variant["server"]["cpu_seconds"].get<double>(), 1, 0.4);

@@ -108,6 +108,59 @@ TEST_F(TuneInLab, NeverAsksForAPassword) {
                  AllOf(HasSubstr("would ask for a password"), HasSubstr("nagle measure")));
 }
 
+/// A program with a small fixed send buffer. It polls for room, so the kernel does not count it as limited by that.
+class FixedSendBufferInLab : public TuneInLab {
+ protected:
+  [[nodiscard]] Result with_sink(const std::string& script) const {
+    scratch.write("send.py", R"(
+import ctypes, select, socket, sys, time
+ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(-1), 0, 0, 0)  # PR_SET_PTRACER_ANY, for machines with Yama
+sender = socket.socket()
+sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32768)
+sender.connect(("lab", 9000))
+sender.setblocking(False)
+end = time.monotonic() + float(sys.argv[1])
+while time.monotonic() < end:
+    if select.select([], [sender], [], 0.1)[1]:
+        sender.send(bytes(4096))
+print(sender.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF))
+)");
+    return lab("rate=100Mbit,rtt=40ms --far 'socat -u TCP-LISTEN:9000,fork,reuseaddr OPEN:/dev/null'", script);
+  }
+};
+
+TEST_F(FixedSendBufferInLab, StatusNamesItAndAttachAutoLetsItGrow) {
+  const Result result = with_sink(R"(
+    python3 send.py 5 >size & sleep 1
+    nagle status --json status.json $! && nagle attach -p auto $! && wait)");
+  ASSERT_EQ(result.status, 0) << result;
+  const json connection = json::parse(scratch.read("status.json")).at("connections").at(0);
+  EXPECT_EQ(connection["limit"], "buffer") << result;
+  EXPECT_THAT(connection["attach"].dump(), HasSubstr("sndbuf=auto"));
+  EXPECT_THAT(result.out, testing::ContainsRegex("The socket's buffer lets only.*\n.*key.*\n +sndbuf +32K +auto"));
+  EXPECT_GT(std::stoi(scratch.read("size")), 65536) << result;
+}
+
+TEST_F(FixedSendBufferInLab, MeasureNamesIt) {
+  const Result result = with_sink("nagle measure -p sndbuf=auto --runs 1 --json - -- python3 send.py 2");
+  ASSERT_EQ(result.status, 0) << result;
+  const json variants = json::parse(result.out).at("variants");
+  EXPECT_EQ(variants[0]["limit"], "buffer") << result;
+  EXPECT_NE(variants[1]["limit"], "buffer") << result;
+}
+
+TEST_F(TuneInLab, AttachReachesAnotherNetworkNamespace) {
+  const Result result = lab("lan", R"sh(
+    mkfifo to from
+    unshare -rn sh -c 'ip link set lo up && exec hold_connection' <to >from &
+    exec 3>to 4<from
+    read -r pid <&4
+    nagle attach -p auto,nagle=on $pid 3>&- >&2
+    exec 3>&-
+    cat <&4)sh");
+  EXPECT_THAT(result.out, HasSubstr("nodelay=0 tos=0 carries=1")) << result;
+}
+
 TEST_F(TuneInLab, StatusNamesLossAndItsAttachCommandCuresTheRunningUpload) {
   // Under Yama only an ancestor may attach, so the shell that starts ssh becomes `nagle attach`.
   const Result result = lab("lossy", R"sh(

@@ -1,13 +1,14 @@
-// Other processes, as /proc shows them. One may end at any moment, which is never an error here.
+// Other processes, as /proc shows them. A process may end at any moment, which is never an error here.
 #pragma once
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
+
+#include "support/time.hpp"
 
 namespace nagle {
 
@@ -16,6 +17,7 @@ struct Process {
   pid_t parent = 0;
   uid_t user = 0;
   std::string name;
+  bool running = false;  ///< its main thread is on a core, or waits for one or for a disk
 };
 
 std::vector<Process> all_processes();
@@ -34,13 +36,20 @@ std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid);
 /// Whether libnagle.so is mapped into the process; nothing if this user may not look.
 std::optional<bool> has_library(pid_t pid);
 
-/// How long the process's main thread has run or waited for a core. On a busy machine, waiting is a CPU limit too.
-std::chrono::duration<double> cpu_demand(pid_t pid);
+/// The CPU time of all the process's threads, and that of the children that it has waited for.
+Seconds cpu_used(pid_t pid);
+Seconds cpu_of_reaped_children(pid_t pid);
+
+/// How long the process's threads have run or waited for a core. On a busy machine, waiting is a CPU limit too.
+Seconds cpu_demand(pid_t pid);
 
 /// False only if the process is known to be in another network namespace than this one.
 bool shares_our_network(pid_t pid);
 
-/// A small file of /proc, or nothing if it cannot be read.
-std::optional<std::string> read_proc(const std::string& path);
+/// A small file of /proc. Empty if it cannot be read.
+std::string read_proc(const std::string& path);
+
+/// The number that comes after `index` others in a line of /proc; 0 if there is none.
+std::int64_t number_in(std::string_view line, int index = 0);
 
 }  // namespace nagle

@@ -1,4 +1,4 @@
-// Collects the library's reports from a whole process tree.
+// Collects the library's reports from a whole process tree. Unlike polling, they miss no connection, however short.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"
 #include "tcp/report.hpp"
+#include "tcp/sample.hpp"
 
 namespace nagle {
 
@@ -29,6 +30,9 @@ class ReportFile {
   std::string path_;
   Descriptor file_;
 };
+
+/// The connection as it was when the report was made.
+Sample sample_of(const Report& report);
 
 /// Payload that the program handed over: sent once or more, or still queued when the report was made.
 std::uint64_t payload_sent(const tcp_info& info);

@@ -2,26 +2,17 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "inspect/processes.hpp"
-#include "policy/address.hpp"
 #include "support/descriptor.hpp"
-#include "sys/tcp.hpp"
+#include "support/procfs.hpp"
 
 namespace nagle {
 
-struct BorrowedConnection {
-  Process owner;
-  Descriptor socket;
-  Endpoint local;
-  Endpoint peer;
+/// Empty if the process has gone, or if the descriptor no longer is that socket. Throws as refuse_borrow() does.
+Descriptor borrow_socket(const Process& process, const OpenSocket& socket);
 
-  [[nodiscard]] tcp_info info() const;
-};
-
-/// Each TCP connection of these processes, once. Throws Failure, with what would work, unless all can be had.
-std::vector<BorrowedConnection> borrow_connections(const std::vector<Process>& processes);
+/// Throws a Failure that says why the process's sockets are out of reach, and what would work.
+[[noreturn]] void refuse_borrow(const Process& process, int error);
 
 /// What stood in the way of borrowing from a process.
 struct Refusal {

@@ -1,4 +1,4 @@
-#include "inspect/sockets.hpp"
+#include "monitor/sockets.hpp"
 
 #include <libmnl/libmnl.h>
 #include <linux/inet_diag.h>
@@ -6,10 +6,9 @@
 
 #include <array>
 #include <memory>
-#include <unordered_set>
 
-#include "inspect/processes.hpp"
 #include "support/failure.hpp"
+#include "support/procfs.hpp"
 
 namespace nagle {
 namespace {
@@ -27,21 +26,25 @@ T payload_as(const nlattr* attribute) {
   return value;
 }
 
+/// sock_diag does not say whether autotuning is on. That matters only for a buffer that is too small, and an autotuned
+/// one is too small only once it has reached its ceiling.
+SocketBuffer guess_send_buffer(std::uint32_t size) {
+  static const std::int64_t ceiling = number_in(read_proc("/proc/sys/net/ipv4/tcp_wmem"), 2);
+  return {.size = size, .fixed = size != ceiling};
+}
+
 int on_attribute(const nlattr* attribute, void* data) {
   TcpSocket& socket = *static_cast<TcpSocket*>(data);
-  switch (mnl_attr_get_type(attribute)) {
-    case INET_DIAG_INFO: socket.info = payload_as<tcp_info>(attribute); break;
-    case INET_DIAG_CONG: socket.congestion = mnl_attr_get_str(attribute); break;
-    case INET_DIAG_TOS:
-    case INET_DIAG_TCLASS:
-      if ((mnl_attr_get_type(attribute) == INET_DIAG_TOS) == socket.local.address.is_v4()) {
-        socket.tos = mnl_attr_get_u8(attribute) & 0xfc;
-      }
-      break;
-    case INET_DIAG_SKMEMINFO:
-      socket.send_buffer = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute)[SK_MEMINFO_SNDBUF];
-      break;
-    default: break;
+  Sample& sample = socket.sample;
+  const int type = mnl_attr_get_type(attribute);
+  const int tos_type = socket.local.address.is_v4() ? INET_DIAG_TOS : INET_DIAG_TCLASS;
+  if (type == tos_type) sample.tos = mnl_attr_get_u8(attribute) & 0xfc;
+  if (type == INET_DIAG_INFO) sample.info = payload_as<tcp_info>(attribute);
+  if (type == INET_DIAG_CONG) sample.congestion = CongestionName::of(mnl_attr_get_str(attribute));
+  if (type == INET_DIAG_SKMEMINFO) {
+    const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
+    sample.send_buffer = guess_send_buffer(memory[SK_MEMINFO_SNDBUF]);
+    sample.receive_buffer.size = memory[SK_MEMINFO_RCVBUF];
   }
   return MNL_CB_OK;
 }
@@ -51,6 +54,7 @@ int on_socket(const nlmsghdr* header, void* data) {
   TcpSocket& socket = static_cast<std::vector<TcpSocket>*>(data)->emplace_back();
   socket.inode = message.idiag_inode;
   socket.cookie = std::uint64_t{message.id.idiag_cookie[1]} << 32 | message.id.idiag_cookie[0];
+  socket.sample.time = now();
   socket.user = message.idiag_uid;
   socket.listening = TcpState{message.idiag_state} == TcpState::listening;
   socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
@@ -89,18 +93,6 @@ std::vector<TcpSocket> tcp_sockets() {
   std::vector<TcpSocket> sockets;
   dump(AF_INET, sockets);
   dump(AF_INET6, sockets);
-  return sockets;
-}
-
-std::vector<TcpSocket> tcp_sockets_of_tree(pid_t root) {
-  std::unordered_set<std::uint64_t> inodes;
-  for (const Process& process : process_tree(root)) {
-    for (const OpenSocket& socket : open_sockets(process.pid).value_or(std::vector<OpenSocket>{})) {
-      inodes.insert(socket.inode);
-    }
-  }
-  std::vector<TcpSocket> sockets = tcp_sockets();
-  std::erase_if(sockets, [&inodes](const TcpSocket& socket) { return !inodes.contains(socket.inode); });
   return sockets;
 }
 

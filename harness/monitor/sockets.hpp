@@ -4,11 +4,10 @@
 #include <sys/types.h>
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 #include "policy/address.hpp"
-#include "sys/tcp.hpp"
+#include "tcp/sample.hpp"
 
 namespace nagle {
 
@@ -19,16 +18,10 @@ struct TcpSocket {
   bool listening = false;
   Endpoint local;
   Endpoint peer;
-  tcp_info info{};
-  std::string congestion;
-  int tos = 0;
-  std::uint32_t send_buffer = 0;  ///< as getsockopt gives it
+  Sample sample;  ///< whether its buffers are fixed is only a guess
 };
 
-/// Every user's listeners and connections over IPv4 and IPv6, but for those in TIME_WAIT. Throws Failure.
+/// Every user's listeners and connections over IPv4 and IPv6, except those in TIME_WAIT. Throws Failure.
 std::vector<TcpSocket> tcp_sockets();
-
-/// Those that `root` or one of its descendants holds open.
-std::vector<TcpSocket> tcp_sockets_of_tree(pid_t root);
 
 }  // namespace nagle

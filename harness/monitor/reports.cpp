@@ -1,4 +1,4 @@
-#include "launch/reports.hpp"
+#include "monitor/reports.hpp"
 
 #include <fcntl.h>
 
@@ -50,6 +50,18 @@ std::vector<Report> ReportFile::read() const {
     }
   }
   return reports;
+}
+
+Sample sample_of(const Report& report) {
+  const auto granted = [&report](Key key) -> const Value& { return report.options.at(index_of(key)).granted; };
+  const auto buffer = [&granted](Key key, std::int32_t size) {
+    return SocketBuffer{static_cast<std::uint32_t>(size), granted(key).is_set() && granted(key).number != kAutotune};
+  };
+  return {.info = report.info(),
+          .congestion = CongestionName::of(granted(Key::congestion).name.data()),
+          .tos = static_cast<int>(granted(Key::tos).number),
+          .send_buffer = buffer(Key::sndbuf, report.send_buffer),
+          .receive_buffer = buffer(Key::rcvbuf, report.receive_buffer)};
 }
 
 std::uint64_t payload_sent(const tcp_info& info) {

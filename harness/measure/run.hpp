@@ -2,8 +2,6 @@
 #pragma once
 
 #include <array>
-#include <chrono>
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -50,18 +48,18 @@ inline constexpr auto kUsageFields = std::to_array<UsageField>({
 
 /// What is seen of one process tree during a run.
 struct Observation {
-  std::chrono::duration<double> cpu{};
+  Seconds cpu{};
   std::vector<Report> reports{};
 };
 
-struct Sample {
+struct Run {
   double seconds = 0;
   Usage command{};
   Usage server{};
-  Evidence sender{};  ///< the connection that sent most
+  Sample sender{};    ///< the connection that sent most
   Diagnosis limit{};  ///< what held it back
 };
 
-Sample sample_of(std::chrono::duration<double> elapsed, const Observation& command, const Observation& server);
+Run run_of(Seconds elapsed, const Observation& command, const Observation& server);
 
 }  // namespace nagle::measure

@@ -1,15 +1,13 @@
-#include "measure/sample.hpp"
+#include "measure/run.hpp"
 
 #include <algorithm>
 #include <set>
 #include <string>
 
-#include "launch/reports.hpp"
+#include "monitor/reports.hpp"
 
 namespace nagle::measure {
 namespace {
-
-using Seconds = std::chrono::duration<double>;
 
 std::string route(const Endpoint& from, const Endpoint& to) {
   return Message::of(from.print(), ' ', to.print()).c_str();
@@ -43,25 +41,18 @@ Evidence busiest_sender(const Observation& seen, Seconds elapsed) {
   if (seen.reports.empty()) return {};
   const Report& report =
       *std::ranges::max_element(seen.reports, {}, [](const Report& each) { return payload_sent(each.info()); });
-  const auto granted = [&report](Key key) -> const Value& { return report.options.at(index_of(key)).granted; };
-  return {.info = report.info(),
-          .period = elapsed,
-          .ssh = is_ssh(report.program.data()),
-          .cpu_share = seen.cpu / elapsed,
-          .congestion = granted(Key::congestion).name.data(),
-          .tos = static_cast<int>(granted(Key::tos).number),
-          .send_buffer_fixed = granted(Key::sndbuf).is_set() && granted(Key::sndbuf).number != kAutotune};
+  return {sample_of(report), std::nullopt, elapsed, is_ssh(report.program.data()), seen.cpu / elapsed};
 }
 
 }  // namespace
 
-Sample sample_of(Seconds elapsed, const Observation& command, const Observation& server) {
+Run run_of(Seconds elapsed, const Observation& command, const Observation& server) {
   const Evidence ours = busiest_sender(command, elapsed);
   const Evidence theirs = busiest_sender(server, elapsed);
   // A tunnel sends on a little more than it is given; only in a download is the server the sender that matters.
-  const bool download = payload_sent(theirs.info) > 2 * payload_sent(ours.info);
+  const bool download = payload_sent(theirs.sample.info) > 2 * payload_sent(ours.sample.info);
   const Evidence& sender = download ? theirs : ours;
-  return {elapsed.count(), usage_of(command), usage_of(server), sender, diagnose(sender)};
+  return {elapsed.count(), usage_of(command), usage_of(server), sender.sample, diagnose(sender)};
 }
 
 }  // namespace nagle::measure
