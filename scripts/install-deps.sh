@@ -4,7 +4,7 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, fuzz, packaging, recipes, cross, kernel)" >&2
+  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, programs, fuzz, packaging, recipes, cross, kernel)" >&2
   exit 2
 }
 
@@ -19,6 +19,10 @@ packages_of() {
     lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
     bench) echo valgrind libbenchmark-dev stunnel4 websockify jq ;;
+    programs)
+      echo nginx-light wrk redis-server memcached postgresql nodejs default-jdk-headless python3 curl socat git strace
+      echo openssh-server openssh-client iproute2
+      ;;
     packaging)
       echo build-essential debhelper lintian fakeroot rpm makepkg pacman-package-manager libarchive-tools zstd git
       packages_of test
@@ -47,7 +51,7 @@ installed_packages() {
 # Debian starts a server as it installs it, and enables it at boot. The tests run throwaway ones of their own, so
 # nothing may start (policy-rc.d answers 101), and the servers that are new are then disabled.
 readonly policy=/usr/sbin/policy-rc.d
-readonly servers='^(openssh-server|nginx.*|redis-server|stunnel4|iperf3|rsync)$'
+readonly servers='^(openssh-server|nginx.*|redis-server|memcached|postgresql.*|stunnel4|iperf3|rsync)$'
 
 disable_new_servers() {
   local package file
