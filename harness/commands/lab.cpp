@@ -15,7 +15,7 @@ namespace nagle {
 namespace {
 
 Child start_on(const lab::NetworkNamespace& host, const Command& command) {
-  const lab::Visit visit(host);
+  const lab::NamespaceGuard inside(host);
   return Child(command);
 }
 
@@ -38,7 +38,7 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
   if (const auto ended = script ? script->wait_for({}) : std::nullopt; ended && !ended->succeeded()) {
     warn("the --far command ended early, with " + ended->describe());
   }
-  if (const auto complaint = emulator.stop().complaint()) warn(*complaint);
+  if (const auto warning = emulator.stop().warning()) warn(*warning);
   return exit;
 }
 

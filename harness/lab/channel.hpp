@@ -20,18 +20,15 @@ struct Packet {
   Time due;                         ///< when it leaves the stage that it is in
 };
 
-/// The marks that ask for background service: the old throughput bit (0x08), CS1 (0x20) and LE (0x04).
-bool marked_as_bulk(std::uint8_t tos);
-
 /// One direction of a link:
 ///
-///     in ─┬──────────────────────┬─► queue, rate ─► loss ─► half the round trip ─► out
-///         └─► queue, bulk_share ─┘
+///     in ─► policer ─┬──────────────────────┬─► queue, rate ─► loss ─► half the round trip ± jitter ─► out
+///                    └─► queue, bulk_share ─┘
 ///
 /// The times given to it must not go backwards.
 class Channel {
  public:
-  /// `direction` gives each direction of one link its own losses.
+  /// `direction` gives each direction of one link its own random numbers.
   Channel(const Link& link, std::uint32_t direction);
 
   void put(std::span<const std::uint8_t> bytes, Time now);
@@ -54,15 +51,22 @@ class Channel {
   };
 
   [[nodiscard]] std::chrono::duration<double> air_time(std::size_t size) const;
+  /// A random number from 0 up to 1.
+  double uniform();
+  bool passes_policer(std::size_t size, Time now);
+  bool loses_next_packet();
   void release_bulk(Time now);
   void transmit(Packet packet);
 
   Link link_;
   std::mt19937_64 random_;
-  Bottleneck bulk_lane_;
-  Bottleneck line_;
-  std::deque<Packet> held_back_;
-  std::deque<Packet> under_way_;
+  Bottleneck bulk_queue_;
+  Bottleneck main_queue_;
+  std::deque<Packet> bulk_packets_;
+  std::deque<Packet> in_flight_;  ///< in the order of arrival
+  double tokens_;                 ///< in bytes
+  Time last_refill_{};
+  bool lost_last_ = false;
 };
 
 }  // namespace nagle::lab

@@ -1,5 +1,6 @@
 #include "lab/emulator.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -9,6 +10,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "support/format.hpp"
+
 namespace nagle::lab {
 namespace {
 
@@ -16,19 +19,19 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 /// The longest that packets wait in a ring while the link is busy.
-constexpr Time::duration kLongestNap = 2ms;
+constexpr Time::duration kLongestSleep = 2ms;
 
-/// Packets that fall due closer together than this leave in one batch. Waking costs more than a packet does, so it
-/// is as long as the round trip can hide.
+/// Packets that fall due closer together than this leave in one batch. A wake-up costs more than a packet, so
+/// the tick is as long as it can be without showing in the round trip.
 Time::duration tick_for(Time::duration rtt) { return std::clamp<Time::duration>(rtt / 50, 200us, 1ms); }
 
-/// Asks the scheduler to wake this thread on time. Each request is a help where it is granted, and none is needed.
+/// Asks the scheduler to wake this thread on time. Any of these requests may be refused.
 void ask_for_prompt_wakeups() {
   prctl(PR_SET_TIMERSLACK, 1UL);
   // On Linux this is for the calling thread only. A low nice value would count only within its own session.
   const sched_param lowest{1};
   if (sched_setscheduler(0, SCHED_FIFO, &lowest) == 0) return;
-  // From Linux 6.12 anyone may ask for short turns, which also come sooner. Older libcs lack the declaration.
+  // From Linux 6.12 anyone may ask for a short time slice, and is then run sooner. Old libcs lack the struct.
   struct {
     std::uint32_t size, policy;
     std::uint64_t flags;
@@ -46,12 +49,33 @@ timespec time_until(Time time) {
 
 }  // namespace
 
+EmulatorErrors::EmulatorErrors(std::chrono::microseconds rtt) : tolerance(std::max(rtt / 20, 1000us)) {}
+
+void EmulatorErrors::count_delivery(std::chrono::nanoseconds after_due) {
+  ++delivered;
+  if (after_due > tolerance) ++late;
+  worst = std::max(worst, after_due);
+}
+
+std::optional<std::string> EmulatorErrors::warning() const {
+  // One delay by the scheduler during a short login is more than 5% of its packets, and means nothing.
+  const bool often_late = late > 20 && late * 20 > delivered;
+  if (!often_late && lost == 0) return std::nullopt;
+  std::string evidence;
+  if (often_late) {
+    evidence = fmt::format("{}% of packets were over {} late (at worst {}){}", late * 100 / delivered,
+                           format_time(tolerance), format_time(worst), lost > 0 ? ", and " : "");
+  }
+  if (lost > 0) evidence += fmt::format("it lost {} packets that the link should have carried", lost);
+  return fmt::format("the emulated link could not keep up: {}; use a lower rate or an idler machine", evidence);
+}
+
 Emulator::Emulator(const Link& link, const char* near_device, const char* far_device)
-    : one_way_(link.rtt / 2),
+    : least_delay_(link.least_delay()),
       tick_(tick_for(link.rtt)),
       near_{Port(near_device), Channel(link, 0)},
       far_{Port(far_device), Channel(link, 1)},
-      punctuality_(link.rtt) {
+      errors_(link.rtt) {
   // The thread starts with signals blocked, which leaves them to the one that forwards them to the command.
   sigset_t all;
   sigset_t before;
@@ -61,14 +85,14 @@ Emulator::Emulator(const Link& link, const char* near_device, const char* far_de
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-Punctuality Emulator::stop() {
+EmulatorErrors Emulator::stop() {
   if (thread_.joinable()) {
     stopping_ = true;
-    alarm_.writer.close();
+    wake_.writer.close();
     thread_.join();
-    punctuality_.lost(near_.port.overruns() + far_.port.overruns());
+    errors_.lost = near_.port.overruns() + far_.port.overruns();
   }
-  return punctuality_;
+  return errors_;
 }
 
 void Emulator::run() {
@@ -95,23 +119,24 @@ void Emulator::forward(Side& from, Port& to) {
   while (std::optional<Packet> packet = from.outward.take(from.clock)) batch_.push_back(std::move(*packet));
   to.send(batch_);
   const Time sent = Clock::now();
-  for (const Packet& packet : batch_) punctuality_.delivered(sent - packet.due);
+  for (const Packet& packet : batch_) errors_.count_delivery(sent - packet.due);
 }
 
 void Emulator::sleep(Time last_pass) {
   std::array<pollfd, 3> watched{
-      {{alarm_.reader.get(), POLLIN, 0}, {near_.port.descriptor(), POLLIN, 0}, {far_.port.descriptor(), POLLIN, 0}}};
+      {{wake_.reader.get(), POLLIN, 0}, {near_.port.descriptor(), POLLIN, 0}, {far_.port.descriptor(), POLLIN, 0}}};
   const Time next =
       std::min(near_.outward.next_event().value_or(Time::max()), far_.outward.next_event().value_or(Time::max()));
   if (next == Time::max()) {
     ppoll(watched.data(), watched.size(), nullptr, nullptr);
-  } else if (one_way_ < tick_) {
+  } else if (least_delay_ < tick_) {
     const timespec timeout = time_until(next);
     ppoll(watched.data(), watched.size(), &timeout, nullptr);
   } else {
-    // A packet that comes meanwhile bears its time and is not due for `one_way_`, so it need not wake anyone.
-    const timespec nap = time_until(std::clamp(next, last_pass + tick_, last_pass + std::min(one_way_, kLongestNap)));
-    nanosleep(&nap, nullptr);
+    // A packet that arrives meanwhile has a timestamp and is not due for `least_delay_`, so it need not wake us.
+    const timespec pause =
+        time_until(std::clamp(next, last_pass + tick_, last_pass + std::min(least_delay_, kLongestSleep)));
+    nanosleep(&pause, nullptr);
   }
 }
 

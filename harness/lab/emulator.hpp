@@ -5,9 +5,24 @@
 #include <thread>
 
 #include "lab/port.hpp"
-#include "lab/punctuality.hpp"
 
 namespace nagle::lab {
+
+/// How far the emulator fell short of the model.
+struct EmulatorErrors {
+  /// A packet is late by more than 1 ms or 5% of the round trip, whichever is longer.
+  explicit EmulatorErrors(std::chrono::microseconds rtt);
+
+  void count_delivery(std::chrono::nanoseconds after_due);
+  /// No value unless so much was late or lost that measurements would show it.
+  [[nodiscard]] std::optional<std::string> warning() const;
+
+  std::chrono::nanoseconds tolerance;
+  std::chrono::nanoseconds worst{};
+  std::uint64_t delivered = 0;
+  std::uint64_t late = 0;
+  std::uint64_t lost = 0;
+};
 
 /// Runs in a thread of its own from construction until stop().
 class Emulator {
@@ -17,7 +32,7 @@ class Emulator {
   Emulator& operator=(const Emulator&) = delete;
   ~Emulator() { stop(); }
 
-  Punctuality stop();
+  EmulatorErrors stop();
 
  private:
   /// A device, and the direction of the link that starts at it.
@@ -31,14 +46,14 @@ class Emulator {
   void forward(Side& from, Port& to);
   void sleep(Time last_pass);
 
-  Time::duration one_way_;
+  Time::duration least_delay_;
   Time::duration tick_;
   Side near_;
   Side far_;
-  Punctuality punctuality_;
+  EmulatorErrors errors_;
   std::vector<Packet> batch_;
   std::atomic<bool> stopping_ = false;
-  Pipe alarm_;  ///< closed to wake the thread
+  Pipe wake_;  ///< closed to wake the thread
   std::thread thread_;
 };
 

@@ -37,7 +37,7 @@ void make_directory(const std::string& path, mode_t mode) {
 
 /// Makes /run a directory of the lab's own, with the machine's entries mounted into it. The lab needs room for its
 /// files, sshd needs /run/sshd, and making either on the machine would leave something behind after a SIGKILL.
-void take_over_run() {
+void mount_private_run() {
   const Descriptor original(checked(open("/run", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open /run"));
   checked(mount("nagle-lab", "/run", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755"), "mount the lab's /run");
   make_directory(kLabDirectory, 0755);
@@ -63,34 +63,34 @@ void take_over_run() {
   }
 }
 
-void name_hosts() {
+void write_host_files() {
   utsname machine{};
   uname(&machine);
-  cover_file("/etc/hosts", fmt::format("{} {}\n{} {}\n127.0.0.1 localhost {}\n::1 ip6-localhost\n", kFar.address,
-                                       kFar.name, kNear.address, kNear.name, machine.nodename));
-  cover_file("/etc/nsswitch.conf",
-             "hosts: files\nshadow: files\n" + without_lines(text_of("/etc/nsswitch.conf"), {"hosts:", "shadow:"}));
+  overlay_file("/etc/hosts", fmt::format("{} {}\n{} {}\n127.0.0.1 localhost {}\n::1 ip6-localhost\n", kFar.address,
+                                         kFar.name, kNear.address, kNear.name, machine.nodename));
+  overlay_file("/etc/nsswitch.conf",
+               "hosts: files\nshadow: files\n" + without_lines(text_of("/etc/nsswitch.conf"), {"hosts:", "shadow:"}));
 }
 
-void name_user(Privilege privilege) {
+void write_user_files(Privilege privilege) {
   const passwd* account = getpwuid(geteuid());
   const std::string name = account != nullptr ? account->pw_name : "nagle";
   const char* shell = access("/bin/bash", X_OK) == 0 ? "/bin/bash" : "/bin/sh";
-  cover_file("/etc/passwd", fmt::format("{}:*:{}:{}::{}:{}\n", name, geteuid(), getegid(), kLabHome, shell) +
-                                without_lines(text_of("/etc/passwd"), {name + ':'}));
-  cover_file("/etc/shadow", "");  // sshd refuses an account whose password is locked, as root's often is
+  overlay_file("/etc/passwd", fmt::format("{}:*:{}:{}::{}:{}\n", name, geteuid(), getegid(), kLabHome, shell) +
+                                  without_lines(text_of("/etc/passwd"), {name + ':'}));
+  overlay_file("/etc/shadow", "");  // sshd refuses an account whose password is locked, as root's often is
   if (privilege == Privilege::root) {
-    for (const char* record : {"/var/log/wtmp", "/var/log/btmp", "/var/log/lastlog"}) cover_file(record, "");
+    for (const char* record : {"/var/log/wtmp", "/var/log/btmp", "/var/log/lastlog"}) overlay_file(record, "");
   } else {
     // sshd gives up on a terminal that it cannot hand to the group tty, which has no number in a user namespace.
-    cover_file("/etc/group", without_lines(text_of("/etc/group"), {"tty:"}) +
-                                 fmt::format("tty:x:{}:\n", trim(read_file("/proc/sys/kernel/overflowgid"))));
+    overlay_file("/etc/group", without_lines(text_of("/etc/group"), {"tty:"}) +
+                                   fmt::format("tty:x:{}:\n", trim(read_file("/proc/sys/kernel/overflowgid"))));
   }
 }
 
 }  // namespace
 
-void cover_file(const std::string& path, const std::string& text) {
+void overlay_file(const std::string& path, const std::string& text) {
   struct stat original {};
   if (stat(path.c_str(), &original) != 0) return;
   const std::string cover = fmt::format("{}/{}", kLabDirectory, base_name(path));
@@ -100,9 +100,9 @@ void cover_file(const std::string& path, const std::string& text) {
 }
 
 void set_up_files(Privilege privilege) {
-  take_over_run();
-  name_hosts();
-  name_user(privilege);
+  mount_private_run();
+  write_host_files();
+  write_user_files(privilege);
 }
 
 }  // namespace nagle::lab

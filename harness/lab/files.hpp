@@ -14,7 +14,7 @@ inline const std::string kLabHome = kLabDirectory + "/home";
 /// Makes the two directories, and the names of the hosts and the user resolve. Call it after isolate().
 void set_up_files(Privilege privilege);
 
-/// Shows `text` in place of the file at `path`, if there is one.
-void cover_file(const std::string& path, const std::string& text);
+/// Mounts a file that holds `text` over the one at `path`, if there is one.
+void overlay_file(const std::string& path, const std::string& text);
 
 }  // namespace nagle::lab

@@ -5,7 +5,6 @@
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <array>
 
@@ -16,10 +15,10 @@
 namespace nagle::lab {
 namespace {
 
-/// sshd takes user 0 to be able to change user and groups. One who cannot, as in some containers, appears as this.
+/// sshd assumes that user 0 can change its user and groups. Where root cannot, as in some containers, it gets this id.
 constexpr uid_t kStandInForRoot = 1000;
 
-bool holds(const char* path, std::string_view value) {
+bool file_holds(const char* path, std::string_view value) {
   return access(path, R_OK) == 0 && trim(read_file(path)) == value;
 }
 
@@ -35,7 +34,7 @@ std::string remedy() {
       {"/proc/sys/kernel/apparmor_restrict_unprivileged_userns", "1", "kernel.apparmor_restrict_unprivileged_userns=0"},
   });
   for (const auto& [path, value, cure] : kRestrictions) {
-    if (holds(path, value)) {
+    if (file_holds(path, value)) {
       return fmt::format("Run it with sudo, or allow them until the next boot: sudo sysctl -w {}", cure);
     }
   }
@@ -71,7 +70,7 @@ void enter_user_namespace() {
 Privilege isolate() {
   try {
     const bool root =
-        geteuid() == 0 && !holds("/proc/self/setgroups", "deny") && unshare(CLONE_NEWNS | CLONE_NEWNET) == 0;
+        geteuid() == 0 && !file_holds("/proc/self/setgroups", "deny") && unshare(CLONE_NEWNS | CLONE_NEWNET) == 0;
     if (!root) enter_user_namespace();
     // Without this, the lab's mounts would spread to the machine.
     checked(mount(nullptr, "/", nullptr, MS_REC | MS_SLAVE, nullptr), "make the lab's mounts private");
@@ -81,23 +80,6 @@ Privilege isolate() {
     throw Failure(fmt::format("the lab needs root or user namespaces, which are restricted here ({}).\n{}",
                               failure.what(), remedy()));
   }
-}
-
-std::optional<std::string> obstacle() {
-  Pipe answer;
-  const pid_t child = checked(fork(), "start a process");
-  if (child == 0) {
-    try {
-      isolate();
-    } catch (const Failure& failure) {
-      write_all(answer.writer.get(), failure.what());
-    }
-    _exit(0);
-  }
-  answer.writer.close();
-  const std::string reason = read_all(answer.reader.get());
-  waitpid(child, nullptr, 0);
-  return reason.empty() ? std::nullopt : std::optional(reason);
 }
 
 }  // namespace nagle::lab

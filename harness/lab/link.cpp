@@ -46,6 +46,10 @@ Parsed<double> parse_percentage(std::string_view text) {
   return {.error = "is not a percentage such as 1% or 0.5%"};
 }
 
+Refusal set_rate(std::int64_t& rate, std::string_view text) {
+  return assign(rate, parse_rate(text), 1'000, 1'250'000'000, "is not between 8kbit and 10Gbit");
+}
+
 Refusal set_sack(Link& link, std::string_view text) {
   const Parsed<bool> parsed = parse_switch(text);
   link.sack = parsed.value;
@@ -69,16 +73,28 @@ struct LinkKey {
 
 constexpr auto kKeys = std::to_array<LinkKey>({
     {"rate", "20Mbit", "each way, counting IP and TCP headers",
-     [](Link& link, std::string_view text) {
-       return assign(link.rate, parse_rate(text), 1'000, 1'250'000'000, "is not between 8kbit and 10Gbit");
-     }},
+     [](Link& link, std::string_view text) { return set_rate(link.rate, text); }},
     {"rtt", "40ms", "the round trip of the empty link",
      [](Link& link, std::string_view text) {
        return assign(link.rtt, parse_duration(text), 0s, 10s, "is longer than 10s");
      }},
+    {"jitter", "2ms", "each packet's delay varies by up to this, each way, which reorders packets",
+     [](Link& link, std::string_view text) {
+       return assign(link.jitter, parse_duration(text), 0s, 5s, "is longer than 5s");
+     }},
     {"loss", "1%", "packets lost at random, each way",
      [](Link& link, std::string_view text) {
        return assign(link.loss, parse_percentage(text), 0, 1, "is more than 100%");
+     }},
+    {"loss_burst", "4", "the same loss, in bursts of this many packets on average",
+     [](Link& link, std::string_view text) {
+       return assign(link.loss_burst, parse_number(text), 2, 1'000, "is not between 2 and 1000 packets");
+     }},
+    {"police", "20Mbit", "a token-bucket policer, which drops what exceeds this rate and queues nothing",
+     [](Link& link, std::string_view text) { return set_rate(link.police, text); }},
+    {"police_burst", "256K", "the size of the policer's bucket (default: 64K)",
+     [](Link& link, std::string_view text) {
+       return assign(link.police_burst, parse_size(text), 1'500, 1 << 30, "is not between 1500 bytes and 1G");
      }},
     {"queue", "200", "packets that can wait for the link; more are dropped",
      [](Link& link, std::string_view text) {
@@ -94,7 +110,7 @@ constexpr auto kKeys = std::to_array<LinkKey>({
      }},
     {"sack", "off", "selective acknowledgements at both ends (default: on)", set_sack},
     {"congestion", "bbr", "both ends' default congestion control (default: cubic)", set_congestion},
-    {"seed", "7", "decides which packets are lost (default: 1)",
+    {"seed", "7", "decides which packets are lost or delayed (default: 1)",
      [](Link& link, std::string_view text) { return assign(link.seed, parse_number(text), 0, INT64_MAX, ""); }},
 });
 
@@ -138,6 +154,16 @@ void set_key(Link& link, std::string_view item) {
   }
 }
 
+void check_combination(const Link& link) {
+  if (link.least_delay() < 0s) refuse("jitter can be at most half of rtt, since it varies the delay of each direction");
+  if (link.police == 0 && link.police_burst != Link().police_burst) refuse("police_burst needs police=RATE");
+  if (link.loss_burst == 0) return;
+  if (link.loss == 0) refuse("loss_burst needs some loss, as in loss=1%");
+  // At least one packet gets through between two bursts.
+  const auto burst = static_cast<double>(link.loss_burst);
+  if (link.loss > burst / (burst + 1)) refuse("that much loss needs longer bursts; raise loss_burst");
+}
+
 }  // namespace
 
 Link parse_link(std::string_view text) {
@@ -156,6 +182,7 @@ Link parse_link(std::string_view text) {
   }
   for (const std::string_view item : items_of((preset != nullptr ? *preset : kPresets[0]).keys)) set_key(link, item);
   for (const std::string_view item : overrides) set_key(link, item);
+  check_combination(link);
   return link;
 }
 

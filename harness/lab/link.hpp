@@ -1,4 +1,4 @@
-// What a LINK says, from its text.
+// The settings of an emulated link, and the parser of --link.
 #pragma once
 
 #include <chrono>
@@ -19,6 +19,13 @@ struct Link {
   bool sack = true;
   std::string congestion = "cubic";
   std::uint64_t seed = 1;
+  std::int64_t loss_burst = 0;         ///< the mean length of a run of lost packets; 0 if losses are independent
+  std::chrono::microseconds jitter{};  ///< at most half of `rtt`
+  std::int64_t police = 0;             ///< the policer's bytes per second; 0 if there is none
+  std::int64_t police_burst = 65'536;  ///< the size of its token bucket, in bytes
+
+  /// The least time that a packet takes to cross the link.
+  [[nodiscard]] std::chrono::nanoseconds least_delay() const { return std::chrono::nanoseconds(rtt) / 2 - jitter; }
 
   bool operator==(const Link&) const = default;
 };

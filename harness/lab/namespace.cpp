@@ -29,10 +29,10 @@ bool NetworkNamespace::contains(const Descriptor& process) const {
          ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-Visit::Visit(const NetworkNamespace& place) : home_(current_namespace()) {
+NamespaceGuard::NamespaceGuard(const NetworkNamespace& place) : home_(current_namespace()) {
   checked(setns(place.descriptor(), CLONE_NEWNET), "enter a network namespace");
 }
 
-Visit::~Visit() { setns(home_.get(), CLONE_NEWNET); }
+NamespaceGuard::~NamespaceGuard() { setns(home_.get(), CLONE_NEWNET); }
 
 }  // namespace nagle::lab

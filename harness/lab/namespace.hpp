@@ -20,13 +20,13 @@ class NetworkNamespace {
   Descriptor handle_;
 };
 
-/// While it lasts, the calling thread is in that namespace, as are the sockets and processes that it makes.
-class Visit {
+/// Moves the calling thread into a namespace for a scope. The sockets and processes that it makes there stay there.
+class NamespaceGuard {
  public:
-  explicit Visit(const NetworkNamespace& place);
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  ~Visit();
+  explicit NamespaceGuard(const NetworkNamespace& place);
+  NamespaceGuard(const NamespaceGuard&) = delete;
+  NamespaceGuard& operator=(const NamespaceGuard&) = delete;
+  ~NamespaceGuard();
 
  private:
   Descriptor home_;

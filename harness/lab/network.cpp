@@ -149,7 +149,7 @@ void set_up_host(const NetworkNamespace& place, const Host& host, const Link& li
   add_veth(host.port, place);
   bring_up(host.port);
 
-  const Visit visit(place);
+  const NamespaceGuard inside(place);
   const in_addr_t address = inet_addr(host.address);
   turn_off_offloads();
   bring_up("lo");
@@ -164,7 +164,7 @@ void set_up_host(const NetworkNamespace& place, const Host& host, const Link& li
 std::size_t count_servers(const NetworkNamespace& place) {
   constexpr std::string_view kListening = "0A";
   constexpr std::string_view kUnconnected = "07";
-  const Visit visit(place);
+  const NamespaceGuard inside(place);
   return count_sockets("tcp", kListening) + count_sockets("tcp6", kListening) + count_sockets("udp", kUnconnected) +
          count_sockets("udp6", kUnconnected);
 }

@@ -49,7 +49,7 @@ Port::Port(const char* device)
 
 void Port::receive(const Receiver& receiver) {
   using std::chrono::system_clock;
-  // One lap at most, so that a flood cannot keep the caller from sending.
+  // Once round the ring at most, so that a flood cannot keep the caller from sending.
   for (unsigned count = 0; count < kFrames; ++count, next_frame_ = (next_frame_ + 1) % kFrames) {
     std::uint8_t* frame = ring_.get() + next_frame_ * kFrameSize;
     auto& header = *reinterpret_cast<tpacket2_hdr*>(frame);
@@ -82,10 +82,10 @@ void Port::send(std::span<Packet> packets) {
 }
 
 std::uint64_t Port::overruns() {
-  tpacket_stats since_last_asked{};
-  socklen_t size = sizeof since_last_asked;
-  getsockopt(socket_.get(), SOL_PACKET, PACKET_STATISTICS, &since_last_asked, &size);
-  return overruns_ += since_last_asked.tp_drops;
+  tpacket_stats counts{};
+  socklen_t size = sizeof counts;
+  getsockopt(socket_.get(), SOL_PACKET, PACKET_STATISTICS, &counts, &size);
+  return overruns_ += counts.tp_drops;
 }
 
 }  // namespace nagle::lab

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kRecheck = 5ms;
+constexpr auto kPollInterval = 5ms;
 
 /// In a group of its own, so that Ctrl-C goes to the user's command alone, which may want the far end to finish.
 std::unique_ptr<Child> start_on(const NetworkNamespace& far, Command command, int output) {
@@ -25,15 +25,15 @@ std::unique_ptr<Child> start_on(const NetworkNamespace& far, Command command, in
   command.input = nothing.get();
   command.output = command.errors = output;
   command.own_group = true;
-  const Visit visit(far);
+  const NamespaceGuard inside(far);
   return std::make_unique<Child>(command);
 }
 
 /// Whether `far` came to have more than `known` servers before `child` ended or the time was up.
-bool await_server(const NetworkNamespace& far, std::size_t known, Child* child, Clock::duration patience) {
-  for (const auto deadline = Clock::now() + patience; count_servers(far) <= known;) {
+bool await_server(const NetworkNamespace& far, std::size_t known, Child* child, Clock::duration timeout) {
+  for (const auto deadline = Clock::now() + timeout; count_servers(far) <= known;) {
     if (Clock::now() > deadline || (child != nullptr && child->wait_for(0s))) return false;
-    std::this_thread::sleep_for(kRecheck);
+    std::this_thread::sleep_for(kPollInterval);
   }
   return true;
 }
@@ -56,9 +56,10 @@ std::string sshd_config(const std::string& sshd, const std::string& host_key) {
     config += fmt::format("SetEnv \"PATH={}\"\n", path);
   }
   // From 9.8 sshd shuts out a client whose logins are often cut short. Older ones refuse the option.
-  const std::string forgiving = "PerSourcePenalties no";
-  const Command probe{{sshd, "-t", "-f", "/dev/null", "-h", host_key, "-o", forgiving}, environment_without_library()};
-  return capture(probe).exit.succeeded() ? config + forgiving + '\n' : config;
+  const std::string no_penalties = "PerSourcePenalties no";
+  const Command probe{{sshd, "-t", "-f", "/dev/null", "-h", host_key, "-o", no_penalties},
+                      environment_without_library()};
+  return capture(probe).exit.succeeded() ? config + no_penalties + '\n' : config;
 }
 
 void set_up_client(const std::string& public_host_key) {
@@ -68,7 +69,7 @@ void set_up_client(const std::string& public_host_key) {
   write_file(directory + "/known_hosts", "* " + public_host_key);
   // The machine's own config could send `lab` through a proxy. In a user namespace ssh would also refuse the files
   // that it includes, since they no longer seem to be root's.
-  cover_file("/etc/ssh/ssh_config", "IdentityAgent none\nUpdateHostKeys no\nSendEnv LANG LC_*\n");
+  overlay_file("/etc/ssh/ssh_config", "IdentityAgent none\nUpdateHostKeys no\nSendEnv LANG LC_*\n");
 }
 
 std::optional<std::string> find_sshd() {
@@ -101,20 +102,20 @@ std::unique_ptr<Child> start_sshd(const NetworkNamespace& far) {
 }
 
 std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script) {
-  constexpr auto kToListen = 5s;
-  constexpr auto kToDetach = 1s;
+  constexpr auto kListenTimeout = 5s;
+  constexpr auto kDaemonTimeout = 1s;
   constexpr auto kBetweenServers = 200ms;
 
   const std::size_t known = count_servers(far);
   std::unique_ptr<Child> child = start_on(far, Command::shell(script), STDERR_FILENO);
-  if (!await_server(far, known, child.get(), kToListen)) {
+  if (!await_server(far, known, child.get(), kListenTimeout)) {
     const std::optional<Exit> exit = child->wait_for(0s);
     if (exit && !exit->succeeded()) throw Failure("the --far command ended with " + exit->describe());
     if (!exit) warn("the --far command listens on no port after 5 s; starting the command all the same");
     // One that ended well may have left a daemon behind.
-    if (!exit || !await_server(far, known, nullptr, kToDetach)) return child;
+    if (!exit || !await_server(far, known, nullptr, kDaemonTimeout)) return child;
   }
-  const auto deadline = Clock::now() + kToListen;
+  const auto deadline = Clock::now() + kListenTimeout;
   while (Clock::now() < deadline && await_server(far, count_servers(far), nullptr, kBetweenServers)) {
   }
   return child;

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "lab/channel.hpp"
-#include "lab/punctuality.hpp"
+#include "lab/emulator.hpp"
 
 namespace nagle::lab {
 namespace {
@@ -94,27 +94,74 @@ TEST(Channel, TheSeedAndTheDirectionDecideWhichPacketsAreLost) {
   EXPECT_NE(arrivals(channel_of("loss=20%,seed=1", 1), 200), first);
 }
 
-Punctuality after(std::chrono::microseconds rtt, int on_time, int late, std::chrono::milliseconds by) {
-  Punctuality punctuality(rtt);
-  for (int count = 0; count < on_time; ++count) punctuality.delivered(100us);
-  for (int count = 0; count < late; ++count) punctuality.delivered(by);
-  return punctuality;
+TEST(Channel, LossInBurstsKeepsTheMeanLossAndHasTheMeanLength) {
+  // Packet n comes out at 11 + n ms, so each gap is a burst.
+  const auto times = arrivals(channel_of("loss=10%,loss_burst=5"), 50'000);
+  double bursts = 0;
+  for (std::size_t index = 1; index < times.size(); ++index) bursts += times[index] - times[index - 1] > 1 ? 1 : 0;
+  const double lost = 50'000 - static_cast<double>(times.size());
+  EXPECT_NEAR(lost, 5'000, 600);
+  EXPECT_NEAR(lost / bursts, 5, 0.5);
 }
 
-TEST(Punctuality, AHiccupIsNoCauseForComplaint) {
-  EXPECT_FALSE(after(4ms, 10, 10, 50ms).complaint());
-  EXPECT_FALSE(after(4ms, 10'000, 100, 50ms).complaint());
+TEST(Channel, APolicerPassesItsBurstAndThenItsRateWithoutDelay) {
+  // The bucket holds two packets and gains one in 10 ms, however long it has been idle.
+  Channel channel = channel_of("police=800kbit,police_burst=2000");
+  for (const auto time : {0ms, 0ms, 0ms, 5ms, 11ms, 12ms, 500ms, 500ms, 500ms}) channel.put(packet(), kStart + time);
+  EXPECT_THAT(drain(channel), ElementsAre(11, 12, 22, 511, 512));
 }
 
-TEST(Punctuality, LatenessIsJudgedAgainstTheRoundTrip) {
-  EXPECT_THAT(after(4ms, 900, 100, 3ms).complaint(), Optional(HasSubstr("10% of packets")));
-  EXPECT_FALSE(after(100ms, 900, 100, 3ms).complaint());
+TEST(Channel, JitterReordersPacketsWithinItsBoundsAndKeepsTheMeanDelay) {
+  Channel channel = channel_of("jitter=4ms");
+  for (std::size_t index = 0; index < 250; ++index) {
+    std::vector<std::uint8_t> numbered = packet();
+    numbered[0] = static_cast<std::uint8_t>(index);
+    channel.put(numbered, kStart);
+  }
+  std::vector<int> order;
+  std::vector<Time> times;
+  Time::duration total{};
+  while (const auto out = channel.take(kStart + 1h)) {
+    const auto deviation = out->due - (kStart + 11ms + out->bytes[0] * 1ms);
+    EXPECT_LE(std::chrono::abs(deviation), 4ms);
+    total += deviation;
+    order.push_back(out->bytes[0]);
+    times.push_back(out->due);
+  }
+  EXPECT_EQ(order.size(), 250U);
+  EXPECT_FALSE(std::ranges::is_sorted(order));
+  EXPECT_TRUE(std::ranges::is_sorted(times));
+  EXPECT_LT(std::chrono::abs(total / 250), 500us);
 }
 
-TEST(Punctuality, AnyPacketThatTheEmulatorItselfLostIsReported) {
-  Punctuality punctuality(4ms);
-  punctuality.lost(2);
-  EXPECT_THAT(punctuality.complaint(), Optional(HasSubstr("lost 2 packets")));
+TEST(Channel, TheSeedDecidesBurstsAndJitter) {
+  for (const std::string keys : {"loss=20%,loss_burst=3", "jitter=5ms"}) {
+    EXPECT_EQ(arrivals(channel_of(keys), 200), arrivals(channel_of(keys), 200));
+    EXPECT_NE(arrivals(channel_of(keys), 200), arrivals(channel_of(keys + ",seed=2"), 200));
+  }
+}
+
+EmulatorErrors after(std::chrono::microseconds rtt, int on_time, int late, std::chrono::milliseconds by) {
+  EmulatorErrors errors(rtt);
+  for (int count = 0; count < on_time; ++count) errors.count_delivery(100us);
+  for (int count = 0; count < late; ++count) errors.count_delivery(by);
+  return errors;
+}
+
+TEST(EmulatorErrors, OneDelayGivesNoWarning) {
+  EXPECT_FALSE(after(4ms, 10, 10, 50ms).warning());
+  EXPECT_FALSE(after(4ms, 10'000, 100, 50ms).warning());
+}
+
+TEST(EmulatorErrors, LatenessIsJudgedAgainstTheRoundTrip) {
+  EXPECT_THAT(after(4ms, 900, 100, 3ms).warning(), Optional(HasSubstr("10% of packets")));
+  EXPECT_FALSE(after(100ms, 900, 100, 3ms).warning());
+}
+
+TEST(EmulatorErrors, AnyPacketThatTheEmulatorItselfLostIsReported) {
+  EmulatorErrors errors(4ms);
+  errors.lost = 2;
+  EXPECT_THAT(errors.warning(), Optional(HasSubstr("lost 2 packets")));
 }
 
 }  // namespace

@@ -32,8 +32,8 @@ TEST(Link, PresetsAreAsDocumented) {
 
 TEST(Link, EveryKeyCanBeSet) {
   EXPECT_EQ(parse_link("rate=2MB/s rtt=500us,loss=0.5%, queue=7,packet_cost=1ms,bulk_share=50%,sack=off,"
-                       "congestion=Reno,seed=9"),
-            (Link{2'000'000, 500us, 7, 0.005, 1ms, 0.5, false, "reno", 9}));
+                       "congestion=Reno,seed=9,loss_burst=3,jitter=250us,police=1MB/s,police_burst=8K"),
+            (Link{2'000'000, 500us, 7, 0.005, 1ms, 0.5, false, "reno", 9, 3, 250us, 1'000'000, 8192}));
 }
 
 TEST(Link, KeysOverrideThePresetWhereverItStands) {
@@ -57,24 +57,22 @@ TEST(Link, AKeyWithoutAValueGetsAnExample) {
   EXPECT_THAT(refusal_of("rtt="), HasSubstr("rtt=40ms"));
 }
 
+TEST(Link, KeysThatCannotHoldTogetherAreRefused) {
+  EXPECT_THAT(refusal_of("dsl,jitter=11ms"), HasSubstr("half of rtt"));
+  EXPECT_THAT(refusal_of("police_burst=8K"), HasSubstr("needs police="));
+  EXPECT_THAT(refusal_of("loss_burst=4"), HasSubstr("loss=1%"));
+  EXPECT_THAT(refusal_of("loss=70%,loss_burst=2"), HasSubstr("raise loss_burst"));
+  EXPECT_EQ(refusal_of("jitter=20ms,loss_burst=4,lossy"), "accepted");
+}
+
 TEST(Link, ABadValueIsNamedWithItsKey) {
-  for (const auto& [key, value] : std::initializer_list<std::pair<std::string, std::string>>{{"rate", "20"},
-                                                                                             {"rate", "20Mbps"},
-                                                                                             {"rate", "0Mbit"},
-                                                                                             {"rtt", "40"},
-                                                                                             {"rtt", "11s"},
-                                                                                             {"loss", "1"},
-                                                                                             {"loss", "1,5%"},
-                                                                                             {"loss", "101%"},
-                                                                                             {"loss", "-1%"},
-                                                                                             {"loss", "nan%"},
-                                                                                             {"loss", "inf%"},
-                                                                                             {"queue", "0"},
-                                                                                             {"packet_cost", "2s"},
-                                                                                             {"bulk_share", "0%"},
-                                                                                             {"sack", "maybe"},
-                                                                                             {"congestion", "../x"},
-                                                                                             {"seed", "x"}}) {
+  const std::vector<std::pair<std::string, std::string>> mistakes{
+      {"rate", "20"},   {"rate", "20Mbps"},    {"rate", "0Mbit"},    {"rtt", "40"},     {"rtt", "11s"},
+      {"loss", "1"},    {"loss", "1,5%"},      {"loss", "101%"},     {"loss", "-1%"},   {"loss", "nan%"},
+      {"loss", "inf%"}, {"loss_burst", "1"},   {"jitter", "2"},      {"police", "20"},  {"police_burst", "1K"},
+      {"queue", "0"},   {"packet_cost", "2s"}, {"bulk_share", "0%"}, {"sack", "maybe"}, {"congestion", "../x"},
+      {"seed", "x"}};
+  for (const auto& [key, value] : mistakes) {
     EXPECT_THAT(refusal_of(fmt::format("{}={}", key, value)), HasSubstr(fmt::format("{}: '{}' ", key, value)));
   }
 }

@@ -32,6 +32,14 @@ class Lab : public testing::Test {
         fmt::format("nagle lab --link {} --far 'workload serve lab 7000' -- workload send lab 7000 {}", link, habits)));
   }
 
+  /// One of the sender's counters, as nstat names it, after 2 MiB have arrived intact.
+  [[nodiscard]] int counter_after_upload(const std::string& link, const std::string& counter) const {
+    return std::stoi(output_of(fmt::format(R"sh(
+      nagle lab --link {} --far 'workload serve lab 7000' -- sh -c '
+        workload send lab 7000 writes=32 size=64K >/dev/null && nstat -asz {}' | awk '/Tcp/ {{print $2}}')sh",
+                                           link, counter)));
+  }
+
   Scratch scratch_;
 };
 
@@ -122,14 +130,19 @@ TEST_F(Lab, SackIsNegotiatedUnlessTurnedOff) {
 TEST_F(Lab, NothingCrossesSoonerThanTheLinkAllows) {
   EXPECT_GE(milliseconds("rtt=50ms", "rounds=3"), 50);
   EXPECT_GE(milliseconds("rate=8Mbit", "writes=4 size=50000"), 200);
+  EXPECT_GE(milliseconds("police=8Mbit,police_burst=50000", "writes=5 size=50000"), 200);
   EXPECT_GE(milliseconds("packet_cost=10ms", "size=14480"), 100);
 }
 
 TEST_F(Lab, LossMakesTheKernelRetransmitAndTheDataStillArrives) {
-  EXPECT_GE(std::stoi(output_of(R"sh(
-    nagle lab --link loss=2% --far 'workload serve lab 7000' -- sh -c '
-      workload send lab 7000 writes=32 size=64K >/dev/null && nstat -asz TcpRetransSegs' | awk '/Tcp/ {print $2}')sh")),
-            10);
+  for (const char* link : {"loss=2%", "loss=2%,loss_burst=3", "police=100Mbit"}) {
+    EXPECT_GE(counter_after_upload(link, "TcpRetransSegs"), 10) << link;
+  }
+}
+
+TEST_F(Lab, JitterMakesTheKernelSeeReordering) {
+  EXPECT_GT(counter_after_upload("rtt=4ms,jitter=1ms", "TcpExtTCPSACKReorder"), 0);
+  EXPECT_EQ(counter_after_upload("rtt=4ms,queue=5000", "TcpExtTCPSACKReorder"), 0);
 }
 
 TEST_F(Lab, WarnsWhenItCouldNotKeepUp) {
