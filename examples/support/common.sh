@@ -13,7 +13,8 @@ begin() {
     NAGLE_BUILD=$support/../../build
   fi
   NAGLE_BUILD=$(cd "$NAGLE_BUILD" && pwd)
-  export PATH=$NAGLE_BUILD/bin:$NAGLE_BUILD/examples:$support:$PATH LC_ALL=C.UTF-8 NAGLE_CONFIG=/dev/null
+  if [[ -n ${OTHER_BUILD:-} ]]; then OTHER_BUILD=$(cd "$OTHER_BUILD" && pwd); fi
+  export NAGLE_BUILD PATH=$NAGLE_BUILD/bin:$NAGLE_BUILD/examples:$support:$PATH LC_ALL=C.UTF-8 NAGLE_CONFIG=/dev/null
   unset NAGLE_POLICY "${!BORG_@}"
   scratch=$(mktemp -d /dev/shm/nagle-XXXXXX 2>/dev/null || mktemp -d)
   trap finish EXIT
@@ -25,6 +26,21 @@ finish() {
   for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
   wait
   rm -rf "$scratch"
+}
+
+# start_job MOST COMMAND...
+# Starts the command in the background once fewer than MOST jobs run. await_jobs fails if any of them did.
+started_jobs=()
+start_job() {
+  while (($(jobs -pr | wc -l) >= $1)); do sleep 0.1; done
+  "${@:2}" &
+  started_jobs+=($!)
+}
+
+await_jobs() {
+  local job
+  for job in "${started_jobs[@]}"; do wait "$job" || return; done
+  started_jobs=()
 }
 
 # require_among 'WORD...' ARGUMENT...

@@ -16,6 +16,11 @@ def met(condition): if condition then "met" else "**missed**" end;
 
 def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
 
+def hundredths: if . >= 10 then round else (. * 100 | round) as $n | "\($n / 100 | floor).\("\($n % 100 + 100)"[1:])" end;
+
+# The text of a figure, marked if it misses its target.
+def judged(condition): if condition then . else "**\(.) missed**" end;
+
 # Of a variant in the JSON of `nagle measure`.
 def speedup:
   if .verdict == "baseline" or .verdict == "failed" then .verdict
