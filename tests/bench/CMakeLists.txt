@@ -16,3 +16,7 @@ if(benchmark_FOUND)
   add_executable(lookup_bench EXCLUDE_FROM_ALL lookup.cpp)
   target_link_libraries(lookup_bench PRIVATE nagle_core benchmark::benchmark)
 endif()
+
+# programs.sh compiles this itself, so that it can measure any build. The target is for clang-tidy.
+add_executable(cases EXCLUDE_FROM_ALL programs/cases.cpp)
+target_link_libraries(cases PRIVATE Threads::Threads)

@@ -1,0 +1,152 @@
+"""Runs the rows of programs.sh inside its lab, and prints their tables."""
+import contextlib
+import fnmatch
+import math
+import os
+import random
+import statistics
+import subprocess
+import sys
+
+import rows_programs
+import rows_cases
+from bench import LINKS, ROWS, Bench, Failure, prepare
+
+RUN_SECONDS = float(os.environ.get("RUN_SECONDS", 0.1))
+ROUNDS = int(os.environ.get("ROUNDS", 0))
+OTHER = ["other"] if os.environ.get("OTHER_BUILD") else []
+
+
+def choose_counts(run, row, variants):
+    """Warms each variant up, and finds how much work makes a run.
+
+    All get the reference's amount, except one that is over three times slower, which would take all the time there is.
+    """
+    def calibrate(variant, most):
+        count = row.least
+        for _ in range(5):
+            fitting = max(row.least, round(run(variant, count) * RUN_SECONDS * row.length))
+            # The count grows in steps, since a connection's first exchanges can be far faster than the rest.
+            if fitting < 2 * count:
+                return most if 3 * fitting >= most else fitting
+            count = min(fitting, 30 * count)
+            if count >= most:
+                return most
+        return count
+
+    count = calibrate(row.reference, math.inf)
+    counts = {variant: count if variant == row.reference else calibrate(variant, count) for variant in variants}
+    for variant in variants * row.warm_up:
+        run(variant, counts[variant])
+    return counts
+
+
+def measure(row, link):
+    """Each variant's speed in each round."""
+    variants = list(dict.fromkeys([row.reference, "plain", "auto", "bare", *OTHER]))
+    with contextlib.ExitStack() as stack:
+        run = row.start(Bench(link, variants, stack))
+        counts = choose_counts(run, row, variants)
+        speeds = {variant: [] for variant in variants}
+        for _ in range(ROUNDS or row.rounds[link]):
+            for variant in random.sample(variants, len(variants)):
+                speeds[variant].append(run(variant, counts[variant]))
+    return speeds
+
+
+def ratio(above, below, least=0, most=math.inf):
+    """The median of the rounds' ratios, with the order statistics that bound it at 95% (from six rounds on)."""
+    ratios = sorted(a / b for a, b in zip(above, below))
+    rounds, middle = len(ratios), statistics.median(ratios)
+    outside = sum(sum(math.comb(rounds, k) for k in range(n + 1)) <= 0.025 * 2**rounds for n in range(rounds))
+
+    def show(value):
+        return f"{value:.2f}" if value < 10 else f"{value:.0f}"
+
+    interval = f" ({show(ratios[outside - 1])} to {show(ratios[-outside])})" if outside else ""
+    return judge(show(middle) + interval, least <= middle <= most)
+
+
+def judge(text, met):
+    return text if met else f"**{text} missed**"
+
+
+def speed_cells(_, speeds):
+    return [ratio(speeds["auto"], speeds["plain"], least=0.97), ratio(speeds["bare"], speeds["plain"], least=0.9)]
+
+
+def spawn_cells(_, speeds):
+    return [ratio(speeds["plain"], speeds[variant], most=1.2) for variant in ("auto", "bare")]
+
+
+def stall_cells(row, speeds):
+    best = speeds["interactive"]
+    # With no policy Nagle's algorithm stays on, so the program's own stall must only not get worse.
+    bare_limit = 1.3 if row.name.startswith("peer") else statistics.median(best) / statistics.median(speeds["plain"]) / 0.9
+    return [ratio(best, speeds["plain"]).split()[0], ratio(best, speeds["auto"], most=1.3),
+            ratio(best, speeds["bare"], most=bare_limit)]
+
+
+TABLES = {
+    "programs": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
+    "cases": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
+    "spawn": ("time beside no library", ["`auto`, ≤ 1.2", "no policy, ≤ 1.2"], spawn_cells),
+    "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, peer's ≤ 1.3"], stall_cells),
+    "calls": ("system calls added", ["`auto`, ≤ 5", "no policy, ≤ 8"], None),
+}
+
+
+def cells_of(row, link):
+    if row.table == "calls":
+        with contextlib.ExitStack() as stack:
+            calls = row.start(Bench(link, [], stack))
+            plain = calls("plain")
+            added = [(round(calls(variant) - plain, 1), most) for variant, most in (("auto", 5), ("bare", 8))]
+        return [judge(f"{count + 0:g}", count <= most) for count, most in added]
+    speeds = measure(row, link)
+    return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.85) for other in OTHER]
+
+
+def print_table(table, rows, links):
+    """Returns whether every target was met."""
+    title, columns, _ = TABLES[table]
+    if OTHER and table != "calls":
+        columns = [*columns, "`auto`'s speed beside the other build's, ≥ 0.85"]
+    heading = [title] + [f"{link}: {column}" for link in links for column in columns]
+    print("|", " | ".join(heading), "|\n" + "| --- " * len(heading) + "|", flush=True)
+    all_met = True
+    for row in rows:
+        cells = []
+        for link in links:
+            try:
+                cells += cells_of(row, link)
+            except (Failure, OSError, subprocess.SubprocessError) as failure:
+                print(f"{row.name} on {link}: {failure}", file=sys.stderr)
+                cells += ["**failed**"] * len(columns)
+        print(f"| `{row.name}` |", " | ".join(cells), "|", flush=True)
+        all_met &= not any(cell.startswith("**") for cell in cells)
+    print()
+    return all_met
+
+
+def main(words):
+    if words == ["--list"]:
+        print("\n".join(f"{row.name:24}{row.about}" for row in ROWS))
+        return 0
+    links = [link for link in LINKS if link in words] or LINKS
+    patterns = [word for word in words if word not in LINKS] or ["*"]
+    chosen = [row for row in ROWS if set(links) & set(row.rounds)]
+    for pattern in patterns:
+        if not fnmatch.filter([row.name for row in chosen], pattern):
+            print(f"programs.sh: no row on {' or '.join(links)} matches '{pattern}'; see --list", file=sys.stderr)
+            return 2
+    chosen = [row for row in chosen if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)]
+    prepare()
+    all_met = True
+    for table in TABLES:
+        if rows := [row for row in chosen if row.table == table]:
+            all_met &= print_table(table, rows, [link for link in links if link in rows[0].rounds])
+    return 0 if all_met else 1
+
+
+sys.exit(main(sys.argv[1:]))
