@@ -1,13 +1,11 @@
 #!/usr/bin/env bash
 # One run of one cell of matrix.sh, inside its lab. Prints the seconds that it took, or `cut` if it ran out of time.
-# usage: matrix-run.sh WORK BYTES ROUNDS POLICY SECONDS      The policy `none` is no library.
+# usage: matrix-run.sh WORK BYTES ROUNDS SECONDS [LAUNCHER]...
 set -euo pipefail
 # shellcheck source=../../examples/support/common.sh
 source "$(dirname "$0")/../../examples/support/common.sh"
-readonly work=$1 bytes=$2 rounds=$3 limit=$5
+readonly work=$1 bytes=$2 rounds=$3 limit=$4 under=("${@:5}")
 export LC_ALL=C.UTF-8
-under=()
-if [[ $4 != none ]]; then under=(nagle run --config /dev/null -p "$4" --); fi
 
 timed() {
   local start=${EPOCHREALTIME/./} status=0

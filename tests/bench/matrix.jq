@@ -1,46 +1,36 @@
-# What matrix.sh concludes from one cell's runs so far: an array of {policy, seconds, cut}, and {late} for each
-# run in which the lab warned.
+# What matrix.sh prints, from an array of runs {link, work, variant, seconds, cut, late} in the order of their rounds.
 include "table";
 
-def variants:
-  map(select(.policy)) | group_by(.policy)
-  | map({policy: .[0].policy, runs: map(.seconds), median: (map(.seconds) | median), cut: any(.[]; .cut)});
-def variant($policy): variants[] | select(.policy == $policy);
-# Doing nothing is a fixed policy too.
-def fixed: variants | map(select(.policy != "auto")) | sort_by(.cut, .median);
+def distinct(field): reduce (.[] | field) as $value ([]; if index([$value]) then . else . + [$value] end);
+def of($variant): map(select(.variant == $variant));
+def median_time: map(.seconds) | median;
+def was_cut: any(.[]; .cut);
 
-# A fixed policy is cut short once it is plainly behind another. No library gets longer, since its time is shown.
-def patience: fixed[0].median * 1.25 + 0.05;
-def patience_without_library: [variant("auto").median * 2, 5] | max;
+def times:
+  "\(.[0].link) \(.[0].work): "
+  + (group_by(.variant) | map("\(.[0].variant) \(if was_cut then "> " else "" end)\(median_time | seconds)") | join(", "));
 
-# Who runs again: `auto`, the best of the rest, and no library unless that is far behind.
-def contenders:
-  variant("auto") as $auto
-  | [$auto, fixed[0], (variant("none") | select(.median < $auto.median * 1.5))] | map(select(.cut | not).policy)
-  | unique[];
+def fastest_policy:
+  map(select(.variant | IN("plain", "auto", "bare", "other") | not)) | group_by(.variant) | min_by(median_time) // [];
 
-# Welch's test at 95%, on the logarithms. The critical value is a series in 1/df, within 5% from df = 2.
-def differs($other):
-  def moments: map(log) | length as $n | (add / $n) as $mean
-    | {$n, $mean, error: ((map(pow(. - $mean; 2)) | add) / ($n - 1) / $n)};
-  if ([., $other] | map(length) | min) < 2 then true
-  else moments as $a | ($other | moments) as $b | ($a.error + $b.error) as $error
-    | (pow($error; 2) / (pow($a.error; 2) / ($a.n - 1) + pow($b.error; 2) / ($b.n - 1))) as $df
-    | ($a.mean - $b.mean | fabs) > (1.96 + 2.372 / $df + 2.823 / pow($df; 2) + 2.556 / pow($df; 3)) * ($error | sqrt)
-  end;
+# The median of the rounds' ratios. A run that was cut short gives only a bound, and `runs` must finish.
+def speed(runs; baseline; $least):
+  ([runs, baseline] | transpose | map(.[1].seconds / .[0].seconds)) as $ratios | ($ratios | median) as $ratio
+  | (runs | was_cut) as $failed
+  | (if $failed then "< " elif baseline | was_cut then "> " else "" end) + "\($ratio | hundredths)"
+    + (if ($ratios | min) < $least and ($ratios | max) >= $least then " ?" else "" end)
+    + (if (map(select(.late)) | length) * 2 > length then " †" else "" end)
+  | judged($ratio >= $least and ($failed | not));
 
-def verdict:
-  variant("auto") as $auto | variant("none") as $none
-  | if $auto.cut or $auto.median > fixed[0].median * 1.10 then "**missed**"
-    elif $auto.median <= $none.median * 1.03 then "met"
-    elif $auto.runs | differs($none.runs) then "**missed**"
-    else "met: not distinguishable" end;
+def table($title; runs; baseline; $least):
+  distinct(.link) as $links
+  | [distinct(.work)[] as $work | map(select(.work == $work)) | select((runs | length) > 0 and (baseline | length) > 0)
+     | [($work | code), ($links[] as $link | map(select(.link == $link)) | speed(runs; baseline; $least))]]
+  | select(length > 0)
+  | (["\($title), ≥ \($least)", ($links[] | code)] | row, (map("---") | row)), (.[] | row), "";
 
-def result($link; $work):
-  def time: (if .cut then "> " else "" end) + (.median | seconds);
-  variant("auto") as $auto | variant("none") as $none | fixed[0] as $best
-  | def ratio: (if .cut then "< " else "" end) + "\($auto.median / .median * 100 | round / 100)";
-    [$link, $work, ($none | time), ($best.policy | if . == "none" then . else code end), ($best | time), ($auto | time),
-     ($best | ratio), ($none | ratio),
-     verdict + (if (map(select(.late)) | length) * 2 > (map(select(.policy)) | length) then " †" else "" end)]
-  | row;
+def tables:
+  table("`auto`'s speed beside no library"; of("auto"); of("plain"); 0.97),
+  table("speed with no policy beside `auto`"; of("bare"); of("auto"); 0.91),
+  table("`auto`'s speed beside the other build's"; of("auto"); of("other"); 0.87),
+  table("`auto`'s speed beside the fastest policy"; of("auto"); fastest_policy; 0.91);

@@ -1,7 +1,13 @@
 #!/usr/bin/env bash
-# `auto` beside no library and the best fixed policy, for each link and kind of work, as a Markdown table.
-# It wants an idle machine. Ends with 1 if a cell missed. docs/figures.md has the method.
-# usage: [RUNS=3] matrix.sh [LINK]... [WORK]...
+# `auto` beside no library for each link and kind of work, and uploads with no policy beside `auto`, as Markdown tables.
+# About ten minutes; it wants an idle machine. Each cell's times go to stderr. Ends with 1 if a cell missed.
+# docs/figures.md has the method.
+# usage: matrix.sh [LINK]... [WORK]...
+#
+#   RUNS=3                     rounds for every cell
+#   OTHER_BUILD=DIR            also compares `auto` with that build's
+#   POLICIES='bulk lossy ...'  also compares `auto` with the fastest of these
+#   SIDE_BY_SIDE=N             cells at a time, in place of each link's own number
 # shellcheck disable=SC2016  # jq's variables
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -9,10 +15,12 @@ here=$(cd "$(dirname "$0")" && pwd)
 source "$here/../../examples/support/common.sh"
 
 readonly all_links=(lan dsl wifi wifi-qos lossy longfat loopback)
-readonly all_work=(ssh rsync borg request echo small-writes write-write-read fixed-buffers)
+readonly all_work=(borg rsync ssh request echo small-writes write-write-read fixed-buffers)
 # A transfer is half a second or so of the link at its best; an exchange has rounds for about as long.
 declare -rA kibibytes=([lan]=24576 [dsl]=1024 [wifi]=1536 [wifi-qos]=1024 [lossy]=4096 [longfat]=12288 [loopback]=65536)
 declare -rA rounds=([lan]=400 [dsl]=20 [wifi]=50 [wifi-qos]=50 [lossy]=12 [longfat]=6 [loopback]=6000)
+# On the slow links a cell mostly waits, so several can run at once. With more than these, logins wait for a core.
+declare -rA cells_at_once=([lan]=1 [dsl]=2 [wifi]=2 [wifi-qos]=2 [lossy]=3 [longfat]=2 [loopback]=1)
 
 require_among "${all_links[*]} ${all_work[*]}" "$@"
 links=()
@@ -25,10 +33,17 @@ done
 begin demo bench
 require_bbr
 
-# run POLICY SEED SECONDS
+# run plain|bare|other|POLICY ROUND
 # Each run has a new lab, so that one which is cut short leaves nothing in the queues. Adds a line to ./runs.
 run() {
-  local command=("$here/matrix-run.sh" "$kind" "$bytes" "${rounds[$link]}" "$1" "$3") lab=(--link "$link,seed=$2") time
+  local launcher=(nagle run --config /dev/null) limit=20 lab=(--link "$link,seed=$2") time late=false
+  case $1 in
+    plain) launcher=() limit=$plain_limit ;;
+    bare) launcher+=(--) ;;
+    other) launcher=("$OTHER_BUILD/bin/nagle" "${launcher[@]:1}" -p auto --) ;;
+    *) launcher+=(-p "$1" --) ;;
+  esac
+  local command=("$here/matrix-run.sh" "$kind" "$bytes" "${rounds[$link]}" "$limit" "${launcher[@]}")
   if [[ $link == loopback ]]; then
     lab=()
     command=(ssh -n lab "cd ${PWD@Q} && exec ${command[*]@Q} 2>errors")
@@ -37,59 +52,53 @@ run() {
     ssh | rsync | borg) next-transfer.sh "$kind" ;;
     *) lab+=(--far 'workload serve 0.0.0.0 7000 >/dev/null') ;;
   esac
+  : >errors
   if ! time=$(nagle lab "${lab[@]}" -- "${command[@]}" 2>>errors); then
     echo "$kind on $link failed under $1:" >&2
     cat errors >&2
     exit 1
   fi
+  if grep -q 'could not keep up' errors; then late=true; fi
   if [[ $time == cut ]]; then
     rm -rf received
-    echo "{\"policy\": \"$1\", \"seconds\": $3, \"cut\": true}" >>runs
-  else
-    echo "{\"policy\": \"$1\", \"seconds\": $time}" >>runs
+    time="$limit, \"cut\": true"
   fi
-  if grep -q 'could not keep up' errors; then echo '{"late": true}' >>runs; fi
-  : >errors
+  echo "{\"link\": \"$link\", \"work\": \"$kind\", \"variant\": \"$1\", \"late\": $late, \"seconds\": $time}" >>runs
 }
 
-query() { jq -rs -L "$support" -L "$here" "include \"matrix\"; $1" runs; }
-
-# rerun SEED
-rerun() {
-  local policy
-  for policy in $(query contenders | shuf); do run "$policy" "$1" 60; done
-}
+query() { jq -rs -L "$support" -L "$here" "include \"matrix\"; $1" "${@:2}"; }
 
 cell() {
-  local policy round bytes=$((kibibytes[$link] * 1024)) fixed=(lossy bulk interactive coalesce=cork) runs=${RUNS:-3}
+  local variants variant round bytes=$((kibibytes[$link] * 1024)) plain_limit=5
+  read -ra variants <<<"plain auto ${OTHER_BUILD:+other} ${POLICIES:-}"
+  mkdir "$link.$kind" && cd "$link.$kind"
   case $kind in
     rsync) make_source $((bytes > 4194304 ? 4194304 : bytes)) 4K ;;
     borg) make_source $((bytes > 16777216 ? 16777216 : bytes)) ;;
     ssh) make_source "$bytes" ;;
-    fixed-buffers)
-      # No other program here sets a buffer's size, so only this one is changed by these keys.
-      fixed=('sndbuf=auto,rcvbuf=auto' 'lossy,sndbuf=auto,rcvbuf=auto' "${fixed[@]}")
-      if [[ $link == loopback ]]; then bytes=$((bytes * 8)); fi # with no cipher to slow it
-      ;;
+    fixed-buffers) if [[ $link == loopback ]]; then bytes=$((bytes * 8)); fi ;; # with no cipher to slow it
     small-writes) bytes=$((bytes > 16777216 ? 16777216 : bytes)) ;;
+    write-write-read) plain_limit=3 ;;
   esac
-  : >runs
-  run auto 1 60
-  run none 1 "$(query patience_without_library)"
-  for policy in "${fixed[@]}"; do run "$policy" 1 "$(query patience)"; done
-  for ((round = 2; round <= runs; round++)); do rerun "$round"; done
-  if [[ $(query verdict) != met ]]; then
-    for ((round = runs + 1; round <= 5 * runs; round++)); do rerun "$round"; done
-  fi
+  if [[ -d source ]]; then variants+=(bare) plain_limit=8; fi
+  for ((round = 1; round <= ${RUNS:-3}; round++)); do
+    for variant in $(shuf -e "${variants[@]}"); do run "$variant" "$round"; done
+  done
   if [[ -d received ]]; then next-transfer.sh "$kind"; fi
-  rm -rf received
-  query "result(\"$link\"; \"$kind\")"
+  rm -rf source received
+  query times runs >&2
 }
 
-heading link work 'no library' 'best fixed policy' 'its time' auto 'auto / best' 'auto / no library' result
+results=()
 for link in "${links[@]}"; do
-  for kind in "${work[@]}"; do cell; done
-done | tee table
-printf '\n%d of %d cells missed. † The emulator was late in more than half the runs.\n' \
-  "$(grep -c missed table || true)" "$(wc -l <table)"
+  started=$SECONDS
+  for kind in "${work[@]}"; do
+    start_job "${SIDE_BY_SIDE:-${cells_at_once[$link]}}" cell
+    results+=("$link.$kind/runs")
+  done
+  await_jobs
+  echo "$link took $((SECONDS - started)) s" >&2
+done
+query tables "${results[@]}" | tee table
+echo '? Some rounds met the target and some did not. † The emulator was late in more than half the runs.'
 ! grep -q missed table
