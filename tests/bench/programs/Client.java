@@ -18,7 +18,8 @@ public class Client {
     for (int number = 0; number < count; number++) {
       String body = "0".repeat(500) + number;
       HttpRequest request = HttpRequest.newBuilder(uri).POST(HttpRequest.BodyPublishers.ofString(body)).build();
-      if (!http.send(request, HttpResponse.BodyHandlers.ofString()).body().equals(body)) throw new Error("wrong answer");
+      String answer = http.send(request, HttpResponse.BodyHandlers.ofString()).body();
+      if (!answer.equals(body)) throw new Error("wrong answer");
     }
   }
 

@@ -40,7 +40,6 @@ class Row:
     table: str
     rounds: dict  # for each link that the row runs on
     least: int = 1  # the smallest count that the program takes
-    length: float = 1  # of a run, as a multiple of the usual
     warm_up: int = 1  # runs that are not counted
     reference: str = "plain"
 

@@ -198,8 +198,11 @@ void killed_writer(long count) {
   FILE* stream = fdopen(fd, "w");     // as a shell's echo does
   start = Clock::now();
   for (; count > 0; --count) {
+    const auto asked = Clock::now();
     check(fputc('?', stream) != EOF && fflush(stream) == 0, "fputc");
     check(get(fd, 1) == "!", "the comparison of the answer");
+    // Only some kills leave a socket corked, which a median would hide. The kernel then holds a request for 200 ms.
+    check(Clock::now() - asked < 150ms, "getting an answer within 150 ms");
   }
 }
 

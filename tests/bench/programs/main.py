@@ -8,8 +8,8 @@ import statistics
 import subprocess
 import sys
 
+import rows_cases  # each of these two adds to ROWS
 import rows_programs
-import rows_cases
 from bench import LINKS, ROWS, Bench, Failure, prepare
 
 RUN_SECONDS = float(os.environ.get("RUN_SECONDS", 0.1))
@@ -25,7 +25,7 @@ def choose_counts(run, row, variants):
     def calibrate(variant, most):
         count = row.least
         for _ in range(5):
-            fitting = max(row.least, round(run(variant, count) * RUN_SECONDS * row.length))
+            fitting = max(row.least, round(run(variant, count) * RUN_SECONDS))
             # The count grows in steps, since a connection's first exchanges can be far faster than the rest.
             if fitting < 2 * count:
                 return most if 3 * fitting >= most else fitting
@@ -82,7 +82,8 @@ def spawn_cells(_, speeds):
 def stall_cells(row, speeds):
     best = speeds["interactive"]
     # With no policy Nagle's algorithm stays on, so the program's own stall must only not get worse.
-    bare_limit = 1.3 if row.name.startswith("peer") else statistics.median(best) / statistics.median(speeds["plain"]) / 0.9
+    plain_time = statistics.median(best) / statistics.median(speeds["plain"])
+    bare_limit = 1.3 if row.name.startswith("peer") else plain_time / 0.9
     return [ratio(best, speeds["plain"]).split()[0], ratio(best, speeds["auto"], most=1.3),
             ratio(best, speeds["bare"], most=bare_limit)]
 
@@ -91,7 +92,8 @@ TABLES = {
     "programs": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
     "cases": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
     "spawn": ("time beside no library", ["`auto`, ≤ 1.2", "no policy, ≤ 1.2"], spawn_cells),
-    "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, peer's ≤ 1.3"], stall_cells),
+    "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, peer's ≤ 1.3"],
+               stall_cells),
     "calls": ("system calls added", ["`auto`, ≤ 5", "no policy, ≤ 8"], None),
 }
 
@@ -104,15 +106,16 @@ def cells_of(row, link):
             added = [(round(calls(variant) - plain, 1), most) for variant, most in (("auto", 5), ("bare", 8))]
         return [judge(f"{count + 0:g}", count <= most) for count, most in added]
     speeds = measure(row, link)
-    return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.85) for other in OTHER]
+    return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.87) for other in OTHER]
 
 
 def print_table(table, rows, links):
     """Returns whether every target was met."""
     title, columns, _ = TABLES[table]
     if OTHER and table != "calls":
-        columns = [*columns, "`auto`'s speed beside the other build's, ≥ 0.85"]
-    heading = [title] + [f"{link}: {column}" for link in links for column in columns]
+        columns = [*columns, "`auto` / the other build's, ≥ 0.87"]
+    heading = [title]
+    heading += [f"{link}: {column}" if len(rows[0].rounds) > 1 else column for link in links for column in columns]
     print("|", " | ".join(heading), "|\n" + "| --- " * len(heading) + "|", flush=True)
     all_met = True
     for row in rows:

@@ -50,12 +50,14 @@ def short_server(bench, nagle):
     return calls_per_connection(trace)
 
 
-add("cases", 15, "killed-writer", "requests on a socket whose other writer was killed", with_peer, ["marks"], "killed-writer")
+add("cases", 15, "killed-writer", "requests on a socket whose other writer was killed",
+    with_peer, ["marks"], "killed-writer")
 for reader in ("thread", "stdio"):
     add("cases", 31, f"pipeline-{reader}", f"16 writes with TCP_NODELAY, then a wait that no hook sees: {reader}",
         with_peer, ["echo", 1024], "exchange", 16, "nodelay", reader)
 add("cases", 31, "stdio-writes", "a stream of lines through fputs and fflush", with_sink, "stdio-writes", least=100)
-add("cases", 31, "masked-thread", "a stream of lines from a thread that blocks a signal", with_sink, "masked-thread", least=100)
+add("cases", 31, "masked-thread", "a stream of lines from a thread that blocks a signal",
+    with_sink, "masked-thread", least=100)
 add("cases", 21, "burst-then-getc", "getc and putc on files, after a burst of small writes", with_peer, ["marks"],
     "burst-then-getc", least=100_000)
 

@@ -1,4 +1,4 @@
-"""Real programs. Each description names the ends that have the library."""
+"""Real programs. The library is in the one that a description names first, or in both of two joined by `and`."""
 import functools
 import glob
 import os
@@ -19,13 +19,14 @@ ROUNDS = {"loopback": 35, "lan": 15}
 PAGE = lines(64)
 
 
-def add(name, about, start, *arguments, **options):
-    ROWS.append(Row(name, about, lambda bench: start(bench, *arguments), "programs", ROUNDS, **options))
+def add(name, about, start, *arguments, rounds=ROUNDS, **options):
+    ROWS.append(Row(name, about, lambda bench: start(bench, *arguments), "programs", rounds, **options))
 
 
 def nginx_command(port):
     Path("page").write_bytes(PAGE)
-    temporary = "".join(f"{kind}_temp_path nginx-temp;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    temporary = "".join(f"{kind}_temp_path nginx-temp;" for kind in kinds)
     Path(f"nginx-{port}.conf").write_text(f"""
         daemon off; pid nginx-{port}.pid; error_log stderr; events {{}}
         http {{ access_log off; sendfile on; {temporary} server {{ listen {port}; root .; }} }}""")
@@ -58,8 +59,9 @@ def curl(bench):
     port = bench.server(nginx_command).port
 
     def run(variant, count):
+        urls = f"http://{bench.host}:{port}/page?[1-{count}]"
         with open("received", "wb") as output:
-            _, seconds = execute(variant, ["curl", "-qsSf", "--noproxy", "*", f"http://{bench.host}:{port}/page?[1-{count}]"], output)
+            _, seconds = execute(variant, ["curl", "-q", "-sSf", "--noproxy", "*", urls], output)
         check(Path("received").read_bytes() == PAGE * count)
         return count / seconds
 
@@ -75,12 +77,13 @@ def redis(bench, clients, pipeline):
     ports = bench.ports(redis_command)
 
     def run(variant, count):
-        _, seconds = execute(variant, ["redis-benchmark", "-h", bench.host, "-p", ports[variant], "-c", clients,
-                                       "-P", pipeline, "-n", count, "--csv", "INCR", "counter"])
+        report, _ = execute(variant, ["redis-benchmark", "-h", bench.host, "-p", ports[variant], "-c", clients,
+                                      "-P", pipeline, "-n", count, "--csv", "INCR", "counter"])
         with socket.create_connection((bench.host, ports[variant]), TIMEOUT) as server:
             server.sendall(b"GETDEL counter\r\n")
             check(count <= int(server.recv(100).split()[-1]) <= count + clients * pipeline)
-        return count / seconds
+        # Its own clock leaves out the pauses that it makes while it connects, 50 ms for every 64 clients.
+        return float(re.search(r'"INCR counter","([^"]+)', report)[1])
 
     return run
 
@@ -109,7 +112,7 @@ def postgres_command(port):
         os.mkdir("postgres")
         if as_user:
             os.chown("postgres", 65534, 65534)
-        execute("plain", [*as_user, postgres_program("initdb"), "--no-sync", "-A", "trust", "-U", "bench", "postgres/empty"])
+        execute("plain", [*as_user, postgres_program("initdb"), "--no-sync", "-U", "bench", "postgres/empty"])
         Path("postgres/empty/pg_hba.conf").write_text("host all all all trust\n")
     execute("plain", ["cp", "-a", "postgres/empty", f"postgres/{port}"])
     return [*as_user, postgres_program("postgres"), "-D", f"postgres/{port}", "-h", "0.0.0.0", "-p", port, "-k", "",
@@ -141,8 +144,9 @@ def postgres_through_ssh(bench):
     sshd = bench.server(lambda port: [shutil.which("sshd"), "-D", "-f", "/run/nagle-lab/sshd_config", "-p", port]).port
     ports = {variant: next(PORTS) for variant in bench.variants}
     for variant, port in ports.items():
-        # A session, since without one ssh leaves Nagle's algorithm on even with no library.
-        ssh = bench.start(variant, ["ssh", "-p", sshd, "-L", f"127.0.0.1:{port}:127.0.0.1:{database}", bench.host, "cat"])
+        # It runs a command, since ssh sets TCP_NODELAY when it opens a session.
+        forward = f"127.0.0.1:{port}:127.0.0.1:{database}"
+        ssh = bench.start(variant, ["ssh", "-p", sshd, "-L", forward, bench.host, "cat"])
         await_listener(ssh.pid, port)
     return lambda variant, count: pgbench("127.0.0.1", ports[variant], "plain", count)
 
@@ -153,13 +157,14 @@ def git(bench):
             git init -q repository; cd repository; seq 100000 | split -l 500; git add .
             git -c user.name=bench -c user.email=bench@localhost commit -qm files; git gc -q"""])
     daemon = execute("plain", ["git", "--exec-path"])[0].strip() + "/git-daemon"
-    ports = bench.ports(lambda port: [daemon, "--listen=0.0.0.0", f"--port={port}", "--export-all", "--base-path=.", "--log-destination=none"])
+    ports = bench.ports(lambda port: [daemon, "--listen=0.0.0.0", f"--port={port}", "--export-all", "--base-path=.",
+                                      "--log-destination=none"])
 
     # git checks the hash of every object that it receives.
     def run(variant, count):
-        seconds = 0
+        seconds, url = 0, f"git://{bench.host}:{ports[variant]}/repository"
         for _ in range(count):
-            seconds += execute(variant, ["git", "clone", "-q", "--bare", f"git://{bench.host}:{ports[variant]}/repository", "clone"])[1]
+            seconds += execute(variant, ["git", "clone", "-q", "--bare", url, "clone"])[1]
             shutil.rmtree("clone")
         return count / seconds
 
@@ -181,7 +186,8 @@ def post(bench, language):
 
 
 def stream(bench, language, work, *is_right):
-    return bench.into_sink(lambda port: bench.workers(lambda _: [*interpreter(language), work, bench.host, port]), *is_right)
+    command = [*interpreter(language), work, bench.host]
+    return bench.into_sink(lambda port: bench.workers(lambda _: [*command, port]), *is_right)
 
 
 def are_log_records(data, count):
@@ -217,7 +223,8 @@ def tool(bench, script, *is_right):
 add("nginx-keepalive", "nginx serves a 4 KiB file to wrk's 10 connections", nginx, "keep-alive")
 add("nginx-close", "the same with a connection for each request", nginx, "close")
 add("redis-50", "Redis and redis-benchmark, 50 clients", redis, 50, 1, least=500)
-add("redis-1000", "the same with 1,000 clients and pipelines of 16", redis, 1000, 16, least=48000, length=2)
+add("redis-1000", "the same with 1,000 clients and pipelines of 16", redis, 1000, 16, least=96000, warm_up=0,
+    rounds={"loopback": 11, "lan": 7})
 add("redis-writes", "a Python client writes each of 16 pipelined commands on its own", redis_writes)
 add("memcached", "memcached and a Python client, set and get", memcached)
 add("pgbench", "PostgreSQL and pgbench, 4 clients", postgres, least=8)
