@@ -92,27 +92,41 @@ void batching() {
   row("64 B writes, `cork`", "the program's own `TCP_CORK`", corked[1].percent(), "≥ 95%", corked[1].value >= 0.95);
 }
 
-void never_slower(const std::string& work, const std::string& workload, std::size_t rounds) {
-  const auto both = speeds({{workload}, {workload, kBuffer}, {workload, kCork}}, rounds);
-  row(work, "no library", fmt::format("`buffer` {}, `cork` {}", both[0].times(), both[1].times()), "≥ 0.97x",
-      std::min(both[0].value, both[1].value) >= 0.97);
+/// One row for several workloads, which shows the least speed-up of each policy among them.
+void never_slower(const std::string& work, const std::vector<std::string>& workloads, std::size_t rounds) {
+  std::vector<Ratio> buffer;
+  std::vector<Ratio> cork;
+  for (const std::string& workload : workloads) {
+    const auto both = speeds({{workload}, {workload, kBuffer}, {workload, kCork}}, rounds);
+    buffer.push_back(both[0]);
+    cork.push_back(both[1]);
+  }
+  const Ratio least_buffer = std::ranges::min(buffer, {}, &Ratio::value);
+  const Ratio least_cork = std::ranges::min(cork, {}, &Ratio::value);
+  row(work, "no library", fmt::format("`buffer` {}, `cork` {}", least_buffer.times(), least_cork.times()), "≥ 0.97x",
+      std::min(least_buffer.value, least_cork.value) >= 0.97);
 }
 
 void sizes() {
-  for (const std::string socket : {"nodelay", "nagle"}) {
-    for (const int size : {16, 256, 4096, 16000, 65536, 1 << 20}) {
-      never_slower(fmt::format("{} B writes, Nagle {}", size, socket == "nagle" ? "on" : "off"),
-                   fmt::format("stream write {} {}", size, socket), size < 4096 ? 7 : 31);
-    }
+  const auto stream = [](int size, const char* socket) { return fmt::format("stream write {} {}", size, socket); };
+  for (const int size : {16, 256, 4096, 16000}) {
+    const std::size_t rounds = size < 4096 ? 7 : 31;
+    never_slower(fmt::format("{} B writes, Nagle off", size), {stream(size, "nodelay")}, rounds);
+    never_slower(fmt::format("{} B writes, Nagle on", size), {stream(size, "nagle")}, rounds);
   }
+  never_slower("64 KiB and 1 MiB writes, Nagle off and on: the least",
+               {stream(65536, "nodelay"), stream(65536, "nagle"), stream(1 << 20, "nodelay"), stream(1 << 20, "nagle")},
+               31);
 }
 
 void calls() {
-  for (const std::string call : {"writev", "send", "sendmsg", "poll"}) {
-    for (const int size : {64, 65536}) {
-      never_slower(fmt::format("{} B, `{}`{}", size, call, call == "poll" ? " before each write" : ""),
-                   fmt::format("stream {} {} nodelay", call, size), size < 4096 ? 7 : 31);
+  for (const int size : {64, 65536}) {
+    std::vector<std::string> workloads;
+    for (const char* call : {"writev", "send", "sendmsg", "poll"}) {
+      workloads.push_back(fmt::format("stream {} {} nodelay", call, size));
     }
+    never_slower(fmt::format("{} B by `writev`, `send`, `sendmsg` or after `poll`: the least", size), workloads,
+                 size < 4096 ? 7 : 31);
   }
 }
 
@@ -137,14 +151,19 @@ void left_alone() {
   const std::string instructions =
       R"(valgrind --tool=callgrind --callgrind-out-file=/dev/null "$@" 2>&1 | awk 'NR == 1 {own = $1} $1 == own && /Collected/ {print $NF}')";
   const std::string system_calls = R"(strace "$@" 2>&1 | wc -l)";
+  double more = 0;
+  double more_calls = 0;
   for (const std::string workload :
        {"write file", "read pipe", "read tcp", "sendmsg tcp", "poll tcp", "ppoll tcp", "select tcp"}) {
-    const double more = per_call(workload, "bulk", instructions) - per_call(workload, "", instructions);
-    const double more_calls = per_call(workload, "bulk", system_calls) - per_call(workload, "", system_calls);
-    row(fmt::format("{} under `bulk`", workload), "no library",
-        fmt::format("{:+.0f} instructions, {:+.0f} system calls", more, std::abs(more_calls)), "≤ 25, 0",
-        more <= 25.4 && more_calls < 0.01);
+    const auto added = [&](const std::string& tool) {
+      return per_call(workload, "bulk", tool) - per_call(workload, "", tool);
+    };
+    more = std::max(more, added(instructions));
+    more_calls = std::max(more_calls, added(system_calls));
   }
+  row("seven calls on files, pipes and sockets under `bulk`: the most", "no library",
+      fmt::format("{:+.0f} instructions, {:+.0f} system calls", more, more_calls), "≤ 25, 0",
+      more <= 25.4 && more_calls < 0.01);
 }
 
 void start() {

@@ -16,7 +16,8 @@ begin demo bench
 report() {
   rows --arg case "$1" --argjson targets "[$(IFS=, && echo "${*:2}")]" '
     .variants as [$off] | [.variants[1:], $targets] | transpose[] as [$variant, $target] | $variant
-    | [$case, (.policy | code), ($off.seconds.median | seconds), (.seconds.median | seconds), speedup]
+    | [$case, (.policy | code), ($off.seconds.median | seconds), (.seconds.median | seconds),
+       (speedup | sub(", [a-z]+$"; ""))]
       + if $target | type == "number" then ["≥ \($target)×", met(.speedup.ratio >= $target)] else [$target, "reported"] end'
 }
 
@@ -97,10 +98,9 @@ accuracy_of() {
     'workload send lab 7000 rounds=15 size=1 nodelay && iperf3 -c lab -P 4 -O 2 -t 3 --json' |
     rows -s --arg link "$1" --argjson rate "$2" --argjson rtt "$3" --argjson cost "$4" '
       (1448 * 8 / (1500 * 8 / $rate + $cost)) as $ideal | (.[1].end.sum_received.bits_per_second / 1e6) as $seen
-      | ["rate of `\($link)`", "", "", "\($seen | figure) Mbit/s", "", "\($ideal | figure) Mbit/s ± 5%",
-         met($seen / $ideal - 1 | fabs <= 0.05)],
-        (([1, $rtt / 20] | max) as $slack | ["round trip of `\($link)`", "", "", "\(.[0] | figure) ms", "",
-         "\($rtt) ms ± \($slack) ms", met(.[0] - $rtt | fabs <= $slack)])'
+      | (.[0] - $rtt | fabs <= ([1, $rtt / 20] | max)) as $on_time
+      | ["the link `\($link)`", "", "", "\($seen | figure) Mbit/s, \(.[0] | figure) ms", "",
+         "\($ideal | figure) Mbit/s, \($rtt) ms", met(($seen / $ideal - 1 | fabs <= 0.05) and $on_time)]'
 }
 
 measure_lab() {
