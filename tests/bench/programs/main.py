@@ -134,7 +134,7 @@ def print_table(table, rows, links):
 
 def main(words):
     if words == ["--list"]:
-        print("\n".join(f"{row.name:24}{row.about}" for row in ROWS))
+        print("\n".join(f"{row.name:24}{row.about}" for table in TABLES for row in ROWS if row.table == table))
         return 0
     links = [link for link in LINKS if link in words] or LINKS
     patterns = [word for word in words if word not in LINKS] or ["*"]
