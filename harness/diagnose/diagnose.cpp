@@ -97,13 +97,16 @@ Diagnosis diagnose(const Evidence& evidence) {
                                 fills_window(figures.in_flight(), info.tcpi_snd_wnd);
     return concluded(figures, window_is_used ? Cause::buffer : Cause::receiver, "", true);
   }
+  // A whole run includes the program's start, when nothing is in flight, so there only the busy time counts.
+  const double busy_share = share_of_period(evidence, &tcp_info::tcpi_busy_time);
+  const bool busy = busy_share > 0.5;
+  const double in_flight = figures.in_flight() / (busy && !evidence.earlier ? busy_share : 1);
   // The kernel's own count misses a program that polls for room. Autotuning keeps a buffer at thrice what is in flight.
-  if (!queue && (fills_window(figures.in_flight(), sample.send_buffer.size) ||
+  if (!queue && (fills_window(in_flight, sample.send_buffer.size) ||
                  share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled)) {
     return concluded(figures, Cause::buffer, sample.send_buffer.fixed ? "sndbuf=auto" : "");
   }
 
-  const bool busy = share_of_period(evidence, &tcp_info::tcpi_busy_time) > 0.5;
   // Delayed acknowledgements lengthen the round trip too, but only while a segment or two is in flight.
   const bool fills_queue = queue && figures.rate * figures.rtt.count() > 8.0 * info.tcpi_snd_mss;
   if (busy && (fills_queue || has_backlog(evidence))) return limit_on_path(sample, figures, queue);

@@ -99,6 +99,14 @@ TEST(Diagnose, SeesAFullSendBufferThatTheKernelDoesNotCount) {
   EXPECT_EQ(diagnose(evidence).cause, Cause::program);
 }
 
+TEST(Diagnose, AProgramsStartDoesNotHideAFullSendBufferInAWholeRun) {
+  Evidence evidence = sending(1'200'000, 40ms, 42ms);
+  evidence.sample.send_buffer.size = 65'536;
+  evidence.earlier.reset();
+  evidence.period = 1500ms;
+  EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
+}
+
 TEST(Diagnose, TellsThePeersSmallBufferFromASlowPeer) {
   Evidence evidence = sending(640'000, 100ms, 101ms);
   evidence.sample.info.tcpi_rwnd_limited = 900'000;
