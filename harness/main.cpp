@@ -4,13 +4,12 @@
 #include <functional>
 
 #include "commands/commands.hpp"
+#include "commands/usage.hpp"
 #include "policy/values.hpp"
 #include "support/environment.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/process.hpp"
-#include "usage/complete.hpp"
-#include "usage/mistakes.hpp"
 
 namespace nagle {
 namespace {
@@ -46,9 +45,12 @@ std::pair<CLI::App&, Options&> add(CLI::App& app, Action& action, int (*function
   return {*command, *options};
 }
 
-CLI::Option* add_repeatable(CLI::App& command, const std::string& flag, std::vector<std::string>& values,
-                            const std::string& help) {
-  return command.add_option(flag, values, help)->allow_extra_args(false);
+/// `usage` is as --help shows it, such as "--runs N", or an operand's name. A list takes one value each time.
+CLI::Option* add_option(CLI::App& command, std::string_view usage, auto& value, const std::string& help) {
+  const std::string name(take_until(usage, " "));
+  return command.add_option(name, value, help)
+      ->option_text(usage.empty() ? " " : std::string(usage))
+      ->allow_extra_args(false);
 }
 
 std::string examples(std::initializer_list<std::string_view> calls) {
@@ -74,15 +76,14 @@ CLI::Validator whole_number(int least, int most, const std::string& kind = "") {
 CLI::Validator process_id() { return whole_number(1, INT32_MAX, "a process id; `nagle status` lists them"); }
 
 void add_policy_flags(CLI::App& command, PolicyFlags& flags) {
-  add_repeatable(command, "-p,--policy", flags.policies,
-                 "Policy on top of the config files and NAGLE_POLICY; repeatable")
-      ->option_text("POLICY");
-  command.add_option("--config", flags.config, "Read this file instead of the usual ones")->option_text("FILE");
+  add_option(command, "-p,--policy POLICY", flags.policies,
+             "Policy on top of the config files and NAGLE_POLICY; repeatable");
+  add_option(command, "--config FILE", flags.config, "Read this file instead of the usual ones");
 }
 
 void add_outputs(CLI::App& command, std::string& json, std::string* html) {
-  command.add_option("--json", json, "Write the results as JSON; - is stdout")->option_text("FILE");
-  if (html != nullptr) command.add_option("--html", *html, "Write a page with plots")->option_text("FILE");
+  add_option(command, "--json FILE", json, "Write the results as JSON; - is stdout");
+  if (html != nullptr) add_option(command, "--html FILE", *html, "Write a page with plots");
 }
 
 /// `after_dashes` is kept from CLI11, which would read "[a,b]" or "++" in it as its own syntax.
@@ -115,31 +116,25 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   {
     auto [command, options] = add(app, action, check_command, "check", "Validate a policy and show what it sets");
     add_policy_flags(command, options.policy);
-    command.add_option("--program", options.program, "As for this program")->option_text("NAME");
-    command.add_option("--to", options.to, "As for a connection to this place")->option_text("HOST:PORT");
+    add_option(command, "--program NAME", options.program, "As for this program");
+    add_option(command, "--to HOST:PORT", options.to, "As for a connection to this place");
     command.footer(examples({"check -p bulk,sndbuf=4M", "check --program ssh --to backup.example.org:22"}) +
                    policy_help());
   }
   {
     auto [command, options] = add(app, action, measure::command, "measure", "Time a command with and without policies");
-    add_repeatable(command, "-p,--policy", options.policies,
-                   "Policy to compare with off; repeatable (default: bulk and auto)")
-        ->option_text("POLICY");
-    command.add_option("--runs", options.runs, "Timed runs of each variant (default: 5)")
-        ->option_text("N")
+    add_option(command, "-p,--policy POLICY", options.plan.policies,
+               "Policy to compare with off; repeatable (default: bulk and auto)");
+    add_option(command, "--runs N", options.plan.runs, "Timed runs of each variant (default: 5)")
         ->transform(whole_number(1, 100'000));
-    command.add_option("--warmup", options.warmup, "Untimed runs of each variant (default: 0)")
-        ->option_text("N")
+    add_option(command, "--warmup N", options.plan.warmup, "Untimed runs of each variant (default: 0)")
         ->transform(whole_number(0, 100'000));
-    command.add_option("--prepare", options.prepare, "Shell command to run, untimed, before each run")
-        ->option_text("SH");
-    command.add_option("--input", options.input, "The command's stdin (default: /dev/null)")->option_text("FILE");
-    add_repeatable(command, "--scan", options.scans, "Put each value in place of {NAME}; repeatable")
-        ->option_text("NAME=a,b");
-    command.add_option("--serve", options.serve, "Server or tunnel to keep running under each policy")
-        ->option_text("SH");
+    add_option(command, "--prepare SH", options.plan.prepare, "Shell command to run, untimed, before each run");
+    add_option(command, "--input FILE", options.plan.input, "The command's stdin (default: /dev/null)");
+    add_option(command, "--scan NAME=a,b", options.scans, "Put each value in place of {NAME}; repeatable");
+    add_option(command, "--serve SH", options.plan.serve, "Server or tunnel to keep running under each policy");
     add_outputs(command, options.json, &options.html);
-    add_command_line(command, options.command, after_dashes);
+    add_command_line(command, options.plan.command, after_dashes);
     command.footer(examples({"measure -p bulk -p lossy --input big.tar -- ssh host 'cat >/dev/null'",
                              "measure --prepare 'ssh host rm -rf copy' -- rsync -a photos/ host:copy/",
                              "measure -p 'sndbuf={size}' --scan size=64K,1M,auto -- scp big.tar host:"}) +
@@ -147,37 +142,31 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   }
   {
     auto [command, options] = add(app, action, tune::command, "tune", "Find why ssh to a host is slow, and the cure");
-    command.add_option("--budget", options.budget, "The longest to take (default: 60s)")->option_text("TIME");
-    command.add_option("--ssh", options.ssh, "The ssh command, such as 'ssh -p 2222 -i key'")->option_text("SH");
+    add_option(command, "--budget TIME", options.budget, "The longest to take (default: 60s)");
+    add_option(command, "--ssh SH", options.ssh, "The ssh command, such as 'ssh -p 2222 -i key'");
     command.add_flag("--save", options.save, "Write the policy to this host's section of your config");
     add_outputs(command, options.json, &options.html);
-    command.add_option("HOST", options.host, "As you would give it to ssh")->required()->option_text(" ");
+    add_option(command, "HOST", options.host, "As you would give it to ssh")->required();
     command.footer(examples({"tune backup.example.org", "tune --ssh 'ssh -p 2222' --budget 30s --save me@host"}));
   }
   {
     auto [command, options] = add(app, action, status_command, "status", "List live connections and what limits each");
     add_outputs(command, options.json, nullptr);
-    command.add_option("PID", options.pid, "Only this process and its descendants")
-        ->option_text(" ")
-        ->transform(process_id());
+    add_option(command, "PID", options.pid, "Only this process and its descendants")->transform(process_id());
   }
   {
     auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
-    add_repeatable(command, "-p,--policy", options.policies, "The policy to apply; repeatable")
+    add_option(command, "-p,--policy POLICY", options.policies, "The policy to apply; repeatable")->required();
+    add_option(command, "PID", options.pid, "The process; its descendants are included")
         ->required()
-        ->option_text("POLICY");
-    command.add_option("PID", options.pid, "The process; its descendants are included")
-        ->required()
-        ->option_text(" ")
         ->transform(process_id());
     command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) +
                    "mss, quickack and the coalesce keys cannot work from outside.\n" + policy_help());
   }
   {
     auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
-    command.add_option("--link", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)")
-        ->option_text("LINK");
-    command.add_option("--far", options.far, "Shell command to keep running on the host 'lab'")->option_text("SH");
+    add_option(command, "--link LINK", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)");
+    add_option(command, "--far SH", options.far, "Shell command to keep running on the host 'lab'");
     add_command_line(command, options.command, after_dashes);
     command.footer(
         examples({"lab --link lossy -- nagle tune lab", "lab --link dsl --far 'iperf3 -s' -- iperf3 -c lab"}) +
@@ -234,7 +223,7 @@ int dispatch(std::vector<std::string> words, bool takes_command) {
   return kWrongCall;
 }
 
-int complain(const std::exception& error, int status) {
+int report_failure(const std::exception& error, int status) {
   std::fflush(stdout);
   std::fputs(("nagle: " + printable(error.what(), true) + '\n').c_str(), stderr);
   return status;
@@ -257,11 +246,11 @@ int run_main(std::string_view called_as, std::vector<std::string> words) {
   } catch (const Interrupted& interrupted) {
     exit_like({interrupted.signal});
   } catch (const CannotExecute& error) {
-    return complain(error, wrapper ? error.status : kFailed);
+    return report_failure(error, wrapper ? error.status : kFailed);
   } catch (const WrongCall& error) {
-    return complain(error, wrapper ? kWrapperFailed : kWrongCall);
+    return report_failure(error, wrapper ? kWrapperFailed : kWrongCall);
   } catch (const std::exception& error) {
-    return complain(error, wrapper ? kWrapperFailed : kFailed);
+    return report_failure(error, wrapper ? kWrapperFailed : kFailed);
   }
 }
 

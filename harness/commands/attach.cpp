@@ -1,9 +1,9 @@
 // nagle attach: applies a policy to the live connections of a process tree.
-#include <algorithm>
-#include <set>
+#include <map>
 #include <thread>
 
 #include "commands/commands.hpp"
+#include "control/auto.hpp"
 #include "monitor/monitor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -11,6 +11,10 @@
 
 namespace nagle {
 namespace {
+
+constexpr auto kWatchFor = 500ms;
+constexpr auto kSampleEvery = 20ms;
+constexpr auto kLongestTrial = 10s;
 
 /// Why a key can do nothing from outside; empty if it can.
 std::string_view obstacle_to(const Option& option) {
@@ -22,35 +26,6 @@ std::string_view obstacle_to(const Option& option) {
 
 bool applies(const Option& option, const Settings& settings) {
   return settings[option.key].is_set() && obstacle_to(option).empty();
-}
-
-/// What `auto` comes to for one connection. Keys that the user gave win, as they do in the library.
-Settings with_cure(Settings settings, const Diagnosis& diagnosis, int tos) {
-  Settings cure = diagnosis.cure.empty() ? Settings{} : parse_alone(diagnosis.cure);
-  if (marks_as_bulk(tos)) cure[Key::tos] = Value::of(0);
-  for (const Option& option : kOptions) {
-    if (settings[option.key].state == Value::State::unset) settings[option.key] = cure[option.key];
-  }
-  return settings;
-}
-
-std::string shown(const Option& option, const Value& value) {
-  return value.is_set() ? print_value(option, value).c_str() : "?";
-}
-
-/// Prints each option before and after, and adds what the kernel would not grant to `shortfalls`.
-void apply(int socket, const Settings& settings, std::set<std::string>& shortfalls) {
-  Rows rows{{"", "key", "before", "after"}};
-  for (const Option& option : kOptions) {
-    if (!applies(option, settings)) continue;
-    const Value before = read_option(socket, option);
-    const Outcome outcome = apply_option(socket, option, settings[option.key]);
-    rows.push_back({"", std::string(option.name), shown(option, before), shown(option, outcome.granted)});
-    if (const auto shortfall = explain_shortfall(option, settings[option.key], outcome)) {
-      shortfalls.insert(shortfall->c_str());
-    }
-  }
-  fmt::print("{}", rows.size() > 1 ? format_table(rows, "llll") : "  nothing to change\n");
 }
 
 void print_limits(const Settings& settings) {
@@ -65,6 +40,98 @@ void print_limits(const Settings& settings) {
   }
 }
 
+/// Changes the connections that the process tree had at the start, and remembers each option's value before and after.
+class Attachment {
+ public:
+  Attachment(const Settings& settings, pid_t root)
+      : settings_(settings), monitor_(root), found_(monitor_.borrow_each()) {}
+
+  [[nodiscard]] bool empty() const { return found_.empty(); }
+  /// What the kernel refused or clamped.
+  [[nodiscard]] const std::vector<std::string>& shortfalls() const { return shortfalls_; }
+
+  void apply() {
+    for (const Connection& connection : found_) records_[connection.cookie];
+    // The explanation is of the connection as it was, so it comes before the first change.
+    if (settings_.adaptive) std::this_thread::sleep_for(kWatchFor);
+    for (Connection& connection : settings_.adaptive ? monitor_.poll() : found_) {
+      if (!records_.contains(connection.cookie)) continue;
+      records_[connection.cookie].diagnosis = diagnose(connection.evidence());
+      for (const Option& option : kOptions) {
+        if (applies(option, settings_)) change(connection, option, settings_[option.key]);
+      }
+    }
+    const auto start = Clock::now();
+    while (settings_.adaptive && Clock::now() < start + (advance_controllers() ? kLongestTrial : kWatchFor)) {
+      std::this_thread::sleep_for(kSampleEvery);
+      throw_if_interrupted();
+    }
+  }
+
+  void print() {
+    for (const Connection& connection : found_) {
+      const Record& record = records_[connection.cookie];
+      fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
+                 connection.local.print().view(), connection.peer.print().view());
+      if (settings_.adaptive) fmt::print("  {}\n", explain(record.diagnosis));
+      Rows rows{{"", "key", "before", "after"}};
+      for (const auto& [key, values] : record.changes) {
+        const Option& option = option_of(key);
+        const auto shown = [&](const Value& value) {
+          return value.is_set() ? print_value(option, value) : Word::of('?');
+        };
+        rows.push_back({"", std::string(option.name), shown(values.before).c_str(), shown(values.after).c_str()});
+      }
+      fmt::print("{}\n", rows.size() > 1 ? format_table(rows, "llll") : "  nothing to change\n");
+    }
+  }
+
+ private:
+  struct Change {
+    Value before;
+    Value after;
+  };
+  struct Record {
+    Diagnosis diagnosis;
+    AutoController controller;
+    std::map<Key, Change> changes;
+  };
+
+  /// An unset value puts back what the program had.
+  void change(Connection& connection, const Option& option, const Value& value) {
+    monitor_.with_socket(connection, [&](int fd) {
+      auto& changes = records_[connection.cookie].changes;
+      auto& [before, after] = changes.try_emplace(option.key, Change{read_option(fd, option), {}}).first->second;
+      const Value& wanted = value.is_set() ? value : before;
+      const Outcome outcome = apply_option(fd, option, wanted);
+      after = outcome.granted;
+      if (const auto shortfall = explain_shortfall(option, wanted, outcome)) add_once(shortfalls_, shortfall->c_str());
+    });
+  }
+
+  /// Gives each controller a sample. Keys that the user gave win, as in the library. Returns whether a trial is on.
+  bool advance_controllers() {
+    bool in_trial = false;
+    for (Connection& connection : monitor_.poll()) {
+      if (!records_.contains(connection.cookie)) continue;
+      AutoController& controller = records_[connection.cookie].controller;
+      const Sample sample = connection.last.sample;  // a copy, since a change updates the connection
+      controller.advance(sample, nullptr, [&](const Decision& decision) {
+        if (settings_[decision.key].state != Value::State::unset) return;
+        change(connection, option_of(decision.key), decision.value);
+      });
+      in_trial = in_trial || controller.in_trial();
+    }
+    return in_trial;
+  }
+
+  const Settings& settings_;
+  Monitor monitor_;
+  std::vector<Connection> found_;
+  std::map<std::uint64_t, Record> records_;  ///< by cookie
+  std::vector<std::string> shortfalls_;
+};
+
 }  // namespace
 
 int attach_command(const AttachOptions& options) {
@@ -77,9 +144,8 @@ int attach_command(const AttachOptions& options) {
 
   const std::vector<Process> tree = process_tree(options.pid);
   if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
-  Monitor monitor(options.pid);
-  std::vector<Connection>& connections = monitor.borrow_each();
-  if (connections.empty()) {
+  Attachment attachment(settings, options.pid);
+  if (attachment.empty()) {
     throw Failure(
         fmt::format("{} (pid {}) and its descendants have no TCP connection; `nagle status` shows who has "
                     "(under ssh's ControlMaster it is the master process)",
@@ -90,29 +156,21 @@ int attach_command(const AttachOptions& options) {
     throw Failure("no key of this policy can work from outside, so nothing was changed");
   }
 
-  if (settings.adaptive) {
-    std::this_thread::sleep_for(500ms);
-    monitor.poll();
+  catch_interrupts();
+  try {
+    attachment.apply();
+  } catch (...) {
+    attachment.print();  // the user needs the values from before to undo what was done
+    throw;
   }
-  std::set<std::string> shortfalls;
-  for (Connection& connection : connections) {
-    fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
-               connection.local.print().view(), connection.peer.print().view());
-    const Diagnosis diagnosis = diagnose(connection.evidence());
-    if (settings.adaptive) fmt::print("  {}\n", explain(diagnosis));
-    const Settings wanted = settings.adaptive ? with_cure(settings, diagnosis, connection.last.sample.tos) : settings;
-    monitor.with_socket(connection, [&](int socket) { apply(socket, wanted, shortfalls); });
-    fmt::print("\n");
-  }
-
+  attachment.print();
   print_limits(settings);
   if (settings.adaptive) {
     fmt::print("auto cannot keep adapting from outside: it applied once what each connection called for just now.\n");
   }
   fmt::print("Connections that are opened later are not affected.\n");
-  std::fflush(stdout);
-  for (const std::string& shortfall : shortfalls) warn(shortfall);
-  return shortfalls.empty() ? 0 : 1;
+  for (const std::string& shortfall : attachment.shortfalls()) warn(shortfall);
+  return attachment.shortfalls().empty() ? 0 : 1;
 }
 
 }  // namespace nagle

@@ -1,19 +1,120 @@
+// nagle check: what a valid policy sets, and where it will not do what it seems to.
 #include <netdb.h>
 
 #include <algorithm>
 #include <memory>
 
-#include "check/review.hpp"
 #include "commands/commands.hpp"
-#include "launch/machine.hpp"
-#include "launch/program.hpp"
+#include "launch/preflight.hpp"
+#include "policy/glob.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 
 namespace nagle {
 namespace {
 
-using namespace check;
+std::string source_of(const Origin& origin) {
+  const std::string place = origin.place.source.empty() ? "the default" : origin.place.print().c_str();
+  return origin.profile != nullptr ? fmt::format("profile {}, from {}", origin.profile->name, place) : place;
+}
+
+std::string print_conditions(const Conditions& conditions) {
+  constexpr int kMappedBits = 96;
+  std::vector<std::string> parts;
+  const auto add = [&parts](std::string_view name, const auto& list, auto print) {
+    if (!list.empty()) parts.push_back(fmt::format("{}={}", name, join(map_each(list, print), ",")));
+  };
+  add("program", conditions.programs, std::identity{});
+  add("host", conditions.hosts, std::identity{});
+  add("address", conditions.networks, [](const Network& network) {
+    const auto& [address, prefix] = network;
+    return fmt::format("{}/{}", address.print().view(), address.is_v4() ? prefix - kMappedBits : prefix);
+  });
+  add("port", conditions.ports, std::identity{});
+  add("direction", conditions.directions, [](Direction way) { return way == Direction::in ? "in" : "out"; });
+  return join(parts, " ");
+}
+
+std::string print_rule(const Rule& rule) {
+  const std::string keys = rule.keys == Settings{} ? "" : print_settings(rule.keys).c_str();
+  if (rule.profile == nullptr) return keys.empty() ? "nothing" : keys;
+  return fmt::format("{}{}{}", rule.profile->name, keys.empty() ? "" : ",", keys);
+}
+
+/// Whether a program leaves its connections to an ssh that it starts.
+bool connects_through_ssh(std::string_view program) {
+  constexpr auto kPrograms =
+      std::to_array<std::string_view>({"borg", "borgmatic", "rsync", "scp", "sftp", "sshfs", "git"});
+  return std::ranges::any_of(kPrograms, [program](std::string_view name) { return same_word(name, program); });
+}
+
+/// Whether the section matches incoming connections by their peer, which a listener does not know yet.
+bool selects_callers(const Conditions& conditions) {
+  if (!conditions.directions.empty()) {
+    const bool incoming = contains(conditions.directions, Direction::in);
+    return incoming && !(conditions.networks.empty() && conditions.hosts.empty());
+  }
+  // A caller has no name, only an address.
+  const auto numeric = [](std::string_view glob) {
+    return glob.find_first_not_of("0123456789.*?") == std::string_view::npos ||
+           glob.find(':') != std::string_view::npos;
+  };
+  return conditions.hosts.empty() ? !conditions.networks.empty() : std::ranges::any_of(conditions.hosts, numeric);
+}
+
+/// The rules that have conditions.
+std::vector<const Rule*> sections_of(const Policy& policy) {
+  std::vector<const Rule*> sections;
+  for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
+    if (!print_conditions(rule->conditions).empty()) sections.push_back(rule);
+  }
+  return sections;
+}
+
+/// What a rule says by itself: its profile, then its keys.
+Resolution resolve_alone(const Rule& rule) {
+  Resolution resolution;
+  if (rule.profile != nullptr) resolution.settings = rule.profile->settings;
+  for (std::size_t key = 0; key < kKeyCount; ++key) {
+    const bool own = rule.keys.values.at(key).state != Value::State::unset;
+    if (own) resolution.settings.values.at(key) = rule.keys.values.at(key);
+    resolution.origins.at(key) = {{rule.place.source, own ? rule.key_lines.at(key) : rule.profile_line}};
+  }
+  return resolution;
+}
+
+/// Each setting in force with its source, and whether that is the default.
+std::string describe_settings(const Resolution& resolution) {
+  const Origin& profile = resolution.profile;
+  Rows rows;
+  if (resolution.settings.adaptive) rows.push_back({"", "auto", source_of(profile)});
+  for (const Option& option : kOptions) {
+    const Value& value = resolution.settings[option.key];
+    if (value.state == Value::State::unset) continue;
+    rows.push_back({"", fmt::format("{}={}", option.name, print_value(option, value).view()),
+                    source_of(resolution.origins.at(index_of(option.key)))});
+  }
+  if (rows.empty()) return fmt::format("  nothing is changed: {}\n", source_of(profile));
+
+  const std::string table = format_table(rows, "lll");
+  if (profile.profile == nullptr) {
+    return table +
+           "Only what is written applies. The default, bulk (nagle=on,tos=none), does not unless you name it.\n";
+  }
+  if (profile.place.source.empty()) {
+    return table + "No policy applies, so it gets bulk. Any key or profile would replace that.\n";
+  }
+  return table + fmt::format("Other keys are left to {}.\n", resolution.settings.adaptive ? "auto" : "the program");
+}
+
+std::string describe_sections(const Policy& policy, const Subject* subject) {
+  Rows rows{{"section", "matches", "sets", subject != nullptr ? "applies" : ""}};
+  for (const Rule* rule : sections_of(policy)) {
+    rows.push_back({rule->place.print().c_str(), print_conditions(rule->conditions), print_rule(*rule)});
+    if (subject != nullptr) rows.back().emplace_back(rule->conditions.hold_for(Candidate(*subject)) ? "yes" : "no");
+  }
+  return rows.size() > 1 ? format_table(rows, "llll") : "";
+}
 
 /// Fills in the host and the port from "HOST:PORT", "[IPV6]:PORT" or a host alone.
 void read_destination(std::string_view to, Subject& subject) {
@@ -58,42 +159,55 @@ std::string heading_for(const CheckOptions& options, const Subject& subject, boo
   return heading + " gets:";
 }
 
-class Warnings {
- public:
-  void add(const std::string& text) {
-    if (std::ranges::find(said_, text) != said_.end()) return;
-    said_.push_back(text);
-    warn(printable(text));
-  }
+using Warnings = std::vector<std::string>;
 
-  void add_at(const Place& place, std::string_view text) {
-    add(place.source.empty() ? std::string(text) : fmt::format("{}: {}", place.print().view(), text));
-  }
+std::string at(const Place& place, std::string_view text) {
+  return place.source.empty() ? std::string(text) : fmt::format("{}: {}", place.print().view(), text);
+}
 
-  void add_shortfalls(const Resolution& resolution) {
-    for (const auto& [key, text] : shortfalls_here(resolution.settings)) {
-      add_at(resolution.origins.at(index_of(key)).place, text);
-    }
-  }
+std::string at(const Resolution& resolution, Key key, std::string_view text) {
+  return at(resolution.origins.at(index_of(key)).place, text);
+}
 
- private:
-  std::vector<std::string> said_;
-};
+void review_with_kernel(const Resolution& resolution, Warnings& warnings) {
+  for (const auto& [key, text] : shortfalls_here(resolution.settings)) add_once(warnings, at(resolution, key, text));
+}
 
 void review_program(const std::string& program, Warnings& warnings) {
   if (!find_program(program)) {
-    warnings.add(fmt::format("{} was not found, so it is not known whether it can be preloaded", program));
+    add_once(warnings, fmt::format("{} was not found, so it is not known whether it can be preloaded", program));
   }
-  if (const auto obstacle = preload_obstacle(program)) warnings.add(*obstacle);
+  if (const auto obstacle = preload_obstacle(program)) add_once(warnings, *obstacle);
   if (connects_through_ssh(base_name(program))) {
-    warnings.add(fmt::format("when {} works over ssh, ssh owns the connection; see --program ssh", base_name(program)));
+    add_once(warnings,
+             fmt::format("when {} works over ssh, ssh owns the connection; see --program ssh", base_name(program)));
   }
 }
 
-void review_section(const Rule& section, Warnings& warnings) {
-  for (const std::string& mistake : mistakes_in(section)) warnings.add(mistake);
-  for (const std::string_view program : section.conditions.programs) {
-    if (const auto obstacle = preload_obstacle(std::string(program))) warnings.add_at(section.place, *obstacle);
+void review_programs_in(const Rule& section, Warnings& warnings) {
+  constexpr std::uint16_t kRsyncDaemon = 873;
+  const auto& programs = section.conditions.programs;
+  const auto helper = std::ranges::find_if(programs, connects_through_ssh);
+  if (helper != programs.end() && !contains(section.conditions.ports, kRsyncDaemon) &&
+      std::ranges::none_of(programs, [](std::string_view glob) { return glob_matches(glob, "ssh"); })) {
+    constexpr auto kText = "program={0} does not match {0} over ssh, where ssh owns the connection; use program=ssh";
+    add_once(warnings, at(section.place, fmt::format(kText, *helper)));
+  }
+  for (const std::string_view program : programs) {
+    if (const auto obstacle = preload_obstacle(std::string(program))) add_once(warnings, at(section.place, *obstacle));
+  }
+}
+
+void review_handshake_keys(const Rule& section, Warnings& warnings) {
+  const Resolution own = resolve_alone(section);
+  for (const Key key : {Key::rcvbuf, Key::mss}) {
+    if (!own.settings[key].is_set() || !selects_callers(section.conditions)) continue;
+    const std::string text = fmt::format(
+        "{} comes too late for incoming connections, since the {} is fixed at the handshake, before their peer is "
+        "known; match the listener by program or port alone{}",
+        option_of(key).name, key == Key::mss ? "segment size" : "window scale",
+        section.conditions.directions.empty() ? ", or add direction=out" : "");
+    add_once(warnings, at(own, key, text));
   }
 }
 
@@ -101,8 +215,9 @@ void review_coalescing(const Resolution& resolution, Warnings& warnings) {
   if (resolution.settings.coalesce() != Coalesce::off || resolution.settings.adaptive) return;
   for (const Key key : {Key::coalesce_size, Key::coalesce_delay}) {
     if (!resolution.settings[key].is_set()) continue;
-    warnings.add_at(resolution.origins.at(index_of(key)).place,
-                    fmt::format("{} does nothing without coalesce=cork or coalesce=buffer", option_of(key).name));
+    add_once(warnings,
+             at(resolution, key,
+                fmt::format("{} does nothing without coalesce=cork or coalesce=buffer", option_of(key).name)));
   }
 }
 
@@ -127,20 +242,21 @@ int check_command(const CheckOptions& options) {
 
   fmt::print("{}\n{}", printable(heading_for(options, subject, !sections.empty())), describe_settings(resolution));
   if (!sections.empty()) fmt::print("\n{}", describe_sections(policy, specific ? &subject : nullptr));
-  std::fflush(stdout);
 
   Warnings warnings;
-  warnings.add_shortfalls(resolution);
+  review_with_kernel(resolution, warnings);
   if (specific || sections.empty()) review_coalescing(resolution, warnings);
   if (!options.program.empty()) review_program(options.program, warnings);
   const auto needs_port = [](const Rule* rule) { return !rule->conditions.ports.empty(); };
   if (!options.to.empty() && subject.port == Subject{}.port && std::ranges::any_of(sections, needs_port)) {
-    warnings.add("--to names no port, so no section with port= applies here");
+    add_once(warnings, "--to names no port, so no section with port= applies here");
   }
   for (const Rule* section : sections) {
-    if (!specific) warnings.add_shortfalls(resolve_alone(*section));
-    review_section(*section, warnings);
+    if (!specific) review_with_kernel(resolve_alone(*section), warnings);
+    review_programs_in(*section, warnings);
+    review_handshake_keys(*section, warnings);
   }
+  for (const std::string& warning : warnings) warn(printable(warning));
   return 0;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "launch/preload.hpp"
+#include "measure/plan.hpp"
 
 namespace nagle {
 
@@ -26,16 +27,10 @@ struct CheckOptions {
 int check_command(const CheckOptions& options);
 
 struct MeasureOptions {
-  std::vector<std::string> policies;
-  int runs = 5;
-  int warmup = 0;
-  std::string prepare;
-  std::string input;
+  measure::Plan plan{.runs = 5};  ///< without `off`, and without the scans, which are still text
   std::vector<std::string> scans;
-  std::string serve;
   std::string json;
   std::string html;
-  std::vector<std::string> command;
 };
 namespace measure {
 int command(const MeasureOptions& options);

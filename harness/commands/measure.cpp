@@ -1,3 +1,4 @@
+// nagle measure: times a command with and without policies.
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -6,10 +7,9 @@
 #include <random>
 
 #include "commands/commands.hpp"
-#include "launch/machine.hpp"
-#include "launch/program.hpp"
+#include "launch/preflight.hpp"
 #include "measure/present.hpp"
-#include "measure/runner.hpp"
+#include "monitor/reports.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/progress.hpp"
@@ -18,16 +18,14 @@ namespace nagle::measure {
 namespace {
 
 Plan plan_of(const MeasureOptions& options) {
-  Plan plan{options.policies, parse_scans(options.scans),
-            options.command,  options.prepare,
-            options.serve,    options.input,
-            options.runs,     options.warmup};
+  Plan plan = options.plan;
+  plan.scans = parse_scans(options.scans);
   if (plan.policies.empty()) plan.policies = {"bulk", "auto"};
   plan.policies.emplace(plan.policies.begin(), kOff.name);
   return plan;
 }
 
-/// Better now than after an hour of runs.
+/// Checked at the start, so that an hour of runs is not lost.
 void require_writable(const std::string& path) {
   namespace fs = std::filesystem;
   if (path.empty() || path == "-") return;
@@ -39,26 +37,24 @@ void require_writable(const std::string& path) {
 }
 
 /// Throws if the variants cannot run, and gives the reasons why one may not get its policy.
-std::vector<std::string> vet(const Plan& plan, const std::vector<Variant>& variants) {
+std::vector<std::string> preflight(const Plan& plan, const std::vector<Variant>& variants) {
   std::vector<std::string> warnings;
-  const auto add = [&warnings](const std::string& warning) {
-    if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
-  };
   for (const Variant& variant : variants) {
-    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(variant.policy))) add(shortfall);
-    if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point))) add(*obstacle);
+    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(variant.policy))) add_once(warnings, shortfall);
+    if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point)))
+      add_once(warnings, *obstacle);
     if (plan.prepare.empty()) open_input(fill(plan.input, variant.point));
   }
   if (struct stat input{}; plan.input.empty() && fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode)) {
-    add("the command does not get this stdin, since every run needs it afresh; name the file with --input");
+    add_once(warnings,
+             "the command does not get this stdin, since every run needs it afresh; name the file with --input");
   }
   find_library();
   return warnings;
 }
 
 std::vector<Trial> run_trials(const Plan& plan, const std::vector<Variant>& variants) {
-  std::vector<Trial> trials(variants.size());
-  std::ranges::transform(variants, trials.begin(), [](const Variant& variant) { return Trial{variant}; });
+  std::vector<Trial> trials = map_each(variants, [](const Variant& variant) { return Trial{variant}; });
   const std::vector<std::size_t> order = interleave(variants.size(), plan.warmup + plan.runs, std::random_device{}());
   Progress progress;
   for (std::size_t step = 0; step < order.size(); ++step) {
@@ -87,10 +83,10 @@ int command(const MeasureOptions& options) {
   if (!options.json.empty() && options.json == options.html) throw WrongCall("--json and --html need a file each");
   const Plan plan = plan_of(options);
   const std::vector<Variant> variants = variants_of(plan);
-  const std::vector<std::string> foreseen = vet(plan, variants);
+  const std::vector<std::string> early_warnings = preflight(plan, variants);
   require_writable(options.json);
   require_writable(options.html);
-  for (const std::string& warning : foreseen) warn(printable(warning));
+  for (const std::string& warning : early_warnings) warn(printable(warning));
 
   catch_interrupts();
   Results results = summarise(plan, run_trials(plan, variants));
@@ -104,7 +100,7 @@ int command(const MeasureOptions& options) {
 
   if (options.json != "-" && options.html != "-") write_file("-", as_text(results));
   for (const std::string& warning : results.warnings) warn(printable(warning));
-  results.warnings.insert(results.warnings.begin(), foreseen.begin(), foreseen.end());
+  results.warnings.insert(results.warnings.begin(), early_warnings.begin(), early_warnings.end());
   if (!options.json.empty()) write_file(options.json, as_json(results));
   if (!options.html.empty()) write_file(options.html, as_html(results));
   return std::ranges::any_of(results.variants, &Summary::failed) ? 1 : 0;

@@ -1,8 +1,8 @@
+// nagle run: starts a command under the library and, with --stats, describes its connections.
 #include <csignal>
 
 #include "commands/commands.hpp"
-#include "launch/describe.hpp"
-#include "launch/program.hpp"
+#include "launch/preflight.hpp"
 #include "monitor/reports.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -10,6 +10,52 @@
 
 namespace nagle {
 namespace {
+
+std::string counted(double count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
+
+std::string heading_of(const Report& report) {
+  const std::string_view host = report.host.data();
+  const bool named = !host.empty() && host != report.peer.address.print().view();
+  return printable(fmt::format("{}[{}] {} {} {}{}", report.program.data(), report.pid, report.local.print().view(),
+                               report.direction == Direction::out ? "->" : "<-", report.peer.print().view(),
+                               named ? fmt::format(" ({})", host) : ""));
+}
+
+std::string counters_of(const Report& report) {
+  if (!report.final) return "no counts: the process was killed, or still holds the connection";
+  const Sample sample = sample_of(report);
+  const tcp_info& info = sample.info;
+  if (info.tcpi_segs_in == 0 || info.tcpi_rtt == 0) return "it never connected";
+  return fmt::format("sent {} in {}, received {} in {}\n  {}, round trip {} (least {})",
+                     format_bytes(static_cast<double>(payload_sent(info))), counted(info.tcpi_segs_out, "segment"),
+                     format_bytes(static_cast<double>(payload_received(info))), counted(info.tcpi_segs_in, "segment"),
+                     counted(info.tcpi_total_retrans, "retransmit"), format_time(sample.rtt()),
+                     format_time(sample.min_rtt()));
+}
+
+std::string options_of(const Report& report) {
+  Rows rows{{"", "option", "program asked", "policy", "granted"}};
+  for (const Option& option : kOptions) {
+    const auto& [asked, policy, granted] = report.options.at(index_of(option.key));
+    if (!asked.is_set() && !policy.is_set()) continue;
+    const auto cell = [&option](const Value& value) -> std::string {
+      return value.is_set() ? print_value(option, value).c_str() : "-";
+    };
+    rows.push_back({"", std::string(option.name), cell(asked), cell(policy), cell(granted)});
+  }
+  return rows.size() > 1 ? format_table(rows, "lllll") : "  neither the program nor the policy set an option\n";
+}
+
+/// For each connection its counters, then each option that the program or the policy set.
+std::string describe_connections(const std::vector<Report>& reports) {
+  std::string text = fmt::format("nagle: {}\n", counted(static_cast<double>(reports.size()), "TCP connection"));
+  for (const Report& report : reports) {
+    text += fmt::format("\n{}\n  {}\n{}", heading_of(report), counters_of(report), options_of(report));
+  }
+  return text;
+}
 
 Exit run_with_statistics(Command command) {
   const ReportFile file;

@@ -1,7 +1,6 @@
 // nagle status: live connections, and what limits each.
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <thread>
 
 #include "commands/commands.hpp"
@@ -10,6 +9,7 @@
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
+#include "support/json.hpp"
 
 namespace nagle {
 namespace {
@@ -67,6 +67,18 @@ std::string attach_line(const Row& row) {
   return fmt::format("nagle attach -p {} {}", row.diagnosis.cure, row.connection.owner->pid);
 }
 
+/// What limits the connection, and the cure. Empty if there is nothing to say.
+std::string note_on(const Row& row) {
+  const Cause cause = row.diagnosis.cause;
+  if (cause == Cause::idle && row.receive_rate >= kDownloadRate)
+    return "It is receiving, and the sender sets the rate.";
+  if (cause == Cause::idle || cause == Cause::program) return "";
+  if (attach_line(row).empty()) return explain(row.diagnosis);
+  const char* offer = cause == Cause::link ? "Its packets are marked as bulk, which some links hold back. To find out:"
+                                           : "To cure it while it runs:";
+  return fmt::format("{}\n{}\n  {}", explain(row.diagnosis), offer, attach_line(row));
+}
+
 std::string as_text(const std::vector<Row>& rows) {
   if (rows.empty()) return "No TCP connections.\n";
   Rows table{{"pid", "program", "peer", "sending", "receiving", "rtt", "retransmits", "congestion", "tos", "library",
@@ -76,38 +88,24 @@ std::string as_text(const std::vector<Row>& rows) {
     const std::optional<Process>& owner = row.connection.owner;
     const Sample& sample = row.connection.last.sample;
     const std::string name = owner ? owner->name : "?";
-    const Cause cause = row.diagnosis.cause;
     const std::string_view loaded = row.library.value_or(false) ? "yes" : "no";
     table.push_back({owner ? std::to_string(owner->pid) : "?", name, row.connection.peer.print().c_str(),
                      format_rate(std::round(row.diagnosis.rate)), format_rate(std::round(row.receive_rate)),
                      format_time(row.diagnosis.rtt), format_count(sample.info.tcpi_total_retrans),
                      sample.congestion.c_str(), print_value(option_of(Key::tos), Value::of(sample.tos)).c_str(),
-                     std::string(row.library ? loaded : "?"), std::string(cause_word(cause))});
-    if (cause == Cause::idle && row.receive_rate >= kDownloadRate) {
-      notes += fmt::format("\n{} to {}: It is receiving, and the sender sets the rate.\n", printable(name),
-                           row.connection.peer.print().view());
-    }
-    if (cause == Cause::idle || cause == Cause::program) continue;
-    notes +=
-        fmt::format("\n{} to {}: {}\n", printable(name), row.connection.peer.print().view(), explain(row.diagnosis));
-    if (const std::string line = attach_line(row); !line.empty()) {
-      notes +=
-          fmt::format("{}\n  {}\n",
-                      cause == Cause::link ? "Its packets are marked as bulk, which some links hold back. To find out:"
-                                           : "To cure it while it runs:",
-                      line);
+                     std::string(row.library ? loaded : "?"), std::string(cause_word(row.diagnosis.cause))});
+    if (const std::string note = note_on(row); !note.empty()) {
+      notes += fmt::format("\n{} to {}: {}\n", printable(name), row.connection.peer.print().view(), note);
     }
   }
   return format_table(table, "rllrrrrllll") + notes;
 }
 
 std::string as_json(const std::vector<Row>& rows) {
-  using Json = nlohmann::ordered_json;
   Json connections = Json::array();
   for (const Row& row : rows) {
     const std::optional<Process>& owner = row.connection.owner;
     const Sample& sample = row.connection.last.sample;
-    const std::string line = attach_line(row);
     connections.push_back(
         {{"pid", owner ? Json(owner->pid) : Json()},
          {"program", owner ? Json(owner->name) : Json()},
@@ -122,13 +120,12 @@ std::string as_json(const std::vector<Row>& rows) {
          {"loss", row.diagnosis.loss},
          {"congestion", sample.congestion.c_str()},
          {"tos", sample.tos},
-         {"library", row.library ? Json(*row.library) : Json()},
+         {"library", value_or_null(row.library)},
          {"limit", cause_word(row.diagnosis.cause)},
          {"explanation", explain(row.diagnosis)},
-         {"attach", line.empty() ? Json() : Json(line)}});
+         {"attach", text_or_null(attach_line(row))}});
   }
-  // A process's name need not be UTF-8.
-  return Json{{"format", 1}, {"connections", connections}}.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return print_json({{"format", 1}, {"connections", connections}});
 }
 
 }  // namespace
@@ -139,7 +136,6 @@ int status_command(const StatusOptions& options) {
   if (options.json != "-") fmt::print("{}", as_text(rows));
   if (!options.json.empty()) write_file(options.json, as_json(rows));
   if (!options.pid && parse_number(options.json)) {
-    std::fflush(stdout);
     warn(fmt::format("the JSON went to the file '{0}'; for that process, use --json - {0}", options.json));
   }
   return 0;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "commands/commands.hpp"
-#include "launch/machine.hpp"
+#include "launch/preflight.hpp"
 #include "policy/values.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
@@ -16,8 +16,8 @@
 namespace nagle::tune {
 namespace {
 
-/// Of the budget, for ending the last ssh and writing the results.
-constexpr auto kWindingUp = 300ms;
+/// The part of the budget that is kept for ending the last ssh and writing the results.
+constexpr auto kShutdownTime = 300ms;
 
 std::chrono::microseconds parse_budget(const std::string& text) {
   const auto budget = parse_duration(text);
@@ -27,20 +27,20 @@ std::chrono::microseconds parse_budget(const std::string& text) {
   return time;
 }
 
-Means means_here() {
-  Means means{.nc = find_program("nc").has_value()};
+Capabilities capabilities_here() {
+  Capabilities capabilities{.nc = find_program("nc").has_value()};
   for (const char* policy : {kBbr, kLargeSendBuffer, kLargeReceiveBuffer}) {
-    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(policy))) means.refused[policy] = shortfall;
+    for (const auto& [key, shortfall] : shortfalls_here(parse_alone(policy))) capabilities.refused[policy] = shortfall;
   }
-  return means;
+  return capabilities;
 }
 
-class SshBench : public Bench {
+class SshRunner : public Runner {
  public:
-  SshBench(const Target& target, Clock::time_point deadline, Progress& progress)
+  SshRunner(const Target& target, Clock::time_point deadline, Progress& progress)
       : target_(target),
         deadline_(deadline),
-        allowance_(allowance_for(deadline - start_, target.login)),
+        run_time_(time_per_run(deadline - start_, target.login)),
         progress_(progress) {}
 
   std::optional<Run> run(const Variant& variant, bool confirming) override {
@@ -48,7 +48,7 @@ class SshBench : public Bench {
     progress_.show(Seconds(Clock::now() - start_) / (deadline_ - start_),
                    fmt::format("{} {}: {}{}", confirming ? "confirming" : "trying", name_of(variant.flow),
                                variant.label(), latest_));
-    std::optional<Run> run = transfer(target_, variant, allowance_, deadline_);
+    std::optional<Run> run = transfer(target_, variant, run_time_, deadline_);
     if (!run) return run;
     ++runs_;
     failures_in_a_row_ = run->failure.empty() ? 0 : failures_in_a_row_ + 1;
@@ -68,7 +68,7 @@ class SshBench : public Bench {
   const Target& target_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point deadline_;
-  Seconds allowance_;
+  Seconds run_time_;
   Progress& progress_;
   int runs_ = 0;
   int failures_in_a_row_ = 0;
@@ -77,15 +77,15 @@ class SshBench : public Bench {
 
 Result examine(const TuneOptions& options, std::chrono::microseconds budget) {
   const auto start = Clock::now();
-  const auto deadline = start + budget - kWindingUp;
+  const auto deadline = start + budget - kShutdownTime;
   Progress progress;
   progress.show(0, "logging in to " + options.host);
   Result result;
   result.target = probe(options.ssh, options.host, deadline);
-  const Means means = means_here();
-  SshBench bench(result.target, deadline, progress);
-  result.findings = search(result.target, means, bench);
-  result.advice = advise(result.target, means, result.findings);
+  const Capabilities capabilities = capabilities_here();
+  SshRunner runner(result.target, deadline, progress);
+  result.findings = search(result.target, capabilities, runner);
+  result.advice = advise(result.target, capabilities, result.findings);
   result.elapsed = Clock::now() - start;
   return result;
 }
@@ -95,12 +95,12 @@ bool save_into(const std::string& config, Result& result) {
   const Findings& findings = result.findings;
   const Keys keys = findings.recommendation().keys;
   std::vector<std::string>& notes = result.advice.notes;
-  if (!findings.upload.plain.carrier || (findings.cut_short && keys.empty())) {
+  if (!findings.upload.plain.connection || (findings.cut_short && keys.empty())) {
     notes.emplace_back("Nothing was saved, since no policy was shown to be right.");
     return false;
   }
   try {
-    notes.push_back(save(config, *findings.upload.plain.carrier, keys));
+    notes.push_back(save(config, *findings.upload.plain.connection, keys));
   } catch (const std::runtime_error& error) {
     notes.push_back(fmt::format("Nothing was saved: {}", error.what()));  // the measurements are still worth showing
     return false;

@@ -1,9 +1,5 @@
 #include "html/page.hpp"
 
-#include <fmt/format.h>
-
-#include "support/format.hpp"
-
 namespace nagle::html {
 namespace {
 
@@ -66,11 +62,6 @@ Page& Page::element(std::string_view tag, std::string_view attributes, std::stri
   body_ += fmt::format("<{0}{1}>{2}</{0}>\n", tag, attributes, escape(text));
   return *this;
 }
-
-Page& Page::heading(std::string_view text) { return element("h2", "", text); }
-Page& Page::paragraph(std::string_view text) { return element("p", "", text); }
-Page& Page::warning(std::string_view text) { return element("p", " class='warning'", text); }
-Page& Page::code(std::string_view text) { return element("pre", "", text); }
 
 Page& Page::table(const Rows& rows, std::string_view alignment) {
   body_ += "<div class='scroll'><table>\n";

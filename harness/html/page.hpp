@@ -3,7 +3,8 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "support/format.hpp"
 
 namespace nagle::html {
 
@@ -20,10 +21,10 @@ class Page {
  public:
   explicit Page(std::string_view title) : title_(title) {}
 
-  Page& heading(std::string_view text);
-  Page& paragraph(std::string_view text);
-  Page& warning(std::string_view text);
-  Page& code(std::string_view text);
+  Page& heading(std::string_view text) { return element("h2", "", text); }
+  Page& paragraph(std::string_view text) { return element("p", "", text); }
+  Page& warning(std::string_view text) { return element("p", " class='warning'", text); }
+  Page& code(std::string_view text) { return element("pre", "", text); }
   /// Takes what format_table takes. A column headed "verdict" is coloured.
   Page& table(const Rows& rows, std::string_view alignment);
   Page& figure(const Plot& plot, std::string_view caption);

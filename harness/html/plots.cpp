@@ -1,7 +1,5 @@
 #include "html/plots.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -88,14 +86,12 @@ std::vector<double> ratio_ticks(double least, double most) {
 double middle_of_row(std::size_t row) { return (static_cast<double>(row) + 0.5) * kRowHeight; }
 double height_of(std::size_t rows) { return static_cast<double>(rows) * kRowHeight; }
 
-template <class Row>
-double room_for_labels(const std::vector<Row>& rows) {
+double room_for_labels(const auto& rows) {
   std::size_t longest = 0;
-  for (const Row& row : rows) longest = std::max(longest, std::min(row.label.size(), kLongestLabel));
+  for (const auto& row : rows) longest = std::max(longest, std::min(row.label.size(), kLongestLabel));
   return static_cast<double>(longest) * kLetterWidth + 24;
 }
 
-template <class Row>
 void draw_frame(Canvas& canvas, const std::vector<Row>& rows, const Axis& axis, const Format& format) {
   for (const double tick : axis.ticks) {
     canvas.line({axis.place(tick), 0}, {axis.place(tick), height_of(rows.size())}, "grid");
@@ -107,9 +103,9 @@ void draw_frame(Canvas& canvas, const std::vector<Row>& rows, const Axis& axis, 
 
 }  // namespace
 
-Plot plot_runs(const std::vector<RunsRow>& rows, const Format& format) {
+Plot plot_runs(const std::vector<Row>& rows, const Format& format) {
   double most = 0;
-  for (const RunsRow& row : rows) {
+  for (const Row& row : rows) {
     for (const double value : row.values) most = std::max(most, value);
   }
   const Axis axis{linear_ticks(most), room_for_labels(rows), kWidth - 110};
@@ -117,7 +113,7 @@ Plot plot_runs(const std::vector<RunsRow>& rows, const Format& format) {
   draw_frame(canvas, rows, axis, format);
   for (std::size_t row = 0; row < rows.size(); ++row) {
     const std::vector<double>& values = rows[row].values;
-    const std::string colour(name_of(rows[row].verdict));
+    const std::string colour(name_of(rows[row].comparison.verdict));
     const double y = middle_of_row(row);
     canvas.text({kWidth, y}, "end", colour, values.empty() ? "failed" : format(median(values)));
     if (values.empty()) continue;
@@ -133,10 +129,10 @@ Plot plot_runs(const std::vector<RunsRow>& rows, const Format& format) {
   return canvas.finish(height_of(rows.size() + 1));
 }
 
-Plot plot_speedups(const std::vector<SpeedupRow>& rows) {
+Plot plot_speedups(const std::vector<Row>& rows) {
   double least = 0.95;
   double most = 1.05;
-  for (const SpeedupRow& row : rows) {
+  for (const Row& row : rows) {
     // A very wide interval runs off the plot, so as not to squeeze the others.
     const Speedup& speedup = row.comparison.speedup;
     least = std::min(least, speedup.has_interval() ? std::max(speedup.low, speedup.ratio / 4) : speedup.ratio);
@@ -150,10 +146,8 @@ Plot plot_speedups(const std::vector<SpeedupRow>& rows) {
     const auto& [speedup, verdict] = rows[row].comparison;
     const std::string colour(name_of(verdict));
     const double y = middle_of_row(row);
-    const bool compared = verdict != Verdict::baseline && verdict != Verdict::failed;
-    const std::string words = compared ? format_speedup(speedup) + ' ' + colour : colour;
+    const std::string words = format_speedup(speedup) + ' ' + colour;
     canvas.text({kWidth, y}, "end", colour, words);
-    if (verdict == Verdict::failed) continue;
     if (speedup.has_interval()) {
       canvas.line({axis.place(speedup.low), y}, {axis.place(speedup.high), y}, "mark " + colour);
     }

@@ -14,20 +14,16 @@ namespace nagle::html {
 /// Prints a value with its unit.
 using Format = std::function<std::string(double)>;
 
-struct RunsRow {
+/// One variant.
+struct Row {
   std::string label;
   std::vector<double> values;
-  Verdict verdict = Verdict::baseline;  ///< gives the colour
+  Comparison comparison;  ///< its verdict gives the colour
 };
-/// A row of dots for each variant, a dot for each run, and a bar at the median. The axis starts at 0.
-Plot plot_runs(const std::vector<RunsRow>& rows, const Format& format);
-
-struct SpeedupRow {
-  std::string label;
-  Comparison comparison;
-};
-/// Each speed-up with its interval, on a logarithmic axis.
-Plot plot_speedups(const std::vector<SpeedupRow>& rows);
+/// A dot for each run, and a bar at the median. The axis starts at 0.
+Plot plot_runs(const std::vector<Row>& rows, const Format& format);
+/// Each speed-up with its interval, on a logarithmic axis. Every row must have been compared with a baseline.
+Plot plot_speedups(const std::vector<Row>& rows);
 
 struct Series {
   std::string label;

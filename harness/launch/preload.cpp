@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kLibraryName = "libnagle.so";
 
-/// LD_PRELOAD without any copy of this library: two copies would each hold bytes of their own.
+/// LD_PRELOAD without any copy of this library: two copies would each buffer writes of their own.
 std::string other_preloads() {
   std::string kept;
   for (std::string_view list = variable("LD_PRELOAD"); !list.empty();) {
@@ -57,13 +57,13 @@ std::string loadable_path(const std::string& library) {
   throw Failure(fmt::format("LD_PRELOAD cannot hold '{}'; install it under a path without spaces, : or $", library));
 }
 
-/// A program built with AddressSanitizer refuses to start unless its runtime is the first library, lest another one
-/// replace malloc. This library does not.
+/// A program built with AddressSanitizer refuses to start unless its runtime is the first library, in case another one
+/// replaces malloc. This library does not.
 std::string sanitizer_options() {
-  constexpr std::string_view kLeniency = "verify_asan_link_order=0";
+  constexpr std::string_view kSkipCheck = "verify_asan_link_order=0";
   const std::string_view given = variable("ASAN_OPTIONS");
-  if (given.find(kLeniency) != std::string_view::npos) return std::string(given);
-  return fmt::format("{}{}{}", kLeniency, given.empty() ? "" : ":", given);
+  if (given.find(kSkipCheck) != std::string_view::npos) return std::string(given);
+  return fmt::format("{}{}{}", kSkipCheck, given.empty() ? "" : ":", given);
 }
 
 std::string preloads_with_library() {

@@ -1,11 +1,8 @@
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <functional>
 
 #include "html/plots.hpp"
 #include "measure/present.hpp"
-#include "support/format.hpp"
 
 namespace nagle::measure {
 namespace {
@@ -66,15 +63,12 @@ std::string as_html(const Results& results) {
   page.table(table.rows, table.alignment);
   for (const std::string& sentence : conclusions_of(results)) page.paragraph(sentence);
 
-  std::vector<html::SpeedupRow> speedups;
-  std::vector<html::RunsRow> runs;
+  std::vector<html::Row> speedups;
+  std::vector<html::Row> runs;
   for (const Summary& summary : results.variants) {
-    const std::string label = summary.variant.label();
-    if (summary.failed()) page.warning(fmt::format("{}: {}", label, summary.failure));
-    if (results.compared(summary) && summary.comparison.verdict != Verdict::baseline) {
-      speedups.push_back({label, summary.comparison});
-    }
-    runs.push_back({label, summary.runs, summary.comparison.verdict});
+    runs.push_back({summary.variant.label(), summary.runs, summary.comparison});
+    if (summary.failed()) page.warning(fmt::format("{}: {}", runs.back().label, summary.failure));
+    if (results.compared(summary) && summary.comparison.verdict != Verdict::baseline) speedups.push_back(runs.back());
   }
   if (!speedups.empty()) {
     page.heading("Speed-up over off");

@@ -1,13 +1,9 @@
-#include <nlohmann/json.hpp>
+#include "support/json.hpp"
 
 #include "measure/present.hpp"
 
 namespace nagle::measure {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-Json or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
 
 Json json_of(const ScanPoint& point) {
   Json object = Json::object();
@@ -22,7 +18,7 @@ Json json_of(const Results& results, const Summary& summary, const Usage& usage)
     object[std::string(name)] = member == &Usage::cpu_seconds ? Json(value) : Json(std::llround(value));
   }
   if (!results.counts_timeouts) object["timeouts"] = nullptr;
-  object["cpu_seconds_per_gb"] = or_null(summary.cpu_per_gb(usage));
+  object["cpu_seconds_per_gb"] = value_or_null(summary.cpu_per_gb(usage));
   return object;
 }
 
@@ -30,17 +26,16 @@ Json json_of(const Results& results, const Summary& summary) {
   const Speedup& speedup = summary.comparison.speedup;
   const bool compared = results.compared(summary);
   const bool bounded = compared && speedup.has_interval();
-  Json object{
-      {"policy", summary.variant.policy},
-      {"scan", json_of(summary.variant.point)},
-      {"seconds", {{"median", summary.failed() ? Json() : Json(summary.typical.seconds)}, {"runs", summary.runs}}},
-      {"speedup",
-       {{"ratio", compared ? Json(speedup.ratio) : Json()},
-        {"low", bounded ? Json(speedup.low) : Json()},
-        {"high", bounded ? Json(speedup.high) : Json()}}},
-      {"verdict", name_of(summary.comparison.verdict)},
-      {"bytes_per_second", or_null(summary.throughput())},
-      {"limit", cause_word(summary.typical.limit.cause)}};
+  Json object{{"policy", summary.variant.policy},
+              {"scan", json_of(summary.variant.point)},
+              {"seconds", {{"median", json_if(!summary.failed(), summary.typical.seconds)}, {"runs", summary.runs}}},
+              {"speedup",
+               {{"ratio", json_if(compared, speedup.ratio)},
+                {"low", json_if(bounded, speedup.low)},
+                {"high", json_if(bounded, speedup.high)}}},
+              {"verdict", name_of(summary.comparison.verdict)},
+              {"bytes_per_second", value_or_null(summary.throughput())},
+              {"limit", cause_word(summary.typical.limit.cause)}};
   object.update(json_of(results, summary, summary.typical.command));
   if (!results.plan.serve.empty()) object["server"] = json_of(results, summary, summary.typical.server);
   if (summary.failed()) object["error"] = summary.failure;
@@ -57,7 +52,7 @@ std::string as_json(const Results& results) {
     document["best"] = {{"index", ranking.front()}, {"policy", best.policy}, {"scan", json_of(best.point)}};
   }
   document["warnings"] = results.warnings;
-  return document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return print_json(document);
 }
 
 }  // namespace nagle::measure

@@ -36,7 +36,7 @@ Scan parse_scan(const std::string& flag) {
 }
 
 /// The entry whose {NAME} stands at the start of `text`, if any.
-ScanPoint::const_iterator placeholder_at(std::string_view text, const ScanPoint& point) {
+ScanPoint::const_iterator placevariable_at(std::string_view text, const ScanPoint& point) {
   return std::ranges::find_if(point, [text](const auto& entry) { return text.starts_with('{' + entry.first + '}'); });
 }
 
@@ -77,15 +77,13 @@ std::string print_scan(const Scan& scan) {
 }
 
 std::string describe(const ScanPoint& point) {
-  std::string text;
-  for (const auto& [name, value] : point) text += fmt::format("{}{}={}", text.empty() ? "" : " ", name, value);
-  return text;
+  return join(map_each(point, [](const auto& entry) { return entry.first + '=' + entry.second; }), " ");
 }
 
 std::string fill(std::string_view text, const ScanPoint& point) {
   std::string filled;
   while (!text.empty()) {
-    const auto entry = placeholder_at(text, point);
+    const auto entry = placevariable_at(text, point);
     filled += entry != point.end() ? entry->second : text.substr(0, 1);
     text.remove_prefix(entry != point.end() ? entry->first.size() + 2 : 1);
   }
@@ -104,14 +102,14 @@ Command fill_script(std::string_view script, const ScanPoint& point) {
   std::string filled;
   char open = 0;
   while (!script.empty()) {
-    if (const auto entry = placeholder_at(script, point); entry != point.end()) {
+    if (const auto entry = placevariable_at(script, point); entry != point.end()) {
       const auto& [name, value] = *entry;
       if (shell_quote(value) == value) {
         filled += value;
       } else {
-        const std::string holder = fmt::format("NAGLE_SCAN_{}", entry - point.begin());
-        values[holder] = value;
-        filled += reference_to(holder, open);
+        const std::string variable = fmt::format("NAGLE_SCAN_{}", entry - point.begin());
+        values[variable] = value;
+        filled += reference_to(variable, open);
       }
       script.remove_prefix(name.size() + 2);
       continue;

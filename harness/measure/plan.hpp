@@ -28,13 +28,13 @@ using ScanPoint = std::vector<std::pair<std::string, std::string>>;
 /// "size=4K streams=2"
 std::string describe(const ScanPoint& point);
 
-/// Puts each value in place of its {NAME}. What a value holds is never replaced in turn.
+/// Puts each value in place of its {NAME}. A {NAME} inside a value stays as it is.
 std::string fill(std::string_view text, const ScanPoint& point);
 std::vector<std::string> fill(std::vector<std::string> words, const ScanPoint& point);
 /// The same for a shell script, in which a value is text: the shell neither splits nor runs it.
 Command fill_script(std::string_view script, const ScanPoint& point);
 
-/// What to measure. Every text may hold {NAME}.
+/// What to measure. Every text may contain {NAME}.
 struct Plan {
   std::vector<std::string> policies{};  ///< the baseline, `off`, comes first
   std::vector<Scan> scans{};

@@ -1,7 +1,5 @@
 #include "measure/results.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <span>
 
@@ -10,14 +8,7 @@
 namespace nagle::measure {
 namespace {
 
-template <class Figure>
-std::vector<double> each(const std::vector<Run>& runs, Figure figure) {
-  std::vector<double> figures(runs.size());
-  std::ranges::transform(runs, figures.begin(), figure);
-  return figures;
-}
-
-/// A run that was limited by what limited most runs.
+/// One of the runs that had the most common limit.
 const Run& with_commonest_limit(const std::vector<Run>& runs) {
   const auto cause = [](const Run& run) { return run.limit.cause; };
   const auto votes = [&](const Run& run) { return std::ranges::count(runs, cause(run), cause); };
@@ -27,13 +18,13 @@ const Run& with_commonest_limit(const std::vector<Run>& runs) {
 Summary summary_of(const Trial& trial) {
   Summary summary{trial.variant, trial.failure};
   if (summary.failed()) return summary;
-  summary.runs = each(trial.runs, &Run::seconds);
+  summary.runs = map_each(trial.runs, &Run::seconds);
   summary.typical = with_commonest_limit(trial.runs);
   summary.typical.seconds = median(summary.runs);
   for (const auto side : {&Run::command, &Run::server}) {
     for (const UsageField& field : kUsageFields) {
       summary.typical.*side.*field.member =
-          median(each(trial.runs, [&](const Run& run) { return run.*side.*field.member; }));
+          median(map_each(trial.runs, [&](const Run& run) { return run.*side.*field.member; }));
     }
   }
   return summary;
@@ -59,7 +50,8 @@ void blame_marking(std::span<Summary> point) {
   }
 }
 
-/// Warm-ups count: after one that did all the work, the timed runs agree with each other and mean nothing.
+/// A warning if the runs moved different amounts. Warm-ups count too: if one of them did all the work, the timed runs
+/// agree with each other but mean nothing.
 std::optional<std::string> uneven_work(std::span<const Trial> trials_at_point) {
   std::vector<double> bytes;
   for (const Trial& trial : trials_at_point) {
@@ -79,17 +71,18 @@ std::optional<std::string> uneven_work(std::span<const Trial> trials_at_point) {
       point.empty() ? "" : " at " + describe(point), format_bytes(least), format_bytes(most));
 }
 
-std::vector<std::string> doubts_about(const Plan& plan, std::span<const Trial> trials) {
-  std::vector<std::string> doubts;
-  for (std::size_t first = 0; first < trials.size() && doubts.empty(); first += plan.policies.size()) {
-    if (auto doubt = uneven_work(trials.subspan(first, plan.policies.size()))) doubts.push_back(std::move(*doubt));
+std::vector<std::string> warnings_about(const Plan& plan, std::span<const Trial> trials) {
+  std::vector<std::string> warnings;
+  for (std::size_t first = 0; first < trials.size() && warnings.empty(); first += plan.policies.size()) {
+    if (auto warning = uneven_work(trials.subspan(first, plan.policies.size())))
+      warnings.push_back(std::move(*warning));
   }
   const auto cut_short = [](const Run& run) { return run.command.unfinished_connections > 0; };
   if (std::ranges::any_of(trials, [&](const Trial& trial) { return std::ranges::any_of(trial.runs, cut_short); })) {
-    doubts.emplace_back(
+    warnings.emplace_back(
         "a process was killed or still ran when the command ended, so its connections' counts are too low");
   }
-  return doubts;
+  return warnings;
 }
 
 }  // namespace
@@ -116,7 +109,7 @@ std::vector<std::size_t> Results::ranking() const {
 }
 
 Results summarise(const Plan& plan, const std::vector<Trial>& trials) {
-  Results results{.plan = plan, .warnings = doubts_about(plan, trials)};
+  Results results{.plan = plan, .warnings = warnings_about(plan, trials)};
   const std::size_t comparisons = trials.size() - trials.size() / plan.policies.size();
   for (const Trial& trial : trials) {
     Summary& summary = results.variants.emplace_back(summary_of(trial));

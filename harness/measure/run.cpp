@@ -1,10 +1,15 @@
 #include "measure/run.hpp"
 
-#include <algorithm>
-#include <set>
-#include <string>
+#include <fcntl.h>
 
+#include <filesystem>
+#include <set>
+
+#include "launch/preload.hpp"
+#include "measure/server.hpp"
 #include "monitor/reports.hpp"
+#include "support/failure.hpp"
+#include "support/format.hpp"
 
 namespace nagle::measure {
 namespace {
@@ -44,6 +49,21 @@ Evidence busiest_sender(const Observation& seen, Seconds elapsed) {
   return {sample_of(report), std::nullopt, elapsed, is_ssh(report.program.data()), seen.cpu / elapsed};
 }
 
+/// The command stays in the terminal's process group, where ssh can ask for a passphrase.
+Captured run_to_success(Command command, std::string_view role) {
+  const Descriptor nothing = null_device();
+  command.output = nothing.get();
+  Captured result = capture(std::move(command));
+  if (result.exit.succeeded()) return result;
+  throw Failure(with_output(fmt::format("{} ended with {}", role, result.exit.describe()), result.errors));
+}
+
+Command under(const Variant& variant, const ReportFile& reports, Command command) {
+  command.environment.merge(standalone_environment(variant.policy));
+  reports.announce(command.environment);
+  return command;
+}
+
 }  // namespace
 
 Run run_of(Seconds elapsed, const Observation& command, const Observation& server) {
@@ -53,6 +73,48 @@ Run run_of(Seconds elapsed, const Observation& command, const Observation& serve
   const bool download = payload_sent(theirs.sample.info) > 2 * payload_sent(ours.sample.info);
   const Evidence& sender = download ? theirs : ours;
   return {elapsed.count(), usage_of(command), usage_of(server), sender.sample, diagnose(sender)};
+}
+
+Descriptor open_input(const std::string& path) {
+  if (path.empty()) return null_device();
+  std::error_code ignored;
+  const std::filesystem::file_status status = std::filesystem::status(path, ignored);
+  if (is_directory(status)) throw Failure(fmt::format("--input: '{}' is a directory", path));
+  if (is_fifo(status) || is_socket(status) || path == "-") {
+    throw Failure(fmt::format("--input: '{}' is a stream, which only one run could read; save it to a file", path));
+  }
+  const std::string what = fmt::format("read --input '{}'", path);
+  return Descriptor(checked(open(path.c_str(), O_RDONLY | O_CLOEXEC), what));
+}
+
+Run run_once(const Plan& plan, const Variant& variant) {
+  if (!plan.prepare.empty()) {
+    Command prepare = fill_script(plan.prepare, variant.point);
+    prepare.environment.merge(environment_without_library());
+    run_to_success(prepare, "--prepare");
+  }
+
+  const ReportFile server_reports;
+  std::optional<Server> server;
+  if (!plan.serve.empty()) server.emplace(under(variant, server_reports, fill_script(plan.serve, variant.point)));
+
+  const Descriptor input = open_input(fill(plan.input, variant.point));
+  Command command{.arguments = fill(plan.command, variant.point), .input = input.get()};
+  const ReportFile reports;
+  Captured timed;
+  try {
+    timed = run_to_success(under(variant, reports, std::move(command)), "the command");
+  } catch (const Failure& failure) {
+    // A server that has crashed is the likelier cause, so both are reported.
+    try {
+      if (server) server->stop();
+    } catch (const Failure& crash) {
+      throw Failure(fmt::format("{}\n  and {}", failure.what(), crash.what()));
+    }
+    throw;
+  }
+  const auto server_cpu = server ? server->stop() : Seconds::zero();
+  return run_of(timed.elapsed, {timed.exit.cpu, reports.read()}, {server_cpu, server_reports.read()});
 }
 
 }  // namespace nagle::measure

@@ -1,4 +1,4 @@
-// The figures of one run, from the library's reports.
+// One run of one variant: prepare, start the server, time the command, and add up the library's reports.
 #pragma once
 
 #include <array>
@@ -6,16 +6,18 @@
 #include <vector>
 
 #include "diagnose/diagnose.hpp"
+#include "measure/plan.hpp"
+#include "support/descriptor.hpp"
 #include "tcp/report.hpp"
 
 namespace nagle::measure {
 
-/// What one process tree, the command's or the server's, used. They are reals because they also hold medians.
+/// What one process tree, the command's or the server's, used. The counts are doubles so that they can be medians.
 struct Usage {
   double cpu_seconds = 0;
   double connections = 0;
   double unfinished_connections = 0;  ///< their last report is missing, so the other counts are too low
-  double bytes = 0;                   ///< both ways, but counted once where the tree holds both ends
+  double bytes = 0;                   ///< both ways, but counted once where the tree has both ends
   double bytes_sent = 0;
   double bytes_received = 0;
   double segments_sent = 0;
@@ -57,9 +59,15 @@ struct Run {
   Usage command{};
   Usage server{};
   Sample sender{};    ///< the connection that sent most
-  Diagnosis limit{};  ///< what held it back
+  Diagnosis limit{};  ///< what limited it
 };
 
 Run run_of(Seconds elapsed, const Observation& command, const Observation& server);
+
+/// /dev/null for an empty path. Throws Failure unless every run can read the file from its start.
+Descriptor open_input(const std::string& path);
+
+/// Throws Failure, with what the failing program printed, or Interrupted.
+Run run_once(const Plan& plan, const Variant& variant);
 
 }  // namespace nagle::measure

@@ -1,70 +1,46 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <functional>
 
 #include "measure/present.hpp"
-#include "support/format.hpp"
 
 namespace nagle::measure {
 namespace {
 
-struct Column {
+struct Cell {
   std::string heading;
   char alignment;
-  std::function<std::string(const Summary&)> cell;
+  std::string text;
 };
 
-/// A column of a figure that a variant may lack.
-template <class Figure>
-Column figures(std::string heading, std::string (*format)(double), Figure figure) {
-  return {std::move(heading), 'r', [=](const Summary& summary) {
-            const std::optional<double> value = figure(summary);
-            return value && !summary.failed() ? format(*value) : "-";
-          }};
-}
-
-Column counts(std::string heading, double Usage::*member) {
-  return figures(std::move(heading), format_count, [member](const Summary& summary) {
-    const Usage& usage = summary.typical.command;
-    return usage.connections > 0 ? std::optional(usage.*member) : std::nullopt;
-  });
-}
-
-void add_cpu(std::vector<Column>& columns, std::string heading, Usage Run::*side) {
-  columns.push_back(figures(std::move(heading), format_seconds,
-                            [side](const Summary& each) { return (each.typical.*side).cpu_seconds; }));
-  columns.push_back(figures("per GB", format_seconds, [side](const Summary& each) {
+std::vector<Cell> cells_of(const Results& results, const Summary& summary) {
+  const Run& run = summary.typical;
+  std::vector<Cell> cells;
+  const auto word = [&cells](std::string heading, std::string_view text) {
+    cells.push_back({std::move(heading), 'l', std::string(text)});
+  };
+  const auto figure = [&](std::string heading, auto format, std::optional<double> value, bool known = true) {
+    cells.push_back({std::move(heading), 'r', value && known && !summary.failed() ? format(*value) : "-"});
+  };
+  const auto cpu = [&](std::string heading, const Usage& usage) {
+    figure(std::move(heading), format_seconds, usage.cpu_seconds);
     // Below a megabyte it would only say how long the program takes to start.
-    return each.typical.command.bytes >= 1e6 ? each.cpu_per_gb(each.typical.*side) : std::nullopt;
-  }));
-}
+    figure("per GB", format_seconds, summary.cpu_per_gb(usage), run.command.bytes >= 1e6);
+  };
+  const auto& [speedup, verdict] = summary.comparison;
+  const bool connected = run.command.connections > 0;
 
-std::vector<Column> columns_of(const Results& results) {
-  std::vector<Column> columns;
-  for (std::size_t scan = 0; scan < results.plan.scans.size(); ++scan) {
-    columns.push_back(
-        {results.plan.scans[scan].name, 'l', [scan](const Summary& each) { return each.variant.point[scan].second; }});
-  }
-  columns.push_back({"policy", 'l', [](const Summary& each) { return each.variant.policy; }});
-  columns.push_back(figures("time", format_seconds, [](const Summary& each) { return each.typical.seconds; }));
-  columns.push_back({"speed-up (95%)", 'l', [&results](const Summary& each) {
-                       if (each.comparison.verdict == Verdict::baseline) return std::string();
-                       return results.compared(each) ? format_speedup(each.comparison.speedup) : "-";
-                     }});
-  columns.push_back(
-      {"verdict", 'l', [](const Summary& each) { return std::string(name_of(each.comparison.verdict)); }});
-  columns.push_back(figures("throughput", format_rate, [](const Summary& each) { return each.throughput(); }));
-  columns.push_back(counts("segments", &Usage::segments_sent));
-  columns.push_back(counts("retransmits", &Usage::retransmits));
-  if (results.counts_timeouts) columns.push_back(counts("timeouts", &Usage::timeouts));
-  add_cpu(columns, "CPU", &Run::command);
-  if (!results.plan.serve.empty()) add_cpu(columns, "server CPU", &Run::server);
-  columns.push_back({"limit", 'l', [](const Summary& each) {
-                       const Cause cause = each.typical.limit.cause;
-                       return std::string(cause == Cause::idle ? "-" : cause_word(cause));
-                     }});
-  return columns;
+  for (const auto& [name, value] : summary.variant.point) word(name, value);
+  word("policy", summary.variant.policy);
+  figure("time", format_seconds, run.seconds);
+  word("speed-up (95%)", verdict == Verdict::baseline ? "" : results.compared(summary) ? format_speedup(speedup) : "-");
+  word("verdict", name_of(verdict));
+  figure("throughput", format_rate, summary.throughput());
+  figure("segments", format_count, run.command.segments_sent, connected);
+  figure("retransmits", format_count, run.command.retransmits, connected);
+  if (results.counts_timeouts) figure("timeouts", format_count, run.command.timeouts, connected);
+  cpu("CPU", run.command);
+  if (!results.plan.serve.empty()) cpu("server CPU", run.server);
+  word("limit", run.limit.cause == Cause::idle ? "-" : cause_word(run.limit.cause));
+  return cells;
 }
 
 void name_the_best(const Results& results, std::vector<std::string>& sentences) {
@@ -79,23 +55,20 @@ void name_the_best(const Results& results, std::vector<std::string>& sentences) 
 
   // A scan may change the amount of work, and then the quickest is merely the smallest.
   const auto rate = [](const Summary& summary) { return summary.throughput().value_or(0); };
-  const Summary& widest = *std::ranges::max_element(results.variants, {}, rate);
-  if (rate(widest) > 1.1 * rate(best)) {
+  const Summary& fastest = *std::ranges::max_element(results.variants, {}, rate);
+  if (rate(fastest) > 1.1 * rate(best)) {
     sentences.push_back(
-        fmt::format("Highest throughput: {}, at {}.", widest.variant.label(), format_rate(rate(widest))));
+        fmt::format("Highest throughput: {}, at {}.", fastest.variant.label(), format_rate(rate(fastest))));
   }
 }
 
 }  // namespace
 
 Table table_of(const Results& results) {
-  Table table{Rows(results.variants.size() + 1), ""};
-  for (const Column& column : columns_of(results)) {
-    table.alignment += column.alignment;
-    auto row = table.rows.begin();
-    row->push_back(column.heading);
-    for (const Summary& summary : results.variants) (++row)->push_back(column.cell(summary));
-  }
+  const std::vector<Cell> columns = cells_of(results, results.variants.front());
+  Table table{{map_each(columns, &Cell::heading)}, join(map_each(columns, &Cell::alignment), "")};
+  for (const Summary& summary : results.variants)
+    table.rows.push_back(map_each(cells_of(results, summary), &Cell::text));
   return table;
 }
 

@@ -64,6 +64,15 @@ Sample sample_of(const Report& report) {
           .receive_buffer = buffer(Key::rcvbuf, report.receive_buffer)};
 }
 
+bool kernel_counts_timeouts() {
+  constexpr socklen_t kLengthWithTimeouts = 248;  // of tcp_info, from Linux 6.7
+  const Descriptor trial(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  Report report;
+  auto length = static_cast<socklen_t>(report.raw_info.size());
+  return getsockopt(trial.get(), IPPROTO_TCP, TCP_INFO, report.raw_info.data(), &length) == 0 &&
+         length >= kLengthWithTimeouts;
+}
+
 std::uint64_t payload_sent(const tcp_info& info) {
   // The kernel counts a FIN as a byte.
   const bool fin_is_queued =

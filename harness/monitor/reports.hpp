@@ -16,8 +16,6 @@ namespace nagle {
 class ReportFile {
  public:
   ReportFile();
-  ReportFile(const ReportFile&) = delete;
-  ReportFile& operator=(const ReportFile&) = delete;
   ~ReportFile();
 
   /// Makes the library in a child, and in its descendants, report here.
@@ -33,6 +31,9 @@ class ReportFile {
 
 /// The connection as it was when the report was made.
 Sample sample_of(const Report& report);
+
+/// Whether Report::timeouts() means anything on this kernel.
+bool kernel_counts_timeouts();
 
 /// Payload that the program handed over: sent once or more, or still queued when the report was made.
 std::uint64_t payload_sent(const tcp_info& info);

@@ -29,20 +29,28 @@ struct Moments {
   double squares = 0;
 };
 
-/// Half the width of Welch's interval, which lets one side be noisier than the other.
-double margin_of_error(const Moments& left, const Moments& right) {
+/// The variance of a difference between two means, from which Student's t gives a margin of error.
+struct Spread {
+  double variance;
+  double freedom;
+
+  /// By chance, the difference is further than this from the truth `tails` of the time.
+  [[nodiscard]] double margin(double tails) const {
+    return variance > 0 ? critical_t(tails, freedom) * std::sqrt(variance) : 0;
+  }
+};
+
+/// Welch's estimate, for the interval: one side may be noisier than the other.
+Spread unequal_spread(const Moments& left, const Moments& right) {
   const double a = left.variance_of_mean();
   const double b = right.variance_of_mean();
-  if (a + b == 0) return 0;
-  const double freedom = (a + b) * (a + b) / (a * a / (left.count - 1) + b * b / (right.count - 1));
-  return critical_t(kOutsideInterval, freedom) * std::sqrt(a + b);
+  return {a + b, (a + b) * (a + b) / (a * a / (left.count - 1) + b * b / (right.count - 1))};
 }
 
-/// Student's test. Variants that are alike are also equally noisy, so here the variances are pooled.
-bool beyond_chance(const Moments& left, const Moments& right, double chance) {
+/// The pooled estimate, for the test: variants that are alike are also equally noisy.
+Spread pooled_spread(const Moments& left, const Moments& right) {
   const double freedom = left.count + right.count - 2;
-  const double variance = (left.squares + right.squares) / freedom * (1 / left.count + 1 / right.count);
-  return std::abs(left.mean - right.mean) > critical_t(chance, freedom) * std::sqrt(variance);
+  return {(left.squares + right.squares) / freedom * (1 / left.count + 1 / right.count), freedom};
 }
 
 /// The integral of cos^power from 0 to `angle`, by Simpson's rule.
@@ -102,14 +110,13 @@ Comparison compare(std::span<const double> baseline, std::span<const double> var
   const Moments before(baseline);
   const Moments after(variant);
   const double centre = before.mean - after.mean;
-  const double margin = margin_of_error(before, after);
+  const double margin = unequal_spread(before, after).margin(kOutsideInterval);
   const Speedup speedup{ratio, std::min(ratio, std::exp(centre - margin)), std::max(ratio, std::exp(centre + margin))};
 
   if (speedup.low >= 1 - kSameWithin && speedup.high <= 1 + kSameWithin) return {speedup, Verdict::same};
   const double chance = kFalseAlarms / static_cast<double>(std::max<std::size_t>(comparisons, 1));
-  if ((speedup.low <= 1 && speedup.high >= 1) || !beyond_chance(before, after, chance)) {
-    return {speedup, Verdict::unclear};
-  }
+  const bool significant = std::abs(centre) > pooled_spread(before, after).margin(chance);
+  if (!significant || (speedup.low <= 1 && speedup.high >= 1)) return {speedup, Verdict::unclear};
   return {speedup, speedup.low > 1 ? Verdict::faster : Verdict::slower};
 }
 

@@ -42,6 +42,10 @@ Result checked(Result result, std::string_view what) {
   return result;
 }
 
-inline void warn(std::string_view text) { std::fputs(fmt::format("nagle: warning: {}\n", text).c_str(), stderr); }
+/// What was printed to stdout before comes first.
+inline void warn(std::string_view text) {
+  std::fflush(stdout);
+  std::fputs(fmt::format("nagle: warning: {}\n", text).c_str(), stderr);
+}
 
 }  // namespace nagle

@@ -1,7 +1,5 @@
 #include "support/format.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -83,12 +81,6 @@ std::string shell_quote(std::string_view word) {
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return quoted + "'";
-}
-
-std::string shell_join(const std::vector<std::string>& words) {
-  std::string line;
-  for (const std::string& word : words) line += (line.empty() ? "" : " ") + shell_quote(word);
-  return line;
 }
 
 std::string format_table(const Rows& rows, std::string_view alignment) {

@@ -1,10 +1,14 @@
 // Figures and tables for people.
 #pragma once
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "support/lists.hpp"
 #include "support/time.hpp"
 
 namespace nagle {
@@ -27,7 +31,11 @@ std::string shortened(std::string_view text, std::size_t most);
 std::string with_output(std::string_view message, std::string_view output);
 /// One word for a POSIX shell, quoted only if it needs to be.
 std::string shell_quote(std::string_view word);
-std::string shell_join(const std::vector<std::string>& words);
+
+std::string join(const auto& parts, std::string_view separator) {
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+inline std::string shell_join(const std::vector<std::string>& words) { return join(map_each(words, shell_quote), " "); }
 
 using Rows = std::vector<std::vector<std::string>>;
 /// Aligned columns. The first row is the heading; `alignment` has an 'l' or an 'r' for each column.

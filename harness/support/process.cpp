@@ -13,6 +13,7 @@
 
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "support/procfs.hpp"
 
 namespace nagle {
 namespace {
@@ -151,7 +152,9 @@ Exit Child::wait_forwarding_signals() {
 
 Exit Child::stop(Seconds grace) {
   if (!exit_) {
+    const std::vector<Process> tree = own_group_ ? std::vector<Process>{} : process_tree(pid_);
     send(SIGTERM);
+    for (std::size_t at = 1; at < tree.size(); ++at) kill(tree[at].pid, SIGTERM);
     if (!ends_within(grace, false)) send(SIGKILL);
     ends_within(Seconds::max(), false);
   }
@@ -167,11 +170,13 @@ Captured capture(Command command, Seconds timeout) {
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
   if (command.input < 0) command.input = nothing.get();
-  command.output = output.get();
+  if (command.output < 0) command.output = output.get();
   command.errors = errors.get();
+  const auto start = Clock::now();
   Child child(command);
   const bool timed_out = !child.wait_for(timeout);
-  return {child.stop(), read_all(output.get()), read_all(errors.get()), timed_out};
+  const Seconds elapsed = Clock::now() - start;
+  return {child.stop(), read_all(output.get()), read_all(errors.get()), timed_out, elapsed};
 }
 
 void execute(const Command& command) { throw CannotExecute(command.arguments.front(), Image{command}.execute()); }

@@ -57,7 +57,7 @@ class Child {
   std::optional<Exit> wait_for(Seconds timeout);
   /// Waits with the signals that are sent to this process handed on to the child, as a wrapper should.
   Exit wait_forwarding_signals();
-  /// SIGTERM, then SIGKILL if it has not ended after `grace`.
+  /// SIGTERM to it and its descendants, then SIGKILL if it has not ended after `grace`.
   Exit stop(Seconds grace = 2s);
   /// To the whole group, if it has its own.
   void send(int signal) const;
@@ -76,9 +76,11 @@ struct Captured {
   std::string output;
   std::string errors;
   bool timed_out = false;
+  Seconds elapsed{};
 };
 
-/// Runs a command to its end, or until `timeout`, and keeps what it printed. Its input is /dev/null unless it has one.
+/// Runs a command to its end, or until `timeout`, and keeps what it printed.
+/// Its input is /dev/null unless it has one, and an output of its own is not kept.
 Captured capture(Command command, Seconds timeout = Seconds::max());
 
 /// Replaces this process. Throws CannotExecute.

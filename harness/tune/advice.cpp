@@ -1,11 +1,7 @@
 #include "tune/advice.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
-
-#include "support/format.hpp"
 
 namespace nagle::tune {
 namespace {
@@ -27,14 +23,13 @@ constexpr auto kRemedies = std::to_array<Remedy>({
     {kForceNagle, Cause::packets, "can add 40 ms to each request and reply, as through ssh -L, and to typing."},
 });
 
-bool has(const Keys& keys, std::string_view key) { return std::ranges::find(keys, key) != keys.end(); }
-
 std::string explain_as(Cause cause, Diagnosis diagnosis) {
   diagnosis.cause = cause;
   return explain(diagnosis);
 }
 
-/// diagnose() sees one end. That the other's CPU is the limit shows in a faster cipher, or in a busy ssh left waiting.
+/// Corrects diagnose(), which sees only this end. If the network has room, a CPU is taken to be the limit when ssh is
+/// busy here or another cipher was faster. Otherwise the far end is.
 Cause limit_of(const Run& run, const Findings& findings) {
   const Cause seen = run.diagnosis.cause;
   if (!ends_are_the_limit(run)) {
@@ -46,8 +41,8 @@ Cause limit_of(const Run& run, const Findings& findings) {
 
 class Adviser {
  public:
-  Adviser(const Target& target, const Means& means, const Findings& findings)
-      : target_(target), means_(means), found_(findings), chosen_(findings.recommendation()) {}
+  Adviser(const Target& target, const Capabilities& capabilities, const Findings& findings)
+      : target_(target), capabilities_(capabilities), found_(findings), chosen_(findings.recommendation()) {}
 
   Advice advise() && {
     explain_upload();
@@ -70,13 +65,14 @@ class Adviser {
   }
 
   void say_if_refused(const std::string& key) {
-    if (!means_.refused.contains(key)) return;
+    if (!capabilities_.refused.contains(key)) return;
     tried_all_ = false;
-    say(fmt::format("The likely cure could not be tried, since {}", means_.refused.at(key)) + " (then tune again).");
+    say(fmt::format("The likely cure could not be tried, since {}", capabilities_.refused.at(key)) +
+        " (then tune again).");
   }
 
   void blame(Cause cause, std::string sentence) {
-    if (std::ranges::find(advice_.causes, cause) == advice_.causes.end()) advice_.causes.push_back(cause);
+    add_once(advice_.causes, cause);
     say(std::move(sentence));
   }
 
@@ -84,7 +80,7 @@ class Adviser {
     const auto& [plain, tuned, keys, speedup] = found_.upload;
     for (const Remedy& remedy : kRemedies) {
       // bbr also wins where nothing is lost, by starting faster. Then loss is not to blame.
-      if (!has(keys, remedy.key) || (remedy.cures == Cause::loss && plain.diagnosis.loss == 0)) continue;
+      if (!contains(keys, remedy.key) || (remedy.cures == Cause::loss && plain.diagnosis.loss == 0)) continue;
       blame(remedy.cures, explain_as(remedy.cures, plain.diagnosis));
     }
     if (advice_.causes.empty()) {
@@ -92,7 +88,7 @@ class Adviser {
       explain_limit(plain);
     }
 
-    const bool lacks_sack = plain.carrier && (plain.evidence.sample.info.tcpi_options & TCPI_OPT_SACK) == 0;
+    const bool lacks_sack = plain.connection && (plain.evidence.sample.info.tcpi_options & TCPI_OPT_SACK) == 0;
     if (lacks_sack && (advice_.causes.front() == Cause::loss || advice_.causes.front() == Cause::sack)) {
       if (advice_.causes.front() == Cause::loss) blame(Cause::sack, explain_as(Cause::sack, plain.diagnosis));
       say("Both ends need net.ipv4.tcp_sack=1, and no firewall between them may strip the option.");
@@ -135,9 +131,9 @@ class Adviser {
     const Diagnosis& figures = download.plain.diagnosis;
     const std::string opening = fmt::format("Downloads run at {}", format_rate(figures.rate));
     Cause cause = limit_of(download.plain, found_);
-    // The far end's marking cannot be seen from here. What shows is a download as slow as the marked upload.
+    // The far end's marking cannot be seen from here. A download as slow as the marked upload suggests it.
     const double best_rate = download.tuned.value_or(download.plain).diagnosis.rate;
-    if (has(found_.upload.keys, kNoMarking) && cause != Cause::loss &&
+    if (contains(found_.upload.keys, kNoMarking) && cause != Cause::loss &&
         best_rate < 1.5 * found_.upload.plain.diagnosis.rate) {
       cause = Cause::marking;
     }
@@ -188,7 +184,7 @@ class Adviser {
     advice_.verdict = fmt::format("Recommended: {}. In fresh runs, {}s were {}.", what,
                                   name_of(for_upload ? Flow::upload : Flow::download), gain);
     for (const Remedy& remedy : kRemedies) {
-      if (has(chosen_.keys, remedy.key)) advice_.costs.push_back(fmt::format("{} {}", remedy.key, remedy.cost));
+      if (contains(chosen_.keys, remedy.key)) advice_.costs.push_back(fmt::format("{} {}", remedy.key, remedy.cost));
     }
     if (!cipher.empty()) {
       advice_.costs.push_back(
@@ -218,7 +214,7 @@ class Adviser {
 
   void write_ssh_config() {
     // The marking is set by the ssh that holds the connection: behind ProxyJump, the jump host's.
-    const bool unmarks = has(chosen_.keys, kNoMarking) && (!target_.proxied || !target_.jump.empty());
+    const bool unmarks = contains(chosen_.keys, kNoMarking) && (!target_.proxied || !target_.jump.empty());
     std::string& text = advice_.ssh_config;
     const std::string host = fmt::format("Host {}\n", parse_destination(target_.host).alias);
     if (unmarks) text = (target_.jump.empty() ? host : fmt::format("Host {}\n", target_.jump)) + "    IPQoS none\n";
@@ -230,14 +226,15 @@ class Adviser {
 
   void add_notes() {
     std::vector<std::string>& notes = advice_.notes;
-    const std::optional<Carrier>& carrier = found_.upload.plain.carrier;
-    if (!carrier) {
+    const std::optional<SshConnection>& connection = found_.upload.plain.connection;
+    if (!connection) {
       notes.emplace_back(
           "No policy was tried, since the library saw no TCP connection: ssh or its proxy is linked statically, is "
           "written in Go, or uses another process's connection. `nagle status` and `nagle attach` reach those.");
     } else if (target_.proxied) {
       notes.push_back(fmt::format("ssh goes through a proxy, so a policy governs only the first leg: {} to {}.",
-                                  carrier->program, carrier->host.empty() ? carrier->address : carrier->host));
+                                  connection->program,
+                                  connection->host.empty() ? connection->address : connection->host));
     }
     if (target_.shares_connections && chosen_ != Variant{}) {
       notes.emplace_back(
@@ -261,23 +258,23 @@ class Adviser {
                                   name_of(failed->variant.flow), failed->variant.label(), failed->failure));
     } else if (found_.cut_short) {
       notes.emplace_back("The budget ran out before the answer was clear; give a larger --budget.");
-    } else if (!found_.upload.plain.settled && chosen_ == Variant{}) {
+    } else if (!found_.upload.plain.steady && chosen_ == Variant{}) {
       notes.emplace_back("The rate was still changing when the upload ended; a larger --budget allows longer runs.");
     }
   }
 
   const Target& target_;
-  const Means& means_;
+  const Capabilities& capabilities_;
   const Findings& found_;
   Variant chosen_;
-  bool tried_all_ = !found_.cut_short && !found_.unconfirmed && found_.upload.plain.carrier;
+  bool tried_all_ = !found_.cut_short && !found_.unconfirmed && found_.upload.plain.connection;
   Advice advice_;
 };
 
 }  // namespace
 
-Advice advise(const Target& target, const Means& means, const Findings& findings) {
-  return Adviser(target, means, findings).advise();
+Advice advise(const Target& target, const Capabilities& capabilities, const Findings& findings) {
+  return Adviser(target, capabilities, findings).advise();
 }
 
 }  // namespace nagle::tune

@@ -22,6 +22,6 @@ struct Advice {
   std::vector<std::string> notes;
 };
 
-Advice advise(const Target& target, const Means& means, const Findings& findings);
+Advice advise(const Target& target, const Capabilities& capabilities, const Findings& findings);
 
 }  // namespace nagle::tune

@@ -1,19 +1,13 @@
 #include "tune/output.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "html/plots.hpp"
-#include "support/format.hpp"
+#include "support/json.hpp"
 #include "sys/text.hpp"
 
 namespace nagle::tune {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kAlignment = "llrrll";
 
@@ -66,7 +60,7 @@ std::string summary_of(const Result& result) {
   if (!result.target.cipher.empty()) facts.push_back("cipher " + result.target.cipher);
   const std::size_t runs = result.findings.runs.size();
   facts.push_back(fmt::format("{} run{} in {}", runs, runs == 1 ? "" : "s", format_time(result.elapsed)));
-  return fmt::format("{}: {}", result.target.host, fmt::join(facts, ", "));
+  return fmt::format("{}: {}", result.target.host, join(facts, ", "));
 }
 
 std::string_view ssh_config_heading(const Advice& advice) {
@@ -95,12 +89,6 @@ std::string indented(std::string_view lines) {
   return text;
 }
 
-std::string joined(const std::vector<std::string>& parts, std::string_view between) {
-  return fmt::format("{}", fmt::join(parts, between));
-}
-
-Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(text); }
-
 /// An interval without an upper end has `high` null.
 Json json_of(const Speedup& speedup) {
   return {{"ratio", speedup.ratio}, {"low", speedup.low}, {"high", speedup.high}};
@@ -117,7 +105,7 @@ Json json_of(const Run& run) {
   Json json{{"direction", name_of(run.variant.flow)},
             {"policy", run.variant.policy()},
             {"cipher", text_or_null(run.variant.cipher)},
-            {"proxy_command", run.variant.through_nc ? Json("nc") : Json()},
+            {"proxy_command", json_if(run.variant.through_nc, "nc")},
             {"confirming", run.confirming},
             {"failure", text_or_null(run.failure)}};
   if (!run.failure.empty()) return json;
@@ -127,7 +115,7 @@ Json json_of(const Run& run) {
                {"loss", run.diagnosis.loss},
                {"cpu_share", run.evidence.cpu_share},
                {"limit", cause_word(run.diagnosis.cause)},
-               {"settled", run.settled}});
+               {"settled", run.steady}});
   return json;
 }
 
@@ -136,9 +124,9 @@ Json json_of(const Run& run) {
 std::string as_text(const Result& result) {
   const Advice& advice = result.advice;
   std::string text = fmt::format("{}\n\n{}\n{}\n{}", summary_of(result), format_table(table_of(result), kAlignment),
-                                 wrapped(joined(advice.explanation, " ")), wrapped(advice.verdict));
+                                 wrapped(join(advice.explanation, " ")), wrapped(advice.verdict));
   for (const std::string& cost : advice.costs) text += wrapped("Cost: " + cost);
-  if (!advice.commands.empty()) text += '\n' + indented(joined(advice.commands, "\n"));
+  if (!advice.commands.empty()) text += '\n' + indented(join(advice.commands, "\n"));
   if (!advice.ssh_config.empty())
     text += fmt::format("\n{}\n\n{}", ssh_config_heading(advice), indented(advice.ssh_config));
   for (const std::string& note : advice.notes) text += '\n' + wrapped(note);
@@ -152,44 +140,41 @@ std::string as_json(const Result& result) {
             {"policy", findings.recommendation().policy()},
             {"cipher", text_or_null(findings.cipher)},
             {"speedup", json_of(advice.speedup)},
-            {"causes", Json::array()},
+            {"causes", map_each(advice.causes, cause_word)},
             {"conclusive", !findings.cut_short},
             {"far_end", advice.far_end},
             {"upload", json_of(findings.upload, findings.runs, advice.causes.front())},
             {"download", nullptr},
-            {"explanation", joined(advice.explanation, " ")},
+            {"explanation", join(advice.explanation, " ")},
             {"costs", advice.costs},
             {"commands", advice.commands},
             {"ssh_config", text_or_null(advice.ssh_config)},
             {"notes", advice.notes},
             {"saved_to", text_or_null(saved_to)},
             {"seconds", elapsed.count()},
-            {"runs", Json::array()}};
+            {"runs", map_each(findings.runs, [](const Run& run) { return json_of(run); })}};
   if (findings.download && advice.download_cause) {
     json["download"] = json_of(*findings.download, findings.runs, *advice.download_cause);
   }
-  for (const Cause cause : advice.causes) json["causes"].push_back(cause_word(cause));
-  for (const Run& run : findings.runs) json["runs"].push_back(json_of(run));
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+  return print_json(json);
 }
 
 std::string as_html(const Result& result) {
   const Advice& advice = result.advice;
   html::Page page("nagle tune " + result.target.host);
-  page.paragraph(summary_of(result)).paragraph(joined(advice.explanation, " "));
+  page.paragraph(summary_of(result)).paragraph(join(advice.explanation, " "));
   page.heading("What to do").paragraph(advice.verdict);
   for (const std::string& cost : advice.costs) page.paragraph("Cost: " + cost);
-  if (!advice.commands.empty()) page.code(joined(advice.commands, "\n"));
+  if (!advice.commands.empty()) page.code(join(advice.commands, "\n"));
   if (!advice.ssh_config.empty()) page.paragraph(ssh_config_heading(advice)).code(advice.ssh_config);
   for (const std::string& note : advice.notes) page.warning(note);
 
-  std::vector<html::RunsRow> runs;
-  std::vector<html::SpeedupRow> speedups;
+  std::vector<html::Row> runs;
+  std::vector<html::Row> speedups;
   for (const auto& [variant, rates, comparison] : rows_of(result.findings.runs)) {
     if (rates.empty()) continue;
-    const std::string label = fmt::format("{}: {}", name_of(variant.flow), variant.label());
-    runs.push_back({label, rates, comparison.verdict});
-    if (comparison.verdict != Verdict::baseline) speedups.push_back({label, comparison});
+    runs.push_back({fmt::format("{}: {}", name_of(variant.flow), variant.label()), rates, comparison});
+    if (comparison.verdict != Verdict::baseline) speedups.push_back(runs.back());
   }
   page.heading("What was tried").table(table_of(result), kAlignment);
   page.figure(html::plot_runs(runs, format_rate), "The rate of every run, without its login. Further right is faster.");

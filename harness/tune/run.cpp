@@ -4,12 +4,6 @@
 
 namespace nagle::tune {
 
-std::string Variant::policy() const {
-  std::string text;
-  for (const std::string& key : keys) text += (text.empty() ? "" : ",") + key;
-  return text.empty() ? "off" : text;
-}
-
 std::string Variant::label() const {
   if (through_nc) return "ProxyCommand nc";
   if (cipher.empty()) return policy();

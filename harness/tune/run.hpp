@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "diagnose/diagnose.hpp"
+#include "support/format.hpp"
 
 namespace nagle::tune {
 
@@ -24,14 +25,14 @@ struct Variant {
   bool through_nc = false;
 
   /// "off" if there are no keys.
-  [[nodiscard]] std::string policy() const;
+  [[nodiscard]] std::string policy() const { return keys.empty() ? "off" : join(keys, ","); }
   /// "tos=none -c aes128-ctr", for tables.
   [[nodiscard]] std::string label() const;
   bool operator==(const Variant&) const = default;
 };
 
 /// The TCP connection that carried a run, as the library saw it. Behind a proxy it is the proxy's.
-struct Carrier {
+struct SshConnection {
   std::string program;
   std::string host;  ///< the name that resolved to `address`, if any
   std::string address;
@@ -41,12 +42,12 @@ struct Carrier {
 /// One login and one transfer.
 struct Run {
   Variant variant{};
-  bool confirming = false;  ///< made after the choice, which therefore cannot have been fitted to it
+  bool confirming = false;  ///< made after a variant was chosen, so it did not bias the choice
   std::string failure{};    ///< if not empty, nothing below counts
   Evidence evidence{};
   Diagnosis diagnosis{};
-  bool settled = true;  ///< false if time ran out while the rate was still changing
-  std::optional<Carrier> carrier{};
+  bool steady = true;  ///< false if time ran out while the rate was still changing
+  std::optional<SshConnection> connection{};
 };
 
 /// In bytes per second, of those runs of `variant` that worked.

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <numeric>
 
 #include "launch/preload.hpp"
 #include "policy/layers.hpp"
@@ -25,11 +24,11 @@ bool is_plain(std::string_view name) {
   });
 }
 
-Subject subject_of(const Carrier& carrier) {
-  return {.program = carrier.program,
-          .host = carrier.host.empty() ? carrier.address : carrier.host,
-          .peer = Address::parse(carrier.address),
-          .port = carrier.port};
+Subject subject_of(const SshConnection& connection) {
+  return {.program = connection.program,
+          .host = connection.host.empty() ? connection.address : connection.host,
+          .peer = Address::parse(connection.address),
+          .port = connection.port};
 }
 
 void parse(std::string_view config, const std::string& path, Policy& policy) {
@@ -45,7 +44,7 @@ bool same_conditions(const Conditions& left, const Conditions& right) {
          std::ranges::equal(left.ports, right.ports) && std::ranges::equal(left.directions, right.directions);
 }
 
-/// Each with its ending, and counted as the parser counts them.
+/// Each line keeps its ending. They are numbered as the parser numbers them.
 std::vector<std::string> split_lines(std::string_view text) {
   std::vector<std::string> lines;
   while (!text.empty()) {
@@ -102,14 +101,16 @@ void replace_file(const fs::path& path, std::string_view text) {
 
 }  // namespace
 
-std::string section_header(const Carrier& carrier) {
-  const bool named = is_plain(carrier.host) && !Address::parse(carrier.host);
-  return fmt::format("[match {}{}={} port={}]", is_plain(carrier.program) ? "program=" + carrier.program + ' ' : "",
-                     named ? "host" : "address", named ? carrier.host : carrier.address, carrier.port);
+std::string section_header(const SshConnection& connection) {
+  const bool named = is_plain(connection.host) && !Address::parse(connection.host);
+  return fmt::format("[match {}{}={} port={}]",
+                     is_plain(connection.program) ? "program=" + connection.program + ' ' : "",
+                     named ? "host" : "address", named ? connection.host : connection.address, connection.port);
 }
 
-std::string with_section(std::string_view config, const std::string& path, const Carrier& carrier, const Keys& keys) {
-  const std::string header = section_header(carrier);
+std::string with_section(std::string_view config, const std::string& path, const SshConnection& connection,
+                         const Keys& keys) {
+  const std::string header = section_header(connection);
   const std::string_view ending = config.find("\r\n") == std::string_view::npos ? "\n" : "\r\n";
   Policy ours;
   parse(header, path, ours);
@@ -133,19 +134,16 @@ std::string with_section(std::string_view config, const std::string& path, const
   const auto works = [&](const std::string& text) {
     Policy policy;
     parse(text, path, policy);
-    return grants(policy.resolve(subject_of(carrier)).settings, settings_of(keys));
-  };
-  const auto join = [](const std::vector<std::string>& parts) {
-    return std::accumulate(parts.begin(), parts.end(), std::string());
+    return grants(policy.resolve(subject_of(connection)).settings, settings_of(keys));
   };
   if (!headers.empty()) {
     std::vector<std::string> in_place = lines;
     in_place[headers.back()] += body_of(keys, ending);
-    if (std::string text = join(in_place); works(text)) return text;
+    if (std::string text = join(in_place, ""); works(text)) return text;
   }
-  // Last in the file, where no other section overrides it.
+  // The section goes last in the file, where no other can override it.
   for (const std::size_t at : headers) keep_only_comment(lines[at]);
-  std::string text = join(lines);
+  std::string text = join(lines, "");
   text += fmt::format("{}{}{}{}", text.empty() ? "" : ending, header, ending, body_of(keys, ending));
   if (!works(text)) throw Failure(fmt::format("cannot save: {} would not match the connection", header));
   return text;
@@ -165,24 +163,24 @@ std::string config_to_save() {
   return path;
 }
 
-std::string save(const std::string& path, const Carrier& carrier, const Keys& keys) {
-  // A link into a repository of dotfiles stays a link.
+std::string save(const std::string& path, const SshConnection& connection, const Keys& keys) {
+  // A link's target is replaced, so that a link into a repository of dotfiles stays a link.
   const fs::path file = fs::weakly_canonical(fs::absolute(path));
   fs::create_directories(file.parent_path());
-  // Two hosts may be tuned at once.
+  // The lock is needed because two hosts may be tuned at once.
   const Descriptor lock(checked(open(file.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "save " + path));
   flock(lock.get(), LOCK_EX);
-  replace_file(file, with_section(read_if_there(file), path, carrier, keys));
+  replace_file(file, with_section(read_if_there(file), path, connection, keys));
 
   std::string said =
-      fmt::format("Saved in {} as {}, for nagle-ssh, nagle-rsync and nagle-borg.", path, section_header(carrier));
+      fmt::format("Saved in {} as {}, for nagle-ssh, nagle-rsync and nagle-borg.", path, section_header(connection));
   Policy layers;
   try {
     load_policy({}, layers);
   } catch (const WrongCall& error) {
     return fmt::format("{} But no policy applies until this is mended: {}", said, error.what());
   }
-  const Settings in_force = layers.resolve(subject_of(carrier)).settings;
+  const Settings in_force = layers.resolve(subject_of(connection)).settings;
   if (in_force == settings_of(keys)) return said;
   return fmt::format("{} With your other settings the connection gets {}; `nagle check` shows where each comes from.",
                      said, print_settings(in_force).view());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "support/failure.hpp"
@@ -11,41 +12,45 @@ namespace {
 
 constexpr std::size_t kLeastConfirmations = 3;
 constexpr std::size_t kMostConfirmations = 10;
-constexpr std::size_t kMostCipherRounds = 4;
+constexpr std::size_t kMostRepeats = 4;
 /// Runs that are kept back for the confirmation while a choice is still being refined.
 constexpr double kReserve = 2 * kLeastConfirmations;
 
-constexpr double kTellingLoss = 0.002;
-/// A gain that the noise of one link or machine seldom fakes.
+/// Above this loss, ssh also waits for repairs, so a full window or an idle network does not prove a limit beyond TCP.
+constexpr double kHeavyLoss = 0.002;
+/// Noise seldom produces a gain this large.
 constexpr double kWideGap = 2;
 
-/// The mean of the better half. Other traffic and other programs can only slow a run down.
-double undisturbed(std::vector<double> rates) {
+/// The slower runs are left out, since other traffic and other programs can only slow a run down.
+double mean_of_better_half(std::vector<double> rates) {
   std::ranges::sort(rates, std::greater{});
   rates.resize((rates.size() + 1) / 2);
   return rates.empty() ? 0 : std::accumulate(rates.begin(), rates.end(), 0.0) / static_cast<double>(rates.size());
 }
 
-/// Under loss a plain run's rate scatters too widely for a t-test on a few runs, however far ahead the cure is.
-bool far_apart(const std::vector<double>& slow, const std::vector<double>& fast) {
+/// Whether `fast` passes the t-test, or is far ahead. Under loss, plain runs scatter too widely for a t-test on a few
+/// of them, however much faster the cure is.
+bool is_clearly_faster(const std::vector<double>& slow, const std::vector<double>& fast) {
   std::size_t wins = 0;
   for (const double rate : fast) {
     for (const double other : slow) wins += rate > kWideGap * other ? 1 : 0;
   }
-  // Three pairings in four, so that of four runs one may be a mishap.
-  return slow.size() > 1 && 4 * wins >= 3 * slow.size() * fast.size();
+  // Winning three pairs in four is enough, so that one run in four may be an outlier.
+  const bool far_ahead = slow.size() > 1 && 4 * wins >= 3 * slow.size() * fast.size();
+  return far_ahead || compare_rates(slow, fast).verdict == Verdict::faster;
 }
 
 /// Whether the limit is one that no socket option can lift.
 bool is_beyond_tcp(const Run& run) {
-  return (run.diagnosis.cause == Cause::ssh_window && run.diagnosis.loss < kTellingLoss) || ends_are_the_limit(run);
+  return (run.diagnosis.cause == Cause::ssh_window && run.diagnosis.loss < kHeavyLoss) || ends_are_the_limit(run);
 }
 
 class Search {
  public:
-  Search(const Target& target, const Means& means, Bench& bench) : target_(target), means_(means), bench_(bench) {}
+  Search(const Target& target, const Capabilities& capabilities, Runner& runner)
+      : target_(target), capabilities_(capabilities), runner_(runner) {}
 
-  Findings conduct() && {
+  Findings find() && {
     const Variant upload;
     const Variant download{.flow = Flow::download};
     if (!measure(upload)) {
@@ -67,31 +72,31 @@ class Search {
       Variant tuned_download = flow.keys.empty() ? tuned : Variant{.keys = flow.keys};
       tuned_download.flow = Flow::download;
       // Of the upload's keys only the marking reaches a download, through its acknowledgements.
-      const bool matters = !tuned.cipher.empty() || std::ranges::count(tuned.keys, kNoMarking) > 0;
+      const bool matters = !tuned.cipher.empty() || contains(tuned.keys, kNoMarking);
       if (matters && rates(tuned_download).empty()) measure_if_time(tuned_download);
       conclude(flow, download, tuned_download);
     }
-    // The folk cure for this case is to force Nagle, so the table shows what that does alone.
-    if (const Variant folk{.keys = {kForceNagle}}; tuned.keys == Keys{kNoMarking} && rates(folk).empty())
-      measure_if_time(folk);
-    if (means_.nc && !target_.proxied) measure_if_time({.through_nc = true});
+    // The usual advice for this case is to force Nagle, so the table shows what that does alone.
+    const Variant nagle_alone{.keys = {kForceNagle}};
+    if (tuned.keys == Keys{kNoMarking} && rates(nagle_alone).empty()) measure_if_time(nagle_alone);
+    if (capabilities_.nc && !target_.proxied) measure_if_time({.through_nc = true});
     return std::move(found_);
   }
 
  private:
   bool measure(const Variant& variant, bool confirming = false) {
-    std::optional<Run> run = bench_.run(variant, confirming);
+    std::optional<Run> run = runner_.run(variant, confirming);
     if (!run) return false;
     run->confirming = confirming;
     return found_.runs.emplace_back(std::move(*run)).failure.empty();
   }
 
   bool measure_if_time(const Variant& variant, double reserve = 0) {
-    return bench_.runs_left() >= reserve + 1 && measure(variant);
+    return runner_.runs_left() >= reserve + 1 && measure(variant);
   }
 
   [[nodiscard]] std::vector<double> rates(const Variant& variant) const { return rates_of(found_.runs, variant); }
-  [[nodiscard]] double score(const Variant& variant) const { return undisturbed(rates(variant)); }
+  [[nodiscard]] double score(const Variant& variant) const { return mean_of_better_half(rates(variant)); }
 
   /// `variant` must have a run that worked.
   [[nodiscard]] Run best_run(const Variant& variant) const {
@@ -104,58 +109,66 @@ class Search {
     std::ranges::stable_sort(variants, std::greater{}, [this](const Variant& variant) { return score(variant); });
   }
 
-  /// Once a plain run has met a limit beyond TCP, only a large gain can be the keys' doing and not the machine's mood.
-  [[nodiscard]] bool is_moot(const Variant& candidate) const {
+  /// If plain runs are limited by something that no socket option lifts, a small gain from a policy is only noise.
+  [[nodiscard]] bool is_probably_noise(const Variant& candidate) const {
     const Run plain = best_run({.flow = candidate.flow});
     const bool certain = plain.diagnosis.cause == Cause::ssh_window || rates(plain.variant).size() > 1;
     return candidate.cipher.empty() && certain && is_beyond_tcp(plain) &&
            score(candidate) < kWideGap * plain.diagnosis.rate;
   }
 
-  /// Whether `more` is faster than `less` by enough to be worth having. It makes as few runs as will tell.
-  bool beats(const Variant& more, const Variant& less) {
-    constexpr std::size_t kMostRuns = 4;
-    if (rates(less).empty() && !measure_if_time(less, kReserve / 2)) return true;
-    for (;;) {
-      const std::vector<double> with = rates(more);
-      const std::vector<double> without = rates(less);
-      const double gain = undisturbed(with) / undisturbed(without);
-      if (gain < kWorthwhile || is_moot(more)) return false;
-      if (far_apart(without, with) || compare_rates(without, with).verdict == Verdict::faster) return true;
-      if (std::min(with.size(), without.size()) >= kMostRuns) return std::ranges::min(with) > std::ranges::max(without);
-      if (!measure_if_time(with.size() < without.size() ? more : less, kReserve)) return gain > 1.5;
+  /// Runs whichever variant has the fewest runs, until `done` or until each has `most`. Returns false if a run failed,
+  /// or if only `reserve` runs are left in the budget.
+  bool repeat(const std::vector<Variant>& variants, std::size_t most, double reserve,
+              const std::function<bool()>& done) {
+    while (!done()) {
+      const Variant& next =
+          *std::ranges::min_element(variants, {}, [this](const Variant& each) { return rates(each).size(); });
+      if (rates(next).size() >= most) break;
+      if (!measure_if_time(next, reserve)) return false;
     }
+    return true;
   }
 
-  /// Fresh runs, in turns. Those that led to a choice flatter it, since it was chosen for doing well in them.
+  /// Whether `more` is faster than `less` by enough to be worth having. It makes as few runs as will tell.
+  bool beats(const Variant& more, const Variant& less) {
+    if (rates(less).empty() && !measure_if_time(less, kReserve / 2)) return true;
+    const auto loses = [&] { return score(more) < kWorthwhile * score(less) || is_probably_noise(more); };
+    const auto wins = [&] { return is_clearly_faster(rates(less), rates(more)); };
+    if (!repeat({less, more}, kMostRepeats, kReserve, [&] { return loses() || wins(); }))
+      return score(more) > 1.5 * score(less);
+    return !loses() && (wins() || std::ranges::min(rates(more)) > std::ranges::max(rates(less)));
+  }
+
+  /// Compares two variants in fresh runs, taken in turns. The earlier runs are biased, since `better` was chosen for
+  /// doing well in them.
   bool confirm(const Variant& better, const Variant& plain) {
-    Comparison result;
+    Speedup speedup;
+    bool proven = false;
     std::vector<double> before;
     std::vector<double> after;
-    std::size_t rounds = 0;
-    for (; rounds < kMostConfirmations; ++rounds) {
-      const bool swap = rounds % 2 == 1;
+    while (after.size() < kMostConfirmations) {
+      const bool swap = after.size() % 2 == 1;
       if (!measure(swap ? better : plain, true) || !measure(swap ? plain : better, true)) break;
       before.push_back(rates(plain).back());
       after.push_back(rates(better).back());
-      result = compare_rates(before, after);
-      if (far_apart(before, after)) result.verdict = Verdict::faster;
-      if (is_moot(better)) return false;
-      if (rounds + 1 < kLeastConfirmations) continue;
-      if (result.speedup.high < kWorthwhile) return false;
-      if (rounds >= kLeastConfirmations && result.speedup.ratio < 1.05) return false;
-      if (result.verdict == Verdict::faster && result.speedup.ratio >= kWorthwhile && result.speedup.low > 1)
-        return true;
+      speedup = compare_rates(before, after).speedup;
+      proven = speedup.ratio >= kWorthwhile && is_clearly_faster(before, after);
+      if (is_probably_noise(better)) return false;
+      if (after.size() < kLeastConfirmations) continue;
+      if (speedup.high < kWorthwhile || (after.size() > kLeastConfirmations && speedup.ratio < 1.05)) return false;
+      if (proven && speedup.low > 1) return true;
     }
-    if (result.speedup.ratio < kWorthwhile && rounds == kMostConfirmations) return false;
-    if (result.speedup.ratio >= kWorthwhile && result.verdict == Verdict::faster) return true;
+    const bool complete = after.size() == kMostConfirmations;
+    if (proven || (complete && speedup.ratio < kWorthwhile)) return proven;
     found_.unconfirmed = better;
-    found_.cut_short |= rounds < kMostConfirmations;
+    found_.cut_short |= !complete;
     return false;
   }
 
-  /// Tries the keys together, then alone from the likeliest on, until one does the work of all.
-  Variant screen(const Variant& plain, const Variant& all) {
+  /// Tries each key alone, the likeliest first, until one does as well as all of them together. Returns the best
+  /// variant.
+  Variant best_candidate(const Variant& plain, const Variant& all) {
     std::vector<Variant> candidates{all};
     if (all.keys.size() == 1 || is_beyond_tcp(best_run(plain))) return all;
     for (auto key = all.keys.rbegin(); key != all.keys.rend(); ++key) {
@@ -169,16 +182,16 @@ class Search {
   }
 
   Keys best_keys(const Variant& plain) {
-    const Variant all{plain.flow, candidate_keys(best_run(plain), means_)};
+    const Variant all{plain.flow, candidate_keys(best_run(plain), capabilities_)};
     if (all.keys.empty()) return {};
     if (!measure(all)) {
       found_.cut_short = true;
       return {};
     }
-    Variant best = screen(plain, all);
+    Variant best = best_candidate(plain, all);
     // A narrow or unlikely lead gets a second look first, which costs less than a confirmation.
     if (score(best) < kWideGap * score(plain) || is_beyond_tcp(best_run(plain))) beats(best, plain);
-    if (score(best) < kWorthwhile * score(plain) || is_moot(best)) return {};
+    if (score(best) < kWorthwhile * score(plain) || is_probably_noise(best)) return {};
 
     for (const std::string& key : all.keys) {
       Variant without = best;
@@ -187,40 +200,37 @@ class Search {
     return confirm(best, plain) ? best.keys : Keys{};
   }
 
-  /// A knock-out: the slower ciphers drop out, and the time goes to telling the faster ones apart.
+  /// The slower ciphers are dropped after each round, so that the time goes to telling the faster ones apart.
   std::string best_cipher(const Variant& plain) {
-    std::vector<Variant> field;
+    std::vector<Variant> ciphers;
     for (const std::string& cipher : target_.ciphers) {
-      if (cipher != target_.cipher) field.push_back({.keys = plain.keys, .cipher = cipher});
+      if (cipher != target_.cipher) ciphers.push_back({.keys = plain.keys, .cipher = cipher});
     }
-    if (field.empty()) return "";
+    if (ciphers.empty()) return "";
     // ssh lists the GCM ciphers last, but where the CPU has AES they win, so a short budget must reach them.
-    std::stable_partition(field.begin(), field.end(),
+    std::stable_partition(ciphers.begin(), ciphers.end(),
                           [](const Variant& entry) { return entry.cipher.find("gcm") != std::string::npos; });
-    for (const Variant& entry : field) measure_if_time(entry, kReserve - 2);
-    std::erase_if(field, [this](const Variant& entry) { return rates(entry).empty(); });
-    found_.ciphers_compared = !field.empty();
-    found_.cut_short |= field.empty();
+    for (const Variant& entry : ciphers) measure_if_time(entry, kReserve - 2);
+    std::erase_if(ciphers, [this](const Variant& entry) { return rates(entry).empty(); });
+    found_.ciphers_compared = !ciphers.empty();
+    found_.cut_short |= ciphers.empty();
 
     // With a shorter key AES does strictly less work, so a win of the longer one would be noise.
-    std::erase_if(field, [&](const Variant& entry) {
+    std::erase_if(ciphers, [&](const Variant& entry) {
       if (!entry.cipher.starts_with("aes") || entry.cipher.starts_with("aes128")) return false;
       const Variant lighter{.keys = entry.keys, .cipher = "aes128" + entry.cipher.substr(std::strlen("aes128"))};
       return lighter.cipher == target_.cipher || score(lighter) > 0;
     });
-    if (field.empty()) return "";
-    for (std::size_t round = 1; round < kMostCipherRounds && field.size() > 1; ++round) {
-      for (const Variant& entry : field) measure_if_time(entry, 2 * kReserve);
-      rank(field);
-      const double bar = score(field.front()) / kWorthwhile;
-      std::erase_if(field, [&](const Variant& entry) { return score(entry) < bar; });
+    if (ciphers.empty()) return "";
+    for (std::size_t runs = 2; runs <= kMostRepeats && ciphers.size() > 1; ++runs) {
+      repeat(ciphers, runs, 2 * kReserve, [] { return false; });
+      rank(ciphers);
+      const double bar = score(ciphers.front()) / kWorthwhile;
+      std::erase_if(ciphers, [&](const Variant& entry) { return score(entry) < bar; });
     }
-    const Variant& best = field.front();
+    const Variant& best = ciphers.front();
     const auto gains = [&] { return score(best) >= kWorthwhile * median(rates(plain)); };
-    // One lucky plain run must not hide a gain.
-    while (!gains() && rates(plain).size() < kLeastConfirmations) {
-      if (!measure_if_time(plain, kReserve)) break;
-    }
+    repeat({plain}, kLeastConfirmations, kReserve, gains);  // one lucky plain run must not hide a gain
     return gains() && confirm(best, plain) ? best.cipher : "";
   }
 
@@ -232,16 +242,16 @@ class Search {
     flow.plain.diagnosis.loss = loss / static_cast<double>(rates(plain).size());
     if (tuned == plain || rates(tuned).empty()) return;
     flow.tuned = best_run(tuned);
-    const auto fairest = [this](const Variant& variant) {
+    const auto unbiased_rates = [this](const Variant& variant) {
       const std::vector<double> fresh = rates_of(found_.runs, variant, true);
       return fresh.empty() ? rates(variant) : fresh;
     };
-    flow.speedup = compare_rates(fairest(plain), fairest(tuned)).speedup;
+    flow.speedup = compare_rates(unbiased_rates(plain), unbiased_rates(tuned)).speedup;
   }
 
   const Target& target_;
-  const Means& means_;
-  Bench& bench_;
+  const Capabilities& capabilities_;
+  Runner& runner_;
   Findings found_;
 };
 
@@ -253,12 +263,12 @@ Variant Findings::recommendation() const {
   return all;
 }
 
-Findings search(const Target& target, const Means& means, Bench& bench) {
-  return Search(target, means, bench).conduct();
+Findings search(const Target& target, const Capabilities& capabilities, Runner& runner) {
+  return Search(target, capabilities, runner).find();
 }
 
-Keys candidate_keys(const Run& plain, const Means& means) {
-  if (!plain.carrier) return {};  // the library is not in the process that holds the connection
+Keys candidate_keys(const Run& plain, const Capabilities& capabilities) {
+  if (!plain.connection) return {};  // the library is not in the process that holds the connection
   const bool clamped = plain.diagnosis.cause == Cause::buffer && !plain.diagnosis.far_end;
   Keys keys;
   if (plain.variant.flow == Flow::upload) {
@@ -268,7 +278,7 @@ Keys candidate_keys(const Run& plain, const Means& means) {
       keys.emplace(plain.diagnosis.cause == Cause::loss ? keys.begin() + 1 : keys.end(), kNoMarking);
   }
   if (clamped) keys.emplace_back(plain.variant.flow == Flow::upload ? kLargeSendBuffer : kLargeReceiveBuffer);
-  std::erase_if(keys, [&means](const std::string& key) { return means.refused.contains(key); });
+  std::erase_if(keys, [&capabilities](const std::string& key) { return capabilities.refused.contains(key); });
   return keys;
 }
 
@@ -277,13 +287,8 @@ bool ends_are_the_limit(const Run& run) {
   // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
   // Under loss it also waits while its window is held up by a repair.
   if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver)
-    return run.diagnosis.loss < kTellingLoss || run.diagnosis.base_rtt < kSameMachine;
-  return run.carrier && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
-}
-
-Comparison compare_rates(std::span<const double> baseline, std::span<const double> variant) {
-  // A rate is the inverse of a cost, so the sides change places.
-  return compare(variant, baseline);
+    return run.diagnosis.loss < kHeavyLoss || run.diagnosis.base_rtt < kSameMachine;
+  return run.connection && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
 }
 
 }  // namespace nagle::tune

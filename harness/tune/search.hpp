@@ -1,4 +1,4 @@
-// Which runs to make, and what they add up to. It touches the world only through a Bench.
+// Which runs to make, and what they add up to. All its transfers go through a Runner, so tests can simulate them.
 #pragma once
 
 #include <map>
@@ -16,17 +16,17 @@ namespace nagle::tune {
 /// A smaller gain is not worth a change, and short runs could not tell it from chance.
 inline constexpr double kWorthwhile = 1.15;
 
-class Bench {
+class Runner {
  public:
-  virtual ~Bench() = default;
+  virtual ~Runner() = default;
   /// Nothing once the budget is spent.
   virtual std::optional<Run> run(const Variant& variant, bool confirming) = 0;
-  /// An estimate.
+  /// An estimate of how many more runs fit the budget.
   [[nodiscard]] virtual double runs_left() const = 0;
 };
 
 /// What this machine can try.
-struct Means {
+struct Capabilities {
   /// The keys that its kernel refuses or clamps, each with the reason and the remedy.
   std::map<std::string, std::string> refused{};
   bool nc = false;
@@ -61,15 +61,17 @@ struct Findings {
 };
 
 /// Throws Failure if not even a plain upload can be measured.
-Findings search(const Target& target, const Means& means, Bench& bench);
+Findings search(const Target& target, const Capabilities& capabilities, Runner& runner);
 
 /// The keys that could help after this plain run, the least likely first.
-Keys candidate_keys(const Run& plain, const Means& means);
+Keys candidate_keys(const Run& plain, const Capabilities& capabilities);
 
 /// Whether the ends of the connection hold it back, not the network between them.
 bool ends_are_the_limit(const Run& run);
 
-/// As compare(), for rates.
-Comparison compare_rates(std::span<const double> baseline, std::span<const double> variant);
+/// As compare(), for rates. A rate is the inverse of a cost, so the sides change places.
+inline Comparison compare_rates(std::span<const double> plain, std::span<const double> other) {
+  return compare(other, plain);
+}
 
 }  // namespace nagle::tune

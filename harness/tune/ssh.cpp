@@ -17,7 +17,7 @@ constexpr int kSshFailed = 255;
 
 bool mentions(std::string_view text, std::string_view words) { return text.find(words) != std::string_view::npos; }
 
-/// The rest of the last line that holds `label`. A jump host's lines come before those of the host itself.
+/// The rest of the last line that contains `label`. A jump host's lines come before those of the host itself.
 std::string_view after_last(std::string_view text, std::string_view label) {
   const std::size_t at = text.rfind(label);
   if (at == std::string_view::npos) return {};
@@ -53,7 +53,7 @@ std::string cause_and_remedy(const Target& target, std::string_view log, const s
   if (!exit) return fmt::format("{} did not finish the login in time; check that ssh reaches it without asking", host);
   if (exit->status() != kSshFailed) return fmt::format("`{}` ended with {}", target.ssh, exit->describe());
   if (mentions(log, "Host key verification failed")) {
-    return fmt::format("the host key of {} is unknown or has changed; log in once by hand to settle that", host);
+    return fmt::format("the host key of {} is unknown or has changed; log in once by hand to check it", host);
   }
   const std::string_view methods = after_last(log, "Permission denied (");
   if (mentions(methods, "password") || mentions(methods, "keyboard-interactive")) {
@@ -76,7 +76,7 @@ std::string cause_and_remedy(const Target& target, std::string_view log, const s
 Command ssh_command(const Target& target, const std::vector<std::string>& flags, const std::string& remote) {
   Command command = Command::shell(target.ssh + " \"$@\"");
   std::vector<std::string>& words = command.arguments;
-  // -S, since of two -o for one option ssh takes the first, which may be the user's.
+  // -S is used in place of -o ControlPath, since ssh takes the first -o for an option, and that may be the user's.
   words.insert(words.end(), {"sh", "-T", "-x", "-a", "-S", "none"});
   for (const char* option :
        {"BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"}) {
@@ -92,15 +92,14 @@ Command ssh_command(const Target& target, const std::vector<std::string>& flags,
 
 Target probe(const std::string& ssh, const std::string& host, Clock::time_point deadline) {
   Target target{.ssh = ssh, .host = host};
-  const auto start = Clock::now();
   const std::string remote = fmt::format("cat /dev/null >/dev/null && echo {}", kReady);
-  const Captured login =
-      ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote), std::min(deadline, start + kLongestProbe));
+  const Captured login = ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote),
+                             std::min(deadline, Clock::now() + kLongestProbe));
   if (!mentions(login.output, fmt::format("{}\n", kReady)) || mentions(login.output, remote)) {
     throw Failure(
         explain_failed_login(target, login.errors, login.timed_out ? std::nullopt : std::optional(login.exit)));
   }
-  target.login = Clock::now() - start;
+  target.login = login.elapsed;
 
   read_config(ask({{"/bin/sh", "-c", ssh + " -G -- \"$1\"", "sh", host}}, deadline).output, target);
   read_ciphers(login.errors, ask(Command::shell("ssh -G -F /dev/null host"), deadline).output, target);
@@ -122,16 +121,17 @@ void read_ciphers(std::string_view log, std::string_view default_config, Target&
   // Each end's proposal is logged, the server's second.
   const std::vector<std::string> offered = split_list(after_last(log, "ciphers ctos: "));
   target.ciphers = split_list(setting(default_config, "ciphers"));
-  std::erase_if(target.ciphers, [&offered](const std::string& name) { return std::ranges::count(offered, name) == 0; });
+  std::erase_if(target.ciphers, [&offered](const std::string& name) { return !contains(offered, name); });
 }
 
-std::string complaints_in(std::string_view log) {
+std::string errors_in(std::string_view log) {
   constexpr std::size_t kMostBytes = 1000;
-  constexpr std::array kChatter{"debug", "OpenSSH_", "Authenticated ", "Transferred: ", "Bytes per second: "};
+  constexpr std::array kDebugLines{"debug", "OpenSSH_", "Authenticated ", "Transferred: ", "Bytes per second: "};
   std::string kept;
   while (!log.empty()) {
     const std::string_view line = trim(take_until(log, "\r\n"));
-    if (line.empty() || std::ranges::any_of(kChatter, [line](const char* start) { return line.starts_with(start); })) {
+    if (line.empty() ||
+        std::ranges::any_of(kDebugLines, [line](const char* start) { return line.starts_with(start); })) {
       continue;
     }
     kept += fmt::format("\n  {}", line);
@@ -140,8 +140,8 @@ std::string complaints_in(std::string_view log) {
 }
 
 std::string explain_failed_login(const Target& target, std::string_view log, const std::optional<Exit>& exit) {
-  const std::string complaints = complaints_in(log);
-  return cause_and_remedy(target, log, exit) + (complaints.empty() ? "" : "\nssh said:" + complaints);
+  const std::string errors = errors_in(log);
+  return cause_and_remedy(target, log, exit) + (errors.empty() ? "" : "\nssh said:" + errors);
 }
 
 Destination parse_destination(std::string_view text) {

@@ -37,7 +37,7 @@ void read_config(std::string_view config, Target& target);
 void read_ciphers(std::string_view log, std::string_view default_config, Target& target);
 
 /// ssh's stderr without its debugging lines.
-std::string complaints_in(std::string_view log);
+std::string errors_in(std::string_view log);
 
 /// Why a login did not lead to kReady, and what to do. `exit` is empty if ssh was still waiting.
 std::string explain_failed_login(const Target& target, std::string_view log, const std::optional<Exit>& exit);

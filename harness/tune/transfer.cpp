@@ -23,8 +23,8 @@ constexpr auto kTick = 40ms;
 constexpr auto kLongestLogin = 30s;
 constexpr std::size_t kBlock = 1024 * 1024;
 
-/// Repeating it is safe: ssh's compression looks back 32 KiB.
-std::span<char> noise() {
+/// A block of random bytes. Sending it again and again is safe, since ssh's compression looks back only 32 KiB.
+std::span<char> random_block() {
   static std::vector<char> bytes = [] {
     std::vector<char> block(kBlock);
     std::mt19937 random(std::random_device{}());
@@ -40,7 +40,7 @@ std::string remote_command(const Target& target, Flow flow) {
   return fmt::format("echo {} && cat /dev/{}", kReady, target.compresses ? "urandom" : "zero");
 }
 
-/// An ssh whose streams are ours.
+/// An ssh that this process feeds and reads.
 class Session {
  public:
   Session(const Target& target, const Variant& variant) : flow_(variant.flow), child_(command(target, variant)) {
@@ -48,15 +48,13 @@ class Session {
     // input_.reader stays open here, so that an ssh that dies raises no SIGPIPE.
     for (const int pipe : {input_.writer.get(), output_.reader.get()}) fcntl(pipe, F_SETPIPE_SZ, kBlock);
   }
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
   ~Session() { child_.send(SIGKILL); }
 
   [[nodiscard]] pid_t pid() const { return child_.pid(); }
   [[nodiscard]] bool ended() const { return ended_; }
   /// Payload that went into ssh, or came out.
   [[nodiscard]] std::uint64_t moved() const { return moved_; }
-  [[nodiscard]] std::string complaints() const { return complaints_in(read_all(log_.get())); }
+  [[nodiscard]] std::string errors() const { return errors_in(read_all(log_.get())); }
 
   bool await_login(Clock::time_point deadline) {
     for (std::string seen; !ended_ && Clock::now() < deadline;) {
@@ -74,10 +72,11 @@ class Session {
     }
   }
 
-  [[nodiscard]] std::optional<Carrier> carrier(std::uint64_t cookie) const {
+  [[nodiscard]] std::optional<SshConnection> connection(std::uint64_t cookie) const {
     for (const Report& report : reports_.read()) {
       if (report.cookie != cookie) continue;
-      return Carrier{report.program.data(), report.host.data(), report.peer.address.print().c_str(), report.peer.port};
+      return SshConnection{report.program.data(), report.host.data(), report.peer.address.print().c_str(),
+                           report.peer.port};
     }
     return std::nullopt;
   }
@@ -108,8 +107,8 @@ class Session {
     poll(streams.data(), streams.size(), 10);
     throw_if_interrupted();
     if (streams[1].revents != 0) {
-      // Without a copy, which would take CPU from the ssh that is being measured.
-      const std::span<char> rest = noise().subspan(moved_ % kBlock);
+      // vmsplice avoids a copy, which would take CPU from the ssh that is being measured.
+      const std::span<char> rest = random_block().subspan(moved_ % kBlock);
       const iovec piece{rest.data(), rest.size()};
       moved_ += static_cast<std::uint64_t>(std::max<ssize_t>(vmsplice(streams[1].fd, &piece, 1, SPLICE_F_NONBLOCK), 0));
     }
@@ -171,38 +170,38 @@ void end_session(Session& session, Monitor& monitor, std::uint64_t cookie, Clock
 
 }  // namespace
 
-std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds allowance,
+std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds run_time,
                             Clock::time_point deadline) {
   Session session(target, variant);
   if (!session.await_login(std::min(deadline, Clock::now() + kLongestLogin))) {
     if (Clock::now() >= deadline) return std::nullopt;
-    return Run{.variant = variant, .failure = "the login failed" + session.complaints()};
+    return Run{.variant = variant, .failure = "the login failed" + session.errors()};
   }
 
   Monitor monitor(session.pid());
   Connection connection = busiest_connection(monitor, session);
   std::vector<Reading> readings{connection.last};
-  std::vector<Mark> marks{{{}, progress_of(connection.last.sample, variant.flow)}};
+  std::vector<Checkpoint> checkpoints{{{}, progress_of(connection.last.sample, variant.flow)}};
   const Time start = connection.last.sample.time;
-  Stretch stretch;
-  while (!stretch.enough && Clock::now() + kTick < deadline) {
+  Interval interval;
+  while (!interval.enough && Clock::now() + kTick < deadline) {
     session.pump_until(Clock::now() + kTick);
-    if (session.ended()) return Run{.variant = variant, .failure = "ssh ended early" + session.complaints()};
+    if (session.ended()) return Run{.variant = variant, .failure = "ssh ended early" + session.errors()};
     connection = busiest_connection(monitor, session);
     const Sample& sample = connection.last.sample;
-    // While a lost packet is awaited, what arrives is not counted yet. A stretch must not start or end then.
-    if (const double bytes = progress_of(sample, variant.flow); bytes > marks.back().bytes) {
+    // While a lost packet is awaited, what arrives is not counted yet. An interval must not start or end then.
+    if (const double bytes = progress_of(sample, variant.flow); bytes > checkpoints.back().bytes) {
       readings.push_back(connection.last);
-      marks.push_back({sample.time - start, bytes});
+      checkpoints.push_back({sample.time - start, bytes});
     }
-    stretch = latest_stretch(marks, sample.time - start, sample.min_rtt(), allowance);
+    interval = latest_interval(checkpoints, sample.time - start, sample.min_rtt(), run_time);
   }
 
-  Run run{.variant = variant, .settled = stretch.settled, .carrier = session.carrier(connection.cookie)};
+  Run run{.variant = variant, .steady = interval.steady, .connection = session.connection(connection.cookie)};
   end_session(session, monitor, connection.cookie, deadline);
-  if (!stretch.enough) return std::nullopt;
-  if (marks.size() == 1) return Run{.variant = variant, .failure = "no data got through" + session.complaints()};
-  run.evidence = evidence_between(readings[stretch.from], readings.back(), "ssh");
+  if (!interval.enough) return std::nullopt;
+  if (checkpoints.size() == 1) return Run{.variant = variant, .failure = "no data got through" + session.errors()};
+  run.evidence = evidence_between(readings[interval.from], readings.back(), "ssh");
   run.diagnosis = variant.flow == Flow::upload ? diagnose(run.evidence) : diagnose_download(run.evidence);
   return run;
 }

@@ -6,8 +6,7 @@
 
 namespace nagle::tune {
 
-/// Goes on until the rate has settled, and never past `deadline`. Nothing if that left too little to measure.
-std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds allowance,
-                            Clock::time_point deadline);
+/// Goes on until the rate is steady, and never past `deadline`. Nothing if that left too little to measure.
+std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds run_time, Clock::time_point deadline);
 
 }  // namespace nagle::tune

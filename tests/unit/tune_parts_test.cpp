@@ -22,17 +22,18 @@ using testing::Not;
 struct Paced {
   double seconds;
   double rate;
-  bool settled;
+  bool steady;
 };
 
-Paced pace(const std::function<double(double)>& rate_at, Seconds rtt, Seconds allowance) {
+Paced pace(const std::function<double(double)>& rate_at, Seconds rtt, Seconds run_time) {
   constexpr Seconds kStep = 40ms;
-  for (std::vector<Mark> marks(1);;) {
-    const Mark next{marks.back().time + kStep, marks.back().bytes + rate_at(marks.back().time.count()) * kStep.count()};
-    marks.push_back(next);
-    if (const Stretch stretch = latest_stretch(marks, next.time, rtt, allowance); stretch.enough) {
-      const Mark& from = marks[stretch.from];
-      return {next.time.count(), (next.bytes - from.bytes) / (next.time - from.time).count(), stretch.settled};
+  for (std::vector<Checkpoint> checkpoints(1);;) {
+    const Checkpoint next{checkpoints.back().time + kStep,
+                          checkpoints.back().bytes + rate_at(checkpoints.back().time.count()) * kStep.count()};
+    checkpoints.push_back(next);
+    if (const Interval interval = latest_interval(checkpoints, next.time, rtt, run_time); interval.enough) {
+      const Checkpoint& from = checkpoints[interval.from];
+      return {next.time.count(), (next.bytes - from.bytes) / (next.time - from.time).count(), interval.steady};
     }
   }
 }
@@ -45,7 +46,7 @@ TEST(TunePace, ASteadyTransferEndsSoon) {
 
 TEST(TunePace, WaitsOutASlowStart) {
   const Paced paced = pace([](double time) { return std::min(20e6, 2e6 * std::pow(1.6, time)); }, 100ms, 3s);
-  EXPECT_TRUE(paced.settled);
+  EXPECT_TRUE(paced.steady);
   EXPECT_GT(paced.rate, 18e6);
 }
 
@@ -54,13 +55,13 @@ TEST(TunePace, LeavesOutABurstIntoAProxysBuffer) {
 }
 
 TEST(TunePace, DoesNotTakeAStallForTheRate) {
-  const std::vector<Mark> marks{{0s, 0}, {200ms, 1e6}, {1700ms, 1.1e6}, {2s, 1.15e6}, {2040ms, 1.2e6}};
-  EXPECT_FALSE(latest_stretch(marks, 2040ms, 40ms, 3s).enough);
+  const std::vector<Checkpoint> checkpoints{{0s, 0}, {200ms, 1e6}, {1700ms, 1.1e6}, {2s, 1.15e6}, {2040ms, 1.2e6}};
+  EXPECT_FALSE(latest_interval(checkpoints, 2040ms, 40ms, 3s).enough);
 }
 
-TEST(TunePace, GivesUpOnARateThatNeverSettles) {
+TEST(TunePace, GivesUpOnARateThatIsNeverSteady) {
   const Paced paced = pace([](double time) { return 1e6 * std::pow(4, time); }, 20ms, 1s);
-  EXPECT_FALSE(paced.settled);
+  EXPECT_FALSE(paced.steady);
   EXPECT_LT(paced.seconds, 3.1);
 }
 
@@ -98,7 +99,7 @@ TEST(TuneSsh, ExplainsAnUnknownHostKeyInSshsOwnWordsToo) {
               AllOf(HasSubstr("log in once by hand"), HasSubstr("verification failed"), Not(HasSubstr("debug1"))));
 }
 
-Carrier box() { return {"ssh", "box.example.org", "192.0.2.1", 22}; }
+SshConnection box() { return {"ssh", "box.example.org", "192.0.2.1", 22}; }
 std::string header() { return section_header(box()); }
 std::string saved(std::string_view config, const Keys& keys = {"congestion=bbr"}) {
   return with_section(config, "nagle.conf", box(), keys);

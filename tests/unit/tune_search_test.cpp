@@ -28,17 +28,17 @@ struct Model {
   int budget = 30;      ///< in runs
   std::function<void(tune::Run&)> amend = [](tune::Run&) {};
   Target target{.host = "box", .cipher = "chacha", .ciphers = {"chacha", "aes128-ctr", "aes128-gcm", "aes256-gcm"}};
-  Means means{.nc = true};
+  Capabilities capabilities{.nc = true};
 };
 
-class Simulation : public Bench {
+class Simulation : public Runner {
  public:
   Simulation(const Model& model, unsigned seed) : model_(model), left_(model.budget), random_(seed) {}
 
   std::optional<Run> run(const Variant& variant, bool /*confirming*/) override {
     if (left_ == 0) return std::nullopt;
     --left_;
-    Run run{.variant = variant, .carrier = Carrier{"ssh", "box.example.org", "192.0.2.1", 22}};
+    Run run{.variant = variant, .connection = SshConnection{"ssh", "box.example.org", "192.0.2.1", 22}};
     run.evidence = {.cpu_share = model_.limit == Cause::cpu ? 0.95 : 0.1};
     run.evidence.sample = {.congestion = CongestionName::of("cubic"), .tos = 0x08};
     run.evidence.sample.info.tcpi_options = TCPI_OPT_SACK;
@@ -62,8 +62,8 @@ Result tuned(const Model& model, unsigned seed = 1) {
   Simulation simulation(model, seed);
   Result result;
   result.target = model.target;
-  result.findings = search(model.target, model.means, simulation);
-  result.advice = advise(model.target, model.means, result.findings);
+  result.findings = search(model.target, model.capabilities, simulation);
+  result.advice = advise(model.target, model.capabilities, result.findings);
   return result;
 }
 
@@ -95,7 +95,7 @@ TEST(TuneSearch, ConfirmsACureInFewRunsThoughPlainRunsScatterWidely) {
   EXPECT_GE(right_of_200({.limit = Cause::loss, .gain = gain, .noise = 0.1, .budget = 14}, kBbr), 196);
 }
 
-TEST(TuneSearch, OneMishapDoesNotHideACure) {
+TEST(TuneSearch, OneOutlierDoesNotHideACure) {
   int runs = 0;
   const auto gain = [&runs](const Variant& variant) { return has(variant, kBbr) && ++runs != 4 ? 20 : 1; };
   EXPECT_EQ(tuned({.limit = Cause::loss, .gain = gain, .budget = 13}).findings.recommendation().policy(), kBbr);
@@ -178,7 +178,7 @@ TEST(TuneSearch, NeverTimesAFailedRun) {
 }
 
 TEST(TuneSearch, TriesNoPolicyWhereTheLibraryDoesNotReach) {
-  const Result result = tuned({.amend = [](tune::Run& run) { run.carrier.reset(); }});
+  const Result result = tuned({.amend = [](tune::Run& run) { run.connection.reset(); }});
   for (const tune::Run& run : result.findings.runs) EXPECT_THAT(run.variant.keys, IsEmpty());
   EXPECT_THAT(result.advice.notes, Contains(HasSubstr("No policy was tried")));
 }
@@ -218,7 +218,7 @@ TEST(TuneAdvice, AFullLinkGetsOffAndNoCommands) {
 
 TEST(TuneAdvice, LossWithoutBbrGivesTheKernelsRemedy) {
   Model model{.limit = Cause::loss, .gain = upload_gains(kBbr, 20)};
-  model.means.refused[kBbr] = "try: sudo modprobe tcp_bbr";
+  model.capabilities.refused[kBbr] = "try: sudo modprobe tcp_bbr";
   const Advice advice = tuned(model).advice;
   EXPECT_THAT(advice.causes, ElementsAre(Cause::loss));
   EXPECT_THAT(advice.explanation, Contains(HasSubstr("sudo modprobe tcp_bbr")));

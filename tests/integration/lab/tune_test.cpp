@@ -108,21 +108,25 @@ TEST_F(TuneInLab, NeverAsksForAPassword) {
                  AllOf(HasSubstr("would ask for a password"), HasSubstr("nagle measure")));
 }
 
-/// A program with a small fixed send buffer. It polls for room, so the kernel does not count it as limited by that.
+/// A program with a small fixed send buffer. While the size is fixed it writes only when there is room, so the
+/// kernel never counts it as waiting. Afterwards it blocks, since only that makes autotuning grow a buffer.
 class FixedSendBufferInLab : public TuneInLab {
  protected:
   [[nodiscard]] Result with_sink(const std::string& script) const {
     scratch.write("send.py", R"(
-import ctypes, select, socket, sys, time
+import ctypes, fcntl, socket, struct, sys, termios, time
 ctypes.CDLL(None).prctl(0x59616D61, ctypes.c_ulong(-1), 0, 0, 0)  # PR_SET_PTRACER_ANY, for machines with Yama
 sender = socket.socket()
-sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32768)
+sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 65536)
 sender.connect(("lab", 9000))
-sender.setblocking(False)
 end = time.monotonic() + float(sys.argv[1])
 while time.monotonic() < end:
-    if select.select([], [sender], [], 0.1)[1]:
-        sender.send(bytes(4096))
+    queued, = struct.unpack("i", fcntl.ioctl(sender, termios.TIOCOUTQ, bytes(4)))
+    fixed = sender.getsockopt(socket.SOL_SOCKET, 72)  # SO_BUF_LOCK
+    if not fixed or queued < 0.7 * 2 * 65536:
+        sender.send(bytes(14480))
+    else:
+        time.sleep(0.001)
 print(sender.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF))
 )");
     return lab("rate=100Mbit,rtt=40ms --far 'socat -u TCP-LISTEN:9000,fork,reuseaddr OPEN:/dev/null'", script);
@@ -137,8 +141,8 @@ TEST_F(FixedSendBufferInLab, StatusNamesItAndAttachAutoLetsItGrow) {
   const json connection = json::parse(scratch.read("status.json")).at("connections").at(0);
   EXPECT_EQ(connection["limit"], "buffer") << result;
   EXPECT_THAT(connection["attach"].dump(), HasSubstr("sndbuf=auto"));
-  EXPECT_THAT(result.out, testing::ContainsRegex("The socket's buffer lets only.*\n.*key.*\n +sndbuf +32K +auto"));
-  EXPECT_GT(std::stoi(scratch.read("size")), 65536) << result;
+  EXPECT_THAT(result.out, testing::ContainsRegex("The socket's buffer lets only.*\n.*key.*\n +sndbuf +64K +auto"));
+  EXPECT_GT(std::stoi(scratch.read("size")), 2 * 65536) << result;
 }
 
 TEST_F(FixedSendBufferInLab, MeasureNamesIt) {

@@ -1,18 +1,18 @@
-#include "launch/program.hpp"
+#include "launch/preflight.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <link.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"
-#include "sys/text.hpp"
+#include "support/failure.hpp"
+#include "support/lists.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle {
 namespace {
@@ -100,17 +100,30 @@ std::string interpreter_in(std::string_view start_of_file) {
   return "";
 }
 
-bool mentions(const std::vector<std::string>& command, std::initializer_list<std::string_view> programs) {
+bool runs_any_of(const std::vector<std::string>& command, std::initializer_list<std::string_view> programs) {
   // Words are split again, as in sh -c 'tar c . | ssh host ...'.
   for (std::string_view words : command) {
     while (!words.empty()) {
-      if (std::ranges::find(programs, base_name(take_until(words, " \t\n;|&()"))) != programs.end()) return true;
+      if (contains(programs, base_name(take_until(words, " \t\n;|&()")))) return true;
     }
   }
   return false;
 }
 
 }  // namespace
+
+std::map<Key, std::string> shortfalls_here(const Settings& settings) {
+  const Descriptor trial(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a TCP socket"));
+  std::map<Key, std::string> shortfalls;
+  for (const Option& option : kOptions) {
+    const Value& wanted = settings[option.key];
+    if (!wanted.is_set() || option.timing == Timing::library) continue;
+    if (const auto shortfall = explain_shortfall(option, wanted, apply_option(trial.get(), option, wanted))) {
+      shortfalls.emplace(option.key, shortfall->view());
+    }
+  }
+  return shortfalls;
+}
 
 std::optional<std::string> preload_obstacle(const std::string& program) {
   constexpr int kMostInterpreters = 4;  // the kernel's own limit
@@ -132,10 +145,10 @@ std::optional<std::string> preload_obstacle(const std::string& program) {
 std::string explain_no_connection(const std::vector<std::string>& command) {
   const std::string fact = "no TCP connection was seen";
   if (const auto obstacle = preload_obstacle(command.front())) return fact + ": " + *obstacle;
-  if (mentions(command, {"sudo", "doas", "su", "pkexec"})) {
+  if (runs_any_of(command, {"sudo", "doas", "su", "pkexec"})) {
     return fact + "; sudo and its like remove LD_PRELOAD, so put nagle after them";
   }
-  if (mentions(command, {"ssh", "scp", "sftp", "sshfs", "rsync", "borg", "borgmatic", "git"})) {
+  if (runs_any_of(command, {"ssh", "scp", "sftp", "sshfs", "rsync", "borg", "borgmatic", "git"})) {
     return fact +
            ". If the command reached another host, ssh probably shared the connection of a ControlMaster; "
            "ssh -o ControlPath=none opens its own";

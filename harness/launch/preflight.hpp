@@ -1,11 +1,17 @@
-// Why the library may not reach a program, or see none of its connections.
+// What may keep a policy from taking effect: a kernel that refuses it, or a program that the library cannot reach.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "policy/settings.hpp"
+
 namespace nagle {
+
+/// A sentence, with its remedy, for each key that the kernel refuses or clamps on a socket that is never connected.
+std::map<Key, std::string> shortfalls_here(const Settings& settings);
 
 /// A warning if the program, or the interpreter of a script, is static, Go, setuid or otherwise out of the library's
 /// reach. `program` is a path or a name on PATH. Nothing if it cannot be found or read.

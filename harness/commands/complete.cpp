@@ -1,7 +1,7 @@
-#include "usage/complete.hpp"
-
+// Shell completion.
 #include <algorithm>
 
+#include "commands/usage.hpp"
 #include "lab/link.hpp"
 #include "policy/profiles.hpp"
 #include "policy/words.hpp"
@@ -10,25 +10,25 @@ namespace nagle {
 namespace {
 
 /// Collects the words that go on from what was typed.
-class Offers {
+class Completions {
  public:
-  explicit Offers(std::string_view typed) : rest_(typed) {}
+  explicit Completions(std::string_view typed) : rest_(typed) {}
 
   [[nodiscard]] std::string_view rest() const { return rest_; }
   [[nodiscard]] const std::string& answer() const { return answer_; }
 
   /// Takes the next `count` characters as they are, and goes on to complete what follows them.
-  void settle(std::size_t count) {
-    settled_ += first(rest_, count);
+  void keep_prefix(std::size_t count) {
+    prefix_ += first(rest_, count);
     rest_ = skip(rest_, count);
   }
 
   void add(std::string_view word, std::string_view help = {}) {
-    if (word.starts_with(rest_)) answer_.append(settled_).append(word).append("\t").append(help).append("\n");
+    if (word.starts_with(rest_)) answer_.append(prefix_).append(word).append("\t").append(help).append("\n");
   }
 
  private:
-  std::string settled_;
+  std::string prefix_;
   std::string_view rest_;
   std::string answer_ = "words\n";
 };
@@ -39,27 +39,27 @@ auto find_row(const Rows& rows, std::string_view name) {
   return found == rows.end() ? nullptr : &*found;
 }
 
-void offer_policy(Offers& offers) {
-  const std::string_view key = first(offers.rest(), offers.rest().find('='));
-  if (key == offers.rest()) {
-    for (const Profile& profile : kProfiles) offers.add(profile.name, profile.help);
-    for (const Option& option : kOptions) offers.add(std::string(option.name) + '=', option.help);
+void complete_policy(Completions& completions) {
+  const std::string_view key = first(completions.rest(), completions.rest().find('='));
+  if (key == completions.rest()) {
+    for (const Profile& profile : kProfiles) completions.add(profile.name, profile.help);
+    for (const Option& option : kOptions) completions.add(std::string(option.name) + '=', option.help);
     return;
   }
-  offers.settle(key.size() + 1);
+  completions.keep_prefix(key.size() + 1);
   if (key == "profile") {
-    for (const Profile& profile : kProfiles) offers.add(profile.name, profile.help);
+    for (const Profile& profile : kProfiles) completions.add(profile.name, profile.help);
   } else if (const Option* option = find_row(kOptions, key)) {
-    for (const Named& named : words_of(option->type)) offers.add(named.word);
+    for (const Named& named : words_of(option->type)) completions.add(named.word);
     if (option->type == Type::algorithm) {
-      for (const std::string_view algorithm : kAlgorithms) offers.add(algorithm);
+      for (const std::string_view algorithm : kAlgorithms) completions.add(algorithm);
     }
-    offers.add("keep", "leave it to the program");
+    completions.add("keep", "leave it to the program");
   }
 }
 
 /// The help's indented rows are "PRESET  KEYS" and "KEY=EXAMPLE  MEANING".
-void offer_link(Offers& offers) {
+void complete_link(Completions& completions) {
   const std::string help = lab::describe_links();
   for (std::string_view lines = help; !lines.empty();) {
     std::string_view line = take_until(lines, "\n");
@@ -67,29 +67,29 @@ void offer_link(Offers& offers) {
     line = trim(line);
     const std::string_view word = take_until(line, " ");
     const std::size_t equals = word.find('=');
-    offers.add(equals == std::string_view::npos ? word : first(word, equals + 1), trim(line));
+    completions.add(equals == std::string_view::npos ? word : first(word, equals + 1), trim(line));
   }
 }
 
-std::string complete_value(const Parameter& flag, Offers offers) {
+std::string complete_value(const Parameter& flag, Completions completions) {
   if (flag.value == "FILE") return "files\n";
   if (flag.value == "NAME") return "programs\n";
-  offers.settle(offers.rest().rfind(',') + 1);
-  if (flag.value == "POLICY") offer_policy(offers);
-  if (flag.value == "LINK") offer_link(offers);
-  return offers.answer();
+  completions.keep_prefix(completions.rest().rfind(',') + 1);
+  if (flag.value == "POLICY") complete_policy(completions);
+  if (flag.value == "LINK") complete_link(completions);
+  return completions.answer();
 }
 
 std::string complete_in(const Subcommand& command, std::span<const std::string> words) {
   const auto has = [&](std::string_view operand) { return find_row(command.parameters, operand) != nullptr; };
   const auto other_command = [](std::size_t after) { return "command " + std::to_string(after) + '\n'; };
   const std::size_t last = words.size() - 1;
-  Offers offers(words[last]);
+  Completions completions(words[last]);
   for (std::size_t at = 1; at < last; ++at) {
     if (has("CMD") && words[at] == "--") return other_command(at + 1);
     if (has("CMD") && !words[at].starts_with('-')) return other_command(at);
     const Parameter* flag = words[at].starts_with('-') ? find_row(command.parameters, words[at]) : nullptr;
-    if (flag != nullptr && !flag->value.empty() && ++at == last) return complete_value(*flag, offers);
+    if (flag != nullptr && !flag->value.empty() && ++at == last) return complete_value(*flag, completions);
   }
 
   if (!words[last].starts_with('-')) {
@@ -99,29 +99,29 @@ std::string complete_in(const Subcommand& command, std::span<const std::string> 
   }
   const std::string_view name = first(words[last], words[last].find('='));
   if (const Parameter* flag = find_row(command.parameters, name); flag != nullptr && name != words[last]) {
-    offers.settle(name.size() + 1);
-    return complete_value(*flag, offers);
+    completions.keep_prefix(name.size() + 1);
+    return complete_value(*flag, completions);
   }
   for (const Parameter& parameter : command.parameters) {
-    if (parameter.name.starts_with('-')) offers.add(parameter.name, parameter.help);
+    if (parameter.name.starts_with('-')) completions.add(parameter.name, parameter.help);
   }
-  return offers.answer();
+  return completions.answer();
 }
 
 }  // namespace
 
 std::string complete(std::span<const Subcommand> commands, std::span<const std::string> words) {
-  Offers offers(words.empty() ? std::string_view{} : words.back());
+  Completions completions(words.empty() ? std::string_view{} : words.back());
   if (words.size() > 1) {
     const Subcommand* command = find_row(commands, words.front());
-    return command != nullptr ? complete_in(*command, words) : offers.answer();
+    return command != nullptr ? complete_in(*command, words) : completions.answer();
   }
-  for (const Subcommand& command : commands) offers.add(command.name, command.help);
-  if (offers.rest().starts_with('-')) {
-    offers.add("--help", "List the commands");
-    offers.add("--version", "Print the version");
+  for (const Subcommand& command : commands) completions.add(command.name, command.help);
+  if (completions.rest().starts_with('-')) {
+    completions.add("--help", "List the commands");
+    completions.add("--version", "Print the version");
   }
-  return offers.answer();
+  return completions.answer();
 }
 
 }  // namespace nagle

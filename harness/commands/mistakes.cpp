@@ -1,9 +1,8 @@
-#include "usage/mistakes.hpp"
-
-#include <fmt/format.h>
-
+// The common ways of calling `nagle` wrongly.
 #include <algorithm>
 
+#include "commands/usage.hpp"
+#include "support/format.hpp"
 #include "sys/text.hpp"
 
 namespace nagle {
@@ -16,11 +15,8 @@ std::string unknown_command(std::span<const Subcommand> commands, const std::str
     return fmt::format("unknown command '{0}'; did you mean 'nagle-{0}'?", word);
   }
   Suggestion suggestion(word);
-  std::string names;
-  for (const Subcommand& command : commands) {
-    suggestion.consider(command.name);
-    names += (names.empty() ? "" : ", ") + command.name;
-  }
+  for (const Subcommand& command : commands) suggestion.consider(command.name);
+  const std::string names = join(map_each(commands, &Subcommand::name), ", ");
   if (is_flag(word)) return fmt::format("the command comes before '{}': one of {}", word, names);
   suggestion.consider("--version");
   return Message::of("unknown command ", Quoted{word}).c_str() +
