@@ -1,23 +1,17 @@
-# The hooks define each of libc's spellings under its own name, so its headers must neither rename nor wrap them. They
-# also take null pointers that those headers promise never to see, and leave the verdict to the kernel.
-file(GLOB hook_sources CONFIGURE_DEPENDS hooks/*.cpp)
-add_library(nagle_hooks OBJECT ${hook_sources})
-nagle_freestanding(nagle_hooks -O2)
-target_link_libraries(nagle_hooks PRIVATE nagle_core)
-target_compile_options(nagle_hooks PRIVATE -Wp,-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
-                                           -fno-delete-null-pointer-checks -Wno-ignored-attributes)
-
 file(GLOB library_sources CONFIGURE_DEPENDS */*.cpp)
-list(REMOVE_ITEM library_sources ${hook_sources})
 add_library(libnagle SHARED ${library_sources})
 nagle_freestanding(libnagle -O2)
-target_link_libraries(libnagle PRIVATE nagle_hooks nagle_core)
+target_link_libraries(libnagle PRIVATE nagle_core)
 target_include_directories(libnagle PRIVATE .)
-target_include_directories(nagle_hooks PRIVATE .)
 
-# As one unit each, they compile five times faster and inline across files.
+# The hooks define each of libc's spellings under its own name, so its headers must neither rename nor wrap them. They
+# also take null pointers that those headers promise never to see, and leave the verdict to the kernel.
+target_compile_options(libnagle PRIVATE -Wp,-U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS
+                                        -fno-delete-null-pointer-checks -Wno-ignored-attributes)
+
+# As one unit, it compiles five times faster and inlines across files.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set_target_properties(nagle_hooks libnagle PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(libnagle PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endif()
 
 # The C driver links it, so that anything from the C++ runtime is an error, not a dependency.

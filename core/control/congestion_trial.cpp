@@ -7,10 +7,18 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// These are in round trips.
-constexpr int kWindow = 8;
-constexpr int kTrial = 48;
+// bbr is judged in windows of so many round trips. Its start overshoots any short queue, for a window or two.
+constexpr int kWindow = 6;
+constexpr int kStartWindows = 3;
+constexpr int kTrialWindows = 20;
 constexpr int kLongestCheck = 128;
+
+/// cubic's rate goes with the inverse root of the loss, so a neighbour keeps over 60% of it if bbr adds no more.
+constexpr double kTolerableGrowth = 2.5;
+
+/// bbr loses more than this at a shallow queue or a policer, so such a trial is checked at once. Any other runs its
+/// course first, since the check costs about a second of sending.
+constexpr double kSuspiciousLoss = 0.02;
 
 /// The kernel counts busy time in timer ticks, so a short round trip counts as this long.
 std::chrono::microseconds round_trips(int count, const Sample& sample) {
@@ -45,7 +53,7 @@ void CongestionTrial::enter(Phase phase) {
   phase_ = phase;
   window_ = phase_sum_ = {};
   peak_rtt_ = slow_for_ = {};
-  score_ = 0;
+  score_ = windows_ = 0;
 }
 
 /// Scores each loss. A queue, or many losses at once, speak for congestion; frequent single losses speak against it.
@@ -55,14 +63,17 @@ void CongestionTrial::watch(const Sample& sample, DecisionSink sink) {
   if (window_.lost == 0) return;
   const Tally since_last_loss = std::exchange(window_, {});
   const std::chrono::microseconds peak = std::exchange(peak_rtt_, {});
-  const bool burst = since_last_loss.lost > 3 + since_last_loss.sent / 20;
+  // Losses that came one by one have left a window of about 1.2 over the root of their share.
+  const double window = sample.info.tcpi_snd_cwnd;
+  const bool burst = since_last_loss.lost > 3 && window * window * since_last_loss.loss() > 9;
+  const bool frequent = since_last_loss.loss() >= 1.0 / 400;
   if (burst || is_queued(peak, sample.min_rtt()) || !is_lossy(since_last_loss.loss())) {
     score_ = burst ? -kEnough : std::min(score_, 0);
     phase_sum_ = {};
     return;
   }
   phase_sum_.add(since_last_loss);
-  score_ = std::min(score_ + (since_last_loss.loss() >= 1.0 / 400 ? kEnough : 1), kEnough);
+  score_ = std::min(score_ + (frequent ? kEnough : 1), kEnough);
   if (score_ < kEnough || sample.info.tcpi_notsent_bytes == 0 || sample.min_rtt() < kDistantPath ||
       sample.congestion.empty() || tolerates_loss(sample.congestion) || !retry_.is_over(sample.time)) {
     return;
@@ -70,7 +81,7 @@ void CongestionTrial::watch(const Sample& sample, DecisionSink sink) {
   former_ = sample.congestion;
   decide(sink, Key::congestion, Value::named("bbr"), "a trial: ", phase_sum_.lost, " of ", phase_sum_.sent,
          " segments lost with no queue (round trip ", peak / 1ms, " ms, least ", sample.min_rtt() / 1ms, " ms)");
-  expected_loss_ = phase_sum_.loss();
+  tolerated_loss_ = frequent ? kSuspiciousLoss : kTolerableGrowth / 400;
   enter(Phase::trying);
 }
 
@@ -82,35 +93,42 @@ void CongestionTrial::run_bbr(const Sample& sample, DecisionSink sink) {
     return enter(Phase::watching);
   }
   const Tally window = std::exchange(window_, {});
-  phase_sum_.add(window);
-  const bool grew = window.lost >= 8 && window.loss() > 2 * expected_loss_ + 0.005;
-  score_ = grew ? score_ + 1 : 0;
   const bool trying = phase_ == Phase::trying;
-  if (trying ? !grew && phase_sum_.busy < round_trips(kTrial, sample) : score_ < 2) return;
-
-  const Tally& measured = grew ? window : phase_sum_;
-  decide(sink, Key::congestion, Value::named(former_), "bbr lost ", measured.lost, " of ", measured.sent,
-         " segments; a check whether the loss ends at a lower rate");
-  bbr_loss_ = measured.loss();
+  if (trying && ++windows_ > kStartWindows) phase_sum_.add(window);
+  score_ = window.lost >= 4 && window.loss() > tolerated_loss_ ? score_ + 1 : 0;
+  bbr_loss_ = score_ > 1 ? std::min(bbr_loss_, window.loss()) : window.loss();
+  if (score_ < kStartWindows) {
+    if (!trying || windows_ < kTrialWindows) return;
+    bbr_loss_ = phase_sum_.loss();
+  }
+  decide(sink, Key::congestion, Value::named(former_), "bbr lost ", static_cast<int>(bbr_loss_ * 1000),
+         " segments in 1000; a check whether that ends at a lower rate");
   bbr_segments_per_rtt_ = (window.sent - window.lost) * (std::chrono::duration<double>(sample.min_rtt()) / window.busy);
   enter(Phase::checking);
 }
 
 void CongestionTrial::check(const Sample& sample, const Tally& step, DecisionSink sink) {
-  // A loss shows a round trip after its packet left, so the first slow ones still show those of the fast sending.
-  if (slow_for_ > 2 * sample.rtt()) phase_sum_.add(step);
-  const bool slow = sample.info.tcpi_snd_cwnd <= bbr_segments_per_rtt_ / 2;
-  slow_for_ = slow ? slow_for_ + step.busy : 0us;
+  // A loss shows a round trip after its packet left, so the first slow one still shows those of the fast sending.
+  if (slow_for_ >= sample.rtt()) phase_sum_.add(step);
+  const double share = sample.info.tcpi_snd_cwnd / bbr_segments_per_rtt_;
+  slow_for_ = share <= 0.7 ? slow_for_ + step.busy : 0us;
 
-  const Tally& seen = phase_sum_;
-  if (seen.lost >= 4 && seen.loss() >= bbr_loss_ / 2) {
+  // A writer that waits for a large buffer to drain gives few samples. One is enough if steady loss has meanwhile cut
+  // the window to a third: the neighbours that bbr pushed aside cannot have taken that much back so soon.
+  const bool collapsed = share <= 1.0 / 3 && window_.busy <= round_trips(5 * kWindow, sample) &&
+                         bbr_loss_ <= kSuspiciousLoss && step.loss() <= 2 * bbr_loss_;
+  const auto goes_on = [this](const Tally& tally) {
+    return tally.lost >= 4 && tally.loss() * kTolerableGrowth >= bbr_loss_;
+  };
+  const Tally& seen = collapsed && goes_on(step) ? step : phase_sum_;
+  if (goes_on(seen)) {
     decide(sink, Key::congestion, Value::named("bbr"), "the loss is random: ", seen.lost, " of ", seen.sent,
-           " segments lost at under half the rate");
-    expected_loss_ = bbr_loss_;
+           " segments lost at a lower rate");
+    tolerated_loss_ = std::max(kTolerableGrowth / 400, 2 * bbr_loss_);
     enter(Phase::confirmed);
   } else if (seen.sent * bbr_loss_ >= 20 || window_.busy >= round_trips(kLongestCheck, sample)) {
     decide(sink, Key::congestion, Value::named(former_), "the loss was congestion: ", seen.lost, " of ", seen.sent,
-           " segments lost at under half the rate");
+           " segments lost at a lower rate");
     retry_.start(sample.time, 20s);
     enter(Phase::watching);
   }

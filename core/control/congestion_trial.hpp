@@ -3,7 +3,7 @@
 // cubic takes every loss for congestion, and bbr takes none for it. So bbr cures a lossy path, but starves its
 // neighbours at a shallow queue or a policer, which also drop packets without delaying them. The two kinds of loss
 // differ in that congestion ends when the sender slows down. So every trial of bbr is followed by a check under the
-// former algorithm, and bbr stays only if the loss goes on at half of its rate.
+// former algorithm, and bbr stays only if the loss goes on at a lower rate.
 #pragma once
 
 #include "control/decision.hpp"
@@ -36,11 +36,12 @@ class CongestionTrial {
   Phase phase_ = Phase::watching;
   Tally totals_;     ///< the kernel's, at the last sample
   Tally window_;     ///< since the last loss while watching, else since the last judgement
-  Tally phase_sum_;  ///< of the windows in this phase; while checking, of the slow sending
+  Tally phase_sum_;  ///< of the losses that scored, of the trial after its start, or of the slow sending
   std::chrono::microseconds peak_rtt_{};
   std::chrono::microseconds slow_for_{};
-  int score_ = 0;
-  double expected_loss_ = 0;  ///< what random loss alone explains
+  int score_ = 0;  ///< while watching, the evidence so far; under bbr, windows in a row with too much loss
+  int windows_ = 0;
+  double tolerated_loss_ = 0;  ///< more than this under bbr calls for a check
   double bbr_loss_ = 0;
   double bbr_segments_per_rtt_ = 0;
   CongestionName former_;

@@ -37,6 +37,7 @@ inline constexpr auto kProfiles = std::to_array<Profile>({
 
 inline constexpr const Profile& kOff = kProfiles[0];
 /// What a connection gets when no layer says anything about it.
-inline constexpr const Profile& kDefaultProfile = kProfiles[1];
+inline constexpr Profile kDefaultProfile{
+    "auto,nagle=on,tos=none", {.values = kProfiles[1].settings.values, .adaptive = true}, "the default"};
 
 }  // namespace nagle

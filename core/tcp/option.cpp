@@ -150,10 +150,14 @@ Value read_option(int fd, const Option& option) {
   }
 }
 
-std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome) {
+bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome) {
   const bool clamped = option.type == Type::buffer && wanted.number != kAutotune &&
                        outcome.granted.number != kAutotune && outcome.granted.number < wanted.number - 1;
-  if (outcome.error == 0 && !clamped) return std::nullopt;
+  return outcome.error != 0 || clamped;
+}
+
+std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome) {
+  if (!falls_short(option, wanted, outcome)) return std::nullopt;
 
   Message message = Message::of(option.name, '=', print_value(option, wanted));
   if (outcome.error != 0) {

@@ -20,7 +20,9 @@ Outcome apply_option(int fd, const Option& option, const Value& value);
 /// Unset if the kernel has none, as for an unlimited rate.
 Value read_option(int fd, const Option& option);
 
-/// Why a setting was refused or clamped, with the remedy; nothing if it was granted.
+/// Whether a setting was refused or clamped.
+bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome);
+/// Why, with the remedy; nothing if it was granted.
 std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome);
 
 /// The key that governs a setsockopt call, if any.

@@ -2,12 +2,12 @@
 
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
-#include "coalesce/holder.hpp"
 #include "coalesce/pool.hpp"
 #include "runtime/log.hpp"
 #include "runtime/process.hpp"
-#include "sys/errno.hpp"
+#include "runtime/spare_stack.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle::coalesce::deadline {
@@ -21,15 +21,20 @@ enum class State : std::uint8_t { absent, starting, running };
 
 constinit std::atomic<State> state{State::absent};
 constinit std::atomic<int> suspensions{0};
+constinit std::atomic<bool> disabled{false};
+[[gnu::tls_model("initial-exec")]] constinit thread_local int own_suspensions = 0;
 constinit std::atomic<int> thread_id{0};
-/// When the thread will next look at the pool. Whoever needs it sooner rings.
+constinit std::atomic<uid_t> thread_user{0};
+/// When the thread will next look at the pool. Whoever needs it sooner wakes it.
 constinit std::atomic<Time> next_look{};
-constinit FutexWord rings{0};
+constinit FutexWord wakeups{0};
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool is_the_thread = false;
 
-void ring() {
-  ++rings;
-  futex_wake(rings);
+bool is_suspended() { return suspensions > 0 || disabled; }
+
+void wake() {
+  ++wakeups;
+  futex_wake(wakeups);
 }
 
 /// Waits for `done`, but not for ever: it may depend on the very call that a signal handler interrupted.
@@ -45,21 +50,20 @@ void await_exit(int id) {
 }
 
 /// Returns the earliest deadline that is left.
-Time release_due() {
+Time flush_due() {
   Time earliest = Time::max();
   const Time time = now();
-  for (pool::Cursor cursor; Connection* connection = cursor.next();) {
-    const Hold& hold = connection->hold;
-    if (hold.deadline.get() <= time) {
-      Holder holder(*connection);
-      if (hold.deadline.get() <= time) holder.release();
+  for (pool::Cursor cursor; PendingWrites* pending = cursor.next();) {
+    if (pending->deadline() <= time) {
+      PendingGuard guard(*pending);
+      if (pending->deadline() <= time) guard.flush();
     }
-    if (hold.active()) earliest = std::min(earliest, hold.deadline.get());
+    if (pending->active()) earliest = std::min(earliest, pending->deadline());
   }
   return earliest;
 }
 
-/// Whoever begins a hold enters the pool and then reads the state, so it either starts a new thread or is seen here.
+/// Whoever begins a batch enters the pool and then reads the state, so it either starts a new thread or is seen here.
 bool retire() {
   pool::shrink();
   state = State::absent;
@@ -74,14 +78,14 @@ void* run(void* /*unused*/) {
   State starting = State::starting;
   state.compare_exchange_strong(starting, State::running);
   for (bool idle = false;;) {
-    const std::uint32_t heard = rings;
+    const std::uint32_t seen = wakeups;
     next_look = Time::max();
-    const Time earliest = release_due();
+    const Time earliest = flush_due();
     const bool empty = earliest == Time::max();
-    if (empty && (idle || suspensions > 0) && retire()) break;
+    if (empty && (idle || is_suspended()) && retire()) break;
     next_look = earliest;
-    futex_wait(rings, heard, empty ? kIdleLife : earliest - now());
-    idle = empty && rings == heard;
+    futex_wait(wakeups, seen, empty ? kIdleLife : earliest - now());
+    idle = empty && wakeups == seen;
   }
   await_exit(predecessor);
   return nullptr;
@@ -98,60 +102,70 @@ int create_thread(std::size_t stack_size) {
   return error;
 }
 
+/// Call it on the spare stack. The thread inherits the signals that are blocked there.
 bool start(SignalSet usual_signals) {
   // pthread_create calls malloc, which a handler may have interrupted.
   if (may_be_in_handler(usual_signals)) return false;
-  const KeepErrno keep;
-  int error = 0;
-  {
-    const SignalsBlocked inherited_by_the_thread;
-    State seen = State::absent;
-    if (!state.compare_exchange_strong(seen, State::starting)) return seen == State::running;
-    if (suspensions > 0) {
-      state = State::absent;
-      return false;
-    }
-    error = create_thread(256 * 1024);
-    if (error == EINVAL) error = create_thread(0);  // the host's thread-local data does not fit
-    seen = State::starting;
-    state.compare_exchange_strong(seen, error == 0 ? State::running : State::absent);
-    if (error == 0) return true;
+  State seen = State::absent;
+  if (!state.compare_exchange_strong(seen, State::starting)) return seen == State::running;
+  if (is_suspended()) {
+    state = State::absent;
+    return false;
   }
-  log::warn(log::Problem::no_thread,
-            Message::of("writes are not coalesced: the deadline thread cannot start: ", kernel::describe(error)));
-  return false;
+  thread_user = geteuid();
+  int error = create_thread(256 * 1024);
+  if (error == EINVAL) error = create_thread(0);  // the host's thread-local data does not fit
+  seen = State::starting;
+  state.compare_exchange_strong(seen, error == 0 ? State::running : State::absent);
+  if (error != 0) {
+    log::warn(log::Problem::no_thread,
+              Message::of("writes are not coalesced: the deadline thread cannot start: ", kernel::describe(error)));
+  }
+  return error == 0;
 }
 
-/// Finding that the thread cannot start takes many system calls, so the question is not put again at once.
+/// Finding that the thread cannot start takes many system calls, so the next attempt waits.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Time next_attempt{};
 
 }  // namespace
 
-bool is_available(Time time) { return suspensions == 0 && (state == State::running || time >= next_attempt); }
+bool is_available(Time time) { return !is_suspended() && time >= next_attempt; }
 
-bool watch(const Connection& connection) {
+bool watch(const PendingWrites& pending) {
   const State seen = state;
-  if (suspensions > 0 || seen == State::starting) return false;
-  if (seen == State::absent && !start(connection.usual_signals)) {
-    next_attempt = now() + 20ms;
+  if (is_suspended() || seen == State::starting) return false;
+  // A writer that has changed its user past the hooks gives the thread no more work, so that it ends.
+  bool usable = seen == State::running && geteuid() == thread_user;
+  if (seen == State::absent) on_spare_stack([&] { usable = start(pending.usual_signals()); });
+  if (!usable) {
+    next_attempt = now() + (seen == State::absent ? 20ms : 3 * kIdleLife);
     return false;
   }
-  look_by(connection.hold.deadline);
+  wake_by(pending.deadline());
   return true;
 }
 
-void look_by(Time due) {
+void wake_by(Time due) {
   if (is_the_thread) return;
   for (Time planned = next_look; due < planned;) {
-    if (next_look.compare_exchange_weak(planned, due)) return ring();
+    if (next_look.compare_exchange_weak(planned, due)) return wake();
   }
 }
 
-void suspend() { ++suspensions; }
-void resume() { --suspensions; }
+void suspend() {
+  ++own_suspensions;
+  ++suspensions;
+}
+
+void resume() {
+  --suspensions;
+  --own_suspensions;
+}
+
+void disable() { disabled = true; }
 
 void stop() {
-  if (state != State::absent) ring();
+  if (state != State::absent) wake();
   await([] { return state == State::absent; });
   await_exit(thread_id.exchange(0));
 }
@@ -159,6 +173,7 @@ void stop() {
 void restart_in_child() {
   state = State::absent;
   thread_id = 0;
+  suspensions = own_suspensions;  // The threads that would have ended the others do not exist here.
 }
 
 }  // namespace nagle::coalesce::deadline

@@ -1,22 +1,24 @@
-// The one thread, which sends what is held when its time is up. It ends itself when nothing has been held for a while.
+// The library's one thread, which flushes each batch when its time is up. It ends when there has been none for a while.
 #pragma once
 
-#include "socket/connection.hpp"
+#include "coalesce/pending.hpp"
 
 namespace nagle::coalesce::deadline {
 
-/// Makes sure that the connection's hold will be released in time. False if no thread can be had now.
-[[nodiscard]] bool watch(const Connection& connection);
+/// Makes sure that the batch will be flushed in time. False if no thread can be had now.
+[[nodiscard]] bool watch(const PendingWrites& pending);
 
-/// A hold that is being watched has an earlier deadline now.
-void look_by(Time due);
+/// A batch that is being watched has an earlier deadline now.
+void wake_by(Time due);
 
-/// Whether holds may begin at all.
+/// Whether batches may begin at all.
 bool is_available(Time time);
 
-/// Until the matching resume(), no hold begins. Release those that exist afterwards.
+/// Until this thread's matching resume(), no batch begins. Flush those that exist afterwards.
 void suspend();
 void resume();
+/// The same for good, in this process and its children.
+void disable();
 /// Returns once the kernel no longer counts the thread. Call it while suspended.
 void stop();
 

@@ -2,13 +2,13 @@
 
 #include <bit>
 
-#include "runtime/pages.hpp"
+#include "sys/pages.hpp"
 
 namespace nagle::coalesce::pool {
 namespace {
 
 struct Place {
-  std::atomic<Connection*> connection;
+  std::atomic<PendingWrites*> pending;
   // These belong to whoever has taken the place. A buffer stays for the next, because mapping one is slow.
   char* buffer;
   std::size_t capacity;
@@ -35,13 +35,13 @@ void drop_buffer(Place& place) {
 
 }  // namespace
 
-std::optional<int> enter(Connection& connection) {
+std::optional<int> enter(PendingWrites& pending) {
   if (mapped_once(places) == nullptr) return std::nullopt;
   // The lowest free place, so that few buffers are ever touched.
   for (int first = 0; first < kPlaces; first += kWordBits) {
     for (int bit = 0; (bit = std::countr_one(word_of(first).load())) < kWordBits;) {
       if (!take(first + bit)) continue;
-      at(first + bit).connection = &connection;
+      at(first + bit).pending = &pending;
       return first + bit;
     }
   }
@@ -49,7 +49,7 @@ std::optional<int> enter(Connection& connection) {
 }
 
 void leave(int place) {
-  at(place).connection = nullptr;
+  at(place).pending = nullptr;
   word_of(place).fetch_and(~bit_of(place));
 }
 
@@ -74,7 +74,7 @@ void shrink() {
   }
 }
 
-Connection* Cursor::next() {
+PendingWrites* Cursor::next() {
   while (place_ < kPlaces) {
     const std::uint64_t rest = word_of(place_).load() >> (place_ % kWordBits);
     if (rest == 0) {
@@ -82,7 +82,7 @@ Connection* Cursor::next() {
       continue;
     }
     place_ += std::countr_zero(rest);
-    if (Connection* connection = at(place_++).connection) return connection;
+    if (PendingWrites* pending = at(place_++).pending) return pending;
   }
   return nullptr;
 }

@@ -1,10 +1,12 @@
-// The connections that are holding bytes now, and their buffers. It takes no lock.
+// The batches that are open now, and their buffers. It takes no lock.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
-#include "socket/connection.hpp"
+namespace nagle::coalesce {
+class PendingWrites;
+}
 
 namespace nagle::coalesce::pool {
 
@@ -12,7 +14,7 @@ namespace nagle::coalesce::pool {
 inline constexpr int kPlaces = 512;
 inline constexpr std::size_t kMostBufferBytes = 32 << 20;
 
-std::optional<int> enter(Connection& connection);
+std::optional<int> enter(PendingWrites& pending);
 void leave(int place);
 
 /// Room for `size` bytes, for whoever has the place; null if there is none.
@@ -23,7 +25,7 @@ void shrink();
 /// Steps through the pool. What it finds may have left by the time that it is used.
 class Cursor {
  public:
-  Connection* next();
+  PendingWrites* next();
 
  private:
   int place_ = 0;

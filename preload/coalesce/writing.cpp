@@ -3,11 +3,10 @@
 #include <pthread.h>
 
 #include "coalesce/deadline.hpp"
-#include "coalesce/holder.hpp"
-#include "coalesce/release.hpp"
+#include "coalesce/flush.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
-#include "socket/table.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
 namespace {
@@ -15,104 +14,98 @@ namespace {
 using Kind = Answer::Kind;
 
 /// A closed connection gives EPIPE again by itself, and raises SIGPIPE or not as the program's own flags say.
-Answer pass_or_fail(Connection& connection) {
-  const int error = take_error(connection);
+Answer pass_or_fail(PendingWrites& pending) {
+  const int error = pending.take_error();
   return error == 0 || error == EPIPE ? Answer{Kind::pass} : Answer{Kind::failed, error};
 }
 
-Answer send_held_first(Connection& connection, int fd, int flags) {
-  const int error = drain(connection, fd, flags);
-  return error != 0 ? Answer{Kind::failed, error} : pass_or_fail(connection);
+Answer flush_and_pass(PendingWrites& pending, int fd, int flags) {
+  const int error = flush_before_send(pending, fd, flags);
+  return error != 0 ? Answer{Kind::failed, error} : pass_or_fail(pending);
 }
 
-Answer join_cork(Hold& hold) {
-  join_writers(hold);
-  hold.writes.add(1);
-  return {Kind::corked};
+Kind join_kernel_hold(PendingWrites& pending, KernelHold hold) {
+  pending.join();
+  return hold == KernelHold::cork ? Kind::corked : Kind::more;
 }
 
-Kind try_to_hold(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size) {
-  Hold& hold = connection.hold;
-  Holder holder(connection);
-  if (!holder.add(fd, outgoing.parts, size)) {
-    const bool opened = holder.send() == Sent::all && hold.error == 0 && holder.open(fd, size);
-    if (!holder.is_genuine()) table::put_if(fd, Slot::followed(connection), Slot{});
-    if (!opened) return Kind::pass;
-    if (hold.corked) return join_cork(hold).kind;
-    holder.add(fd, outgoing.parts, size);
+Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
+  PendingGuard guard(pending);
+  if (!guard.add(fd, outgoing.parts, size)) {
+    if (guard.send() != Sent::all || pending.error() != 0 || !guard.open(fd, size))
+      return guard.found_stale_descriptor() ? Kind::stale : Kind::pass;
+    if (const KernelHold hold = pending.kernel_hold(); hold != KernelHold::none) return join_kernel_hold(pending, hold);
+    guard.add(fd, outgoing.parts, size);
   }
-  if (holder.is_full() && holder.send() == Sent::all && hold.error == 0) holder.open(fd, 1);
+  if (guard.is_full() && guard.send() == Sent::all && pending.error() == 0) guard.open(fd, 1);
   return Kind::buffered;
 }
 
-[[gnu::noinline]] Answer hold_small(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size) {
+[[gnu::noinline]] Answer offer_small(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
   // A loop of buffered writes would otherwise never meet a cancellation point.
   pthread_testcancel();
   Kind kind = Kind::pass;
   {
     // A handler that jumped out between these steps would leave bytes with no deadline.
     const SignalsBlocked blocked;
-    kind = try_to_hold(connection, fd, outgoing, size);
-    if (kind != Kind::pass && deadline::watch(connection)) return {kind};
-    Holder(connection).release();
+    kind = try_to_join(pending, fd, outgoing, size);
+    if (kind != Kind::pass && kind != Kind::stale && deadline::watch(pending)) return {kind};
+    PendingGuard(pending).flush();
   }
-  Answer answer{Kind::buffered};
+  Answer answer{kind};
   if (kind == Kind::buffered) {
-    settle(connection);
-  } else {
-    answer = send_held_first(connection, fd, outgoing.flags);
+    flush_or_reset(pending);
+  } else if (kind != Kind::stale) {
+    answer = flush_and_pass(pending, fd, outgoing.flags);
   }
-  connection.habit.could_not_hold();
+  pending.predictor().could_not_begin();
   return answer;
 }
 
-/// What is held joins the large write's first packet. The hold goes on, to push that write's tail when the time comes.
-[[gnu::noinline]] Answer precede_large(Connection& connection, int fd, int flags) {
-  Hold& hold = connection.hold;
-  hold.writes.add(1);
-  join_writers(hold);
-  if (hold.is_drained) return {Kind::pass};
-  if (Holder(connection).send(MSG_MORE) == Sent::all) return pass_or_fail(connection);
-  return send_held_first(connection, fd, flags);
+/// What is pending joins the large write's first packet. The batch goes on, so that its end pushes that write's tail.
+[[gnu::noinline]] Answer precede_large(PendingWrites& pending, int fd, int flags) {
+  pending.join();
+  if (pending.is_drained()) return {Kind::pass};
+  if (PendingGuard(pending).send(MSG_MORE) == Sent::all) return pass_or_fail(pending);
+  return flush_and_pass(pending, fd, flags);
 }
 
 }  // namespace
 
-Answer offer(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size) {
-  Hold& hold = connection.hold;
-  if (hold.corked && size != 0) return join_cork(hold);
+Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
+  if (const KernelHold hold = pending.kernel_hold(); hold != KernelHold::none && size != 0)
+    return {join_kernel_hold(pending, hold)};
 
-  const bool active = hold.active();
-  if (size == 0 || hold.error != 0)
-    return active ? send_held_first(connection, fd, outgoing.flags) : pass_or_fail(connection);
-  const Settings& settings = connection.policy();
-  const bool small = size <= largest_held(connection);
-  if (active) return small ? hold_small(connection, fd, outgoing, size) : precede_large(connection, fd, outgoing.flags);
+  const bool active = pending.active();
+  if (size == 0 || pending.error() != 0) return flush_and_pass(pending, fd, outgoing.flags);
+  if (!active && pending.mode() == Coalesce::off) return {Kind::pass};
+  const bool small = size <= pending.largest_write();
+  if (active) return small ? offer_small(pending, fd, outgoing, size) : precede_large(pending, fd, outgoing.flags);
 
-  if (connection.coalescing() == Coalesce::off) return {Kind::pass};
   const Time time = now();
-  const bool pays = connection.habit.wrote(time, settings.coalesce_delay());
+  const bool pays = pending.predictor().wrote(time, pending.socket().policy().coalesce_delay());
   if (!pays || !small || !deadline::is_available(time) || !process::may_act()) return {Kind::pass};
-  return hold_small(connection, fd, outgoing, size);
+  return offer_small(pending, fd, outgoing, size);
 }
 
-void corked_write_done(Connection& connection, int fd, std::size_t written) {
-  Hold& hold = connection.hold;
-  if (!hold.corked) {
-    // The deadline came during the call, so its bytes may have missed the push.
-    const Section section(connection.lock);
-    if (!connection.own_cork) push(fd);
-    return;
+void kernel_took(PendingWrites& pending, int fd, std::size_t written) {
+  Socket& socket = pending.socket();
+  if (pending.kernel_hold() == KernelHold::none) {
+    // The deadline came during the call, so its bytes may have missed the flush. Uncorking sends what MSG_MORE held.
+    const LockGuard guard(socket.lock());
+    if (pending.kernel_hold() != KernelHold::none || socket.has(Fact::own_cork)) return;
+    kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 0);
+    return socket.push(fd, guard);
   }
-  const std::size_t size = connection.policy().coalesce_size();
-  std::size_t held = hold.corked_bytes + written;
+  const std::size_t size = socket.policy().coalesce_size();
+  std::size_t held = pending.corked_bytes() + written;
   // The kernel sends full segments by itself, so it may hold less than was written.
   if (held >= size) {
     pthread_testcancel();
     held = unsent_bytes(fd);
   }
-  hold.corked_bytes = static_cast<std::uint32_t>(held);
-  if (held >= size) Holder(connection).release();
+  pending.set_corked_bytes(held);
+  if (held >= size) PendingGuard(pending).flush();
 }
 
 }  // namespace nagle::coalesce

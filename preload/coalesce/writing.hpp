@@ -6,8 +6,8 @@
 
 #include <span>
 
-#include "runtime/pages.hpp"
-#include "socket/connection.hpp"
+#include "coalesce/pending.hpp"
+#include "sys/pages.hpp"
 
 namespace nagle::coalesce {
 
@@ -33,8 +33,10 @@ struct Outgoing {
 
 struct Answer {
   enum class Kind : std::uint8_t {
-    pass,      ///< make the real call; nothing is held that it could overtake
-    corked,    ///< make the real call, then call corked_write_done
+    pass,      ///< make the real call; nothing is pending that it could overtake
+    stale,     ///< the same, and the descriptor no longer means this socket
+    corked,    ///< make the real call, then call kernel_took
+    more,      ///< the same, with MSG_MORE
     buffered,  ///< the write is done
     failed,
   };
@@ -44,13 +46,9 @@ struct Answer {
 };
 
 /// `size` is outgoing.size().
-Answer offer(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size);
-void corked_write_done(Connection& connection, int fd, std::size_t written);
+Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size);
 
-/// The error of a deferred send, or 0. The program hears of it once.
-inline int take_error(Connection& connection) {
-  std::atomic<int>& error = connection.hold.error;
-  return error.load(std::memory_order_relaxed) != 0 ? error.exchange(0) : 0;
-}
+/// A write has joined a batch that the kernel holds.
+void kernel_took(PendingWrites& pending, int fd, std::size_t written);
 
 }  // namespace nagle::coalesce

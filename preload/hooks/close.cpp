@@ -5,12 +5,12 @@
 #include <climits>
 #include <cstdarg>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/table.hpp"
 #include "hooks/time64.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
-using namespace nagle::hooks;
 
 namespace {
 

@@ -1,15 +1,17 @@
 // The calls with which a program confines itself.
 #include <linux/capability.h>
 #include <sched.h>
+#include <sys/fsuid.h>
 #include <sys/prctl.h>
 
+#include <array>
 #include <cstdarg>
 
-#include "hooks/lifecycle.hpp"
-#include "hooks/real.hpp"
+#include "connection/lifecycle.hpp"
 #include "hooks/time64.hpp"
+#include "runtime/real.hpp"
 
-using namespace nagle::hooks;
+using namespace nagle;
 
 namespace {
 
@@ -32,6 +34,14 @@ NAGLE_HOOK int setns(int fd, int type) noexcept {
 
 NAGLE_HOOK int capset(cap_user_header_t header, const __user_cap_data_struct* data) noexcept {
   return static_cast<int>(call_alone([=] { return REAL(capset)(header, data); }));
+}
+
+NAGLE_HOOK int setfsuid(uid_t user) noexcept {
+  return static_cast<int>(call_alone([=] { return REAL(setfsuid)(user); }));
+}
+
+NAGLE_HOOK int setfsgid(gid_t group) noexcept {
+  return static_cast<int>(call_alone([=] { return REAL(setfsgid)(group); }));
 }
 
 NAGLE_HOOK int prctl(int operation, ...) noexcept {

@@ -1,13 +1,13 @@
-// The ways to end that run no destructor. exit itself runs the one in lifecycle.cpp.
+// The ways to end that run no destructor. exit itself runs the one in connection/lifecycle.cpp.
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
 
-#include "hooks/lifecycle.hpp"
-#include "hooks/real.hpp"
+#include "connection/lifecycle.hpp"
+#include "runtime/real.hpp"
 
-using namespace nagle::hooks;
+using namespace nagle;
 
 NAGLE_HOOK void _exit(int status) {
   before_exit();

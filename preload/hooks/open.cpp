@@ -6,10 +6,10 @@
 
 #include <cstdarg>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "runtime/real.hpp"
 
-using namespace nagle::hooks;
+using namespace nagle;
 
 namespace {
 

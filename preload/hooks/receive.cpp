@@ -3,13 +3,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/traffic.hpp"
 #include "hooks/time64.hpp"
-#include "hooks/traffic.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
-using namespace nagle::hooks;
 
 namespace {
 

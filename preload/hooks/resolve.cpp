@@ -1,8 +1,8 @@
 // The calls that turn a name into addresses.
 #include <netdb.h>
 
-#include "hooks/real.hpp"
 #include "runtime/names.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
 

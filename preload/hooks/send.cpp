@@ -5,13 +5,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/real.hpp"
+#include "coalesce/copy.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/setup.hpp"
+#include "connection/traffic.hpp"
 #include "hooks/time64.hpp"
-#include "hooks/traffic.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
-using namespace nagle::hooks;
 
 namespace {
 
@@ -28,12 +29,13 @@ template <class Real, class... Rest>
 }
 
 template <class Real, class... Rest>
-[[gnu::noinline]] ssize_t send_bytes_held(int fd, const void* data, size_t size, Rest... rest) {
+[[gnu::noinline]] ssize_t send_bytes_joined(int fd, const void* data, size_t size, Rest... rest) {
   Connection* connection = table::peek(fd).connection();
   if (connection == nullptr) return send_bytes_followed<Real>(fd, data, size, rest...);
-  if (connection->hold.corked) {
+  if (connection->driver.skips_write(size)) return Real{}(fd, data, size, rest...);
+  if (connection->pending.kernel_hold() != coalesce::KernelHold::none) {
     if (const ssize_t result = send_corked(*connection, fd, data, size, flags_in(rest...))) return result;
-  } else if (coalesce::append(connection->hold, fd, size, [=](char* to) { std::memcpy(to, data, size); })) {
+  } else if (connection->pending.append(fd, size, [=](char* to) { std::memcpy(to, data, size); })) {
     return static_cast<ssize_t>(size);
   }
   return send_bytes_followed<Real>(fd, data, size, rest...);
@@ -47,17 +49,17 @@ template <class Real, class... Rest>
     return send_bytes_followed<Real>(fd, data, size, rest...);
   }
   const auto copy = [=](char* to) __attribute__((always_inline)) { coalesce::copy_tiny(to, data, size); };
-  if (size <= coalesce::kTiny && coalesce::append_to_lent(slot.connection()->hold, fd, size, copy)) [[likely]]
+  if (size <= coalesce::kTiny && slot.connection()->pending.append_as_owner(fd, size, copy)) [[likely]]
     return static_cast<ssize_t>(size);
-  return send_bytes_held<Real>(fd, data, size, rest...);
+  return send_bytes_joined<Real>(fd, data, size, rest...);
 }
 
 [[gnu::noinline]] ssize_t send_parts_followed(int fd, const Outgoing& outgoing, Call call) {
   Connection* connection = table::peek(fd).connection();
-  if (connection != nullptr && connection->hold.append_fd == fd) {
-    const std::size_t size = outgoing.size();
+  if (const std::size_t size = connection != nullptr ? outgoing.size() : 0; size != 0) {
+    if (connection->driver.skips_write(size)) return call();
     const auto copy = [&](char* to) { coalesce::gather(outgoing.parts, to); };
-    if (coalesce::append(connection->hold, fd, size, copy)) return static_cast<ssize_t>(size);
+    if (connection->pending.append(fd, size, copy)) return static_cast<ssize_t>(size);
   }
   return send_followed(fd, outgoing, call);
 }
@@ -72,7 +74,7 @@ template <class Real>
   const auto call = [=] { return Real{}(fd, message, flags); };
   if (message->msg_controllen != 0) sending_descriptors(*message);
   if ((flags & MSG_FASTOPEN) != 0) {
-    return connect_and_send(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen, call);
+    return connect_with(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen, call);
   }
   if (message->msg_controllen != 0 || message->msg_name != nullptr) return send_in_order(fd, flags, call);
   return send_parts_followed(fd, {{message->msg_iov, message->msg_iovlen}, flags}, call);
@@ -87,7 +89,7 @@ template <class Real>
 [[gnu::noinline]] ssize_t send_to_followed(int fd, const void* data, size_t size, int flags, const sockaddr* to,
                                            socklen_t length) {
   const auto call = [=] { return REAL(sendto)(fd, data, size, flags, to, length); };
-  return (flags & MSG_FASTOPEN) != 0 ? connect_and_send(fd, to, length, call) : send_in_order(fd, flags, call);
+  return (flags & MSG_FASTOPEN) != 0 ? connect_with(fd, to, length, call) : send_in_order(fd, flags, call);
 }
 
 int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Call call) {

@@ -1,5 +1,5 @@
-// The calls that start a process or a program. fork itself runs the handlers in lifecycle.cpp. vfork cannot be
-// wrapped, and need not be: its child shares the library's memory, and passes these hooks.
+// The calls that start a process or a program. fork itself runs the handlers in connection/lifecycle.cpp. vfork cannot
+// be wrapped, and need not be: its child shares the library's memory, and passes these hooks.
 #include <alloca.h>
 #include <sched.h>
 #include <spawn.h>
@@ -9,10 +9,11 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "hooks/lifecycle.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/lifecycle.hpp"
+#include "runtime/real.hpp"
 
-using namespace nagle::hooks;
+using namespace nagle;
 
 namespace {
 
@@ -45,8 +46,7 @@ int with_array(const char* first, va_list& rest, Run run) {
 }  // namespace
 
 NAGLE_HOOK pid_t _Fork() noexcept {
-  before_child();
-  const pid_t child = REAL(_Fork)();
+  const pid_t child = spawn_with([] { return REAL(_Fork)(); });
   if (child == 0) restart_in_bare_child();
   return child;
 }
@@ -58,48 +58,52 @@ NAGLE_HOOK int clone(int (*function)(void*), void* stack, int flags, void* argum
   void* tls = va_arg(rest, void*);
   auto* child_id = va_arg(rest, pid_t*);
   va_end(rest);
-  if ((flags & CLONE_THREAD) == 0) before_child();
-  if ((flags & CLONE_VM) != 0 || function == nullptr) {
-    return REAL(clone)(function, stack, flags, argument, parent_id, tls, child_id);
-  }
   ChildStart start{function, argument};
-  return REAL(clone)(start_bare_child, stack, flags, &start, parent_id, tls, child_id);
+  const bool copies_memory = (flags & CLONE_VM) == 0 && function != nullptr;
+  const auto call = [&] {
+    return REAL(clone)(copies_memory ? start_bare_child : function, stack, flags, copies_memory ? &start : argument,
+                       parent_id, tls, child_id);
+  };
+  return (flags & CLONE_THREAD) != 0 ? call() : spawn_with(call);
+}
+
+NAGLE_HOOK int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* actions, int fd, int target) noexcept {
+  handing_over(fd, "a child process is given it");
+  return REAL(posix_spawn_file_actions_adddup2)(actions, fd, target);
 }
 
 NAGLE_HOOK int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  before_child();
-  return REAL(posix_spawn)(child, path, actions, attributes, argv, environment);
+  return spawn_with([=] { return REAL(posix_spawn)(child, path, actions, attributes, argv, environment); });
 }
 
 NAGLE_HOOK int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  before_child();
-  return REAL(posix_spawnp)(child, file, actions, attributes, argv, environment);
+  return spawn_with([=] { return REAL(posix_spawnp)(child, file, actions, attributes, argv, environment); });
 }
 
 #if __GLIBC_PREREQ(2, 39)
 NAGLE_HOOK int pidfd_spawn(int* child, const char* path, const posix_spawn_file_actions_t* actions,
                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  before_child();
-  return REAL(pidfd_spawn)(child, path, actions, attributes, argv, environment);
+  return spawn_with([=] { return REAL(pidfd_spawn)(child, path, actions, attributes, argv, environment); });
 }
 
 NAGLE_HOOK int pidfd_spawnp(int* child, const char* file, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  before_child();
-  return REAL(pidfd_spawnp)(child, file, actions, attributes, argv, environment);
+  return spawn_with([=] { return REAL(pidfd_spawnp)(child, file, actions, attributes, argv, environment); });
 }
 #endif
 
 NAGLE_HOOK int system(const char* command) {
-  before_child();
+  // It returns only when the command ends, and other threads may coalesce meanwhile.
+  spawn_with([] { return 0; });
   return REAL(system)(command);
 }
 
 NAGLE_HOOK FILE* popen(const char* command, const char* mode) {
-  before_child();
-  return REAL(popen)(command, mode);
+  FILE* stream = nullptr;
+  spawn_with([&] { return (stream = REAL(popen)(command, mode)) != nullptr ? 0 : -1; });
+  return stream;
 }
 
 NAGLE_HOOK int execve(const char* path, char* const argv[], char* const environment[]) noexcept {

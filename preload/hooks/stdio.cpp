@@ -5,12 +5,12 @@
 #include <cstdarg>
 #include <cstdio>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/lifecycle.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/sharing.hpp"
+#include "connection/traffic.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
-using namespace nagle::hooks;
 
 namespace {
 
@@ -33,11 +33,7 @@ int closing_stream(FILE* stream) {
 
 NAGLE_HOOK FILE* fdopen(int fd, const char* mode) noexcept {
   FILE* stream = REAL(fdopen)(fd, mode);
-  Connection* connection = stream != nullptr && __fwritable(stream) != 0 ? govern::examine(fd).connection() : nullptr;
-  if (connection != nullptr) {
-    connection->has_stream = true;
-    shared(fd, "stdio can write to it");
-  }
+  if (stream != nullptr) opened_stream(fd, __freadable(stream) != 0, __fwritable(stream) != 0);
   return stream;
 }
 
@@ -82,21 +78,21 @@ NAGLE_HOOK int __dprintf_chk(int fd, int level, const char* format, ...) {
 }
 
 NAGLE_HOOK int aio_write(aiocb* request) noexcept {
-  shared(request->aio_fildes, "aio_write writes to it");
+  writes_asynchronously(request->aio_fildes);
   return REAL(aio_write)(request);
 }
 
 NAGLE_HOOK int aio_write64(aiocb64* request) noexcept {
-  shared(request->aio_fildes, "aio_write writes to it");
+  writes_asynchronously(request->aio_fildes);
   return REAL(aio_write64)(request);
 }
 
 NAGLE_HOOK int lio_listio(int mode, aiocb* const requests[], int count, sigevent* event) noexcept {
-  opened_side_door();
+  began_async_io();
   return REAL(lio_listio)(mode, requests, count, event);
 }
 
 NAGLE_HOOK int lio_listio64(int mode, aiocb64* const requests[], int count, sigevent* event) noexcept {
-  opened_side_door();
+  began_async_io();
   return REAL(lio_listio64)(mode, requests, count, event);
 }

@@ -7,12 +7,14 @@
 
 #include <cstdarg>
 
-#include "hooks/descriptors.hpp"
-#include "hooks/lifecycle.hpp"
-#include "hooks/real.hpp"
+#include "connection/descriptors.hpp"
+#include "connection/lifecycle.hpp"
+#include "connection/options.hpp"
+#include "connection/sharing.hpp"
+#include "connection/traffic.hpp"
+#include "runtime/real.hpp"
 
 using namespace nagle;
-using namespace nagle::hooks;
 
 namespace {
 
@@ -28,8 +30,7 @@ struct Request {
 };
 
 long make_child(std::uint64_t flags, const Request& request) {
-  if ((flags & CLONE_THREAD) == 0) before_child();
-  const long child = request();
+  const long child = (flags & CLONE_THREAD) != 0 ? request() : spawn_with(request);
   if (child == 0 && (flags & CLONE_VM) == 0) restart_in_bare_child();
   return child;
 }
@@ -60,6 +61,11 @@ long perform(const Request& request) {
     case SYS_sendmmsg: return send_in_order(fd, request.integer(3), request);
     case SYS_sendmsg: return send_raw_message(request);
     case SYS_splice: return send_in_order(request.integer(2), 0, request);
+
+    case SYS_setsockopt:
+      return set_option_with(fd, request.integer(1), request.integer(2),
+                             reinterpret_cast<const void*>(request.words[3]), static_cast<socklen_t>(request.words[4]),
+                             request);
 
     case SYS_close: return close_with(fd, request);
     case SYS_close_range:
@@ -93,13 +99,34 @@ long perform(const Request& request) {
     case SYS_tgkill: before_signal(); return request();
 
     case SYS_io_setup:
-    case SYS_io_uring_setup: opened_side_door(); return request();
+    case SYS_io_uring_setup: began_async_io(); return request();
     case SYS_seccomp:
       return fd == SECCOMP_SET_MODE_STRICT || fd == SECCOMP_SET_MODE_FILTER ? enter_sandbox(request) : request();
     case SYS_prctl: return call_prctl(request.integer(0), request);
     case SYS_unshare:
     case SYS_setns:
     case SYS_capset:
+    // Unlike libc's functions, these change only the thread that calls them.
+    case SYS_setuid:
+    case SYS_setgid:
+    case SYS_setreuid:
+    case SYS_setregid:
+    case SYS_setresuid:
+    case SYS_setresgid:
+    case SYS_setfsuid:
+    case SYS_setfsgid:
+    case SYS_setgroups:
+#ifdef SYS_setuid32
+    case SYS_setuid32:
+    case SYS_setgid32:
+    case SYS_setreuid32:
+    case SYS_setregid32:
+    case SYS_setresuid32:
+    case SYS_setresgid32:
+    case SYS_setfsuid32:
+    case SYS_setfsgid32:
+    case SYS_setgroups32:
+#endif
     case kLandlockRestrictSelf: return call_alone(request);
     default: return request();
   }

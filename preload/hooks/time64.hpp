@@ -7,12 +7,12 @@
 
 #define NAGLE_HAS_TIME64_NAMES (__TIMESIZE == 32)
 
-namespace nagle::hooks {
+namespace nagle {
 
-/// Their timespec and timeval. The library only tests one for zero, and half of `fraction` may be padding.
+/// Their timespec and timeval. Half of `fraction` may be padding.
 struct Span64 {
   std::int64_t seconds;
   std::int64_t fraction;
 };
 
-}  // namespace nagle::hooks
+}  // namespace nagle

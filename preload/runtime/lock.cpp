@@ -13,7 +13,7 @@ void futex_wait(FutexWord& word, std::uint32_t expected, Duration limit) {
 
 void futex_wake(FutexWord& word) { kernel::call(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 
-Section::Section(Lock& lock) : word_(lock.word_) {
+LockGuard::LockGuard(Lock& lock) : word_(lock.word_) {
   std::uint32_t seen = Lock::kFree;
   if (word_.compare_exchange_strong(seen, Lock::kHeld, std::memory_order_acquire)) return;
   while (word_.exchange(Lock::kAwaited, std::memory_order_acquire) != Lock::kFree) {
@@ -21,7 +21,7 @@ Section::Section(Lock& lock) : word_(lock.word_) {
   }
 }
 
-Section::~Section() {
+LockGuard::~LockGuard() {
   if (word_.exchange(Lock::kFree, std::memory_order_release) == Lock::kAwaited) futex_wake(word_);
 }
 

@@ -23,19 +23,19 @@ class Lock {
   }
 
  private:
-  friend class Section;
+  friend class LockGuard;
   enum : std::uint32_t { kFree, kHeld, kAwaited };
   FutexWord word_{kFree};
 };
 
 /// Holds a Lock with signals blocked, so a handler can neither meet it held by its own thread nor jump out of it.
 /// Nothing inside may block, be a cancellation point or call a hook.
-class Section {
+class LockGuard {
  public:
-  explicit Section(Lock& lock);
-  Section(const Section&) = delete;
-  Section& operator=(const Section&) = delete;
-  ~Section();
+  explicit LockGuard(Lock& lock);
+  LockGuard(const LockGuard&) = delete;
+  LockGuard& operator=(const LockGuard&) = delete;
+  ~LockGuard();
 
  private:
   SignalsBlocked blocked_;

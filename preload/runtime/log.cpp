@@ -5,22 +5,20 @@
 #include "policy/values.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
+#include "sys/first_times.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle::log {
 namespace {
 
-constinit std::atomic<std::uint32_t> warned{0};
+constinit FirstTimes<static_cast<std::size_t>(Problem::count)> warned;
 
-bool is_first(Problem problem) {
-  const std::uint32_t bit = 1U << static_cast<unsigned>(problem);
-  return (warned.fetch_or(bit, std::memory_order_relaxed) & bit) == 0;
-}
+bool is_first(Problem problem) { return warned.is_first(static_cast<std::size_t>(problem)); }
 
-void write_line(int fd, std::string_view text) {
+void write_line(int fd, const auto&... parts) {
   // Under inetd, stderr is the connection itself.
   if (kind_of(fd) == FileKind::tcp) return;
-  auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", text);
+  auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", parts...);
   // Names come from the host and from the network: none may forge a line or drive the terminal.
   std::array<char, 768> bytes{};
   const auto printable = [](char letter) { return (letter & 0xe0) == 0 || letter == 0x7f ? '?' : letter; };
@@ -39,14 +37,13 @@ void note(std::string_view text) {
   if (is_stderr()) return write_line(STDERR_FILENO, text);
   const std::string_view path = process::start().log;
   if (parse_switch(process::start().log_as_given) && is_first(Problem::odd_log)) {
-    write_line(STDERR_FILENO, Message::of(kLogVariable, " is not a switch: the log goes to the file ", Quoted{path},
-                                          ". Set it to stderr to see the log, or unset it for none."));
+    write_line(STDERR_FILENO, kLogVariable, " is not a switch: the log goes to the file ", Quoted{path},
+               ". Set it to stderr to see the log, or unset it for none.");
   }
   const kernel::File file(path.data(), O_WRONLY | O_APPEND | O_CREAT);
   if (file) return write_line(file.fd(), text);
   if (is_first(Problem::no_log)) {
-    write_line(STDERR_FILENO,
-               Message::of(kLogVariable, ": cannot write to ", Quoted{path}, ": ", kernel::describe(file.error())));
+    write_line(STDERR_FILENO, kLogVariable, ": cannot write to ", Quoted{path}, ": ", kernel::describe(file.error()));
   }
 }
 

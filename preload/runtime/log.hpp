@@ -1,4 +1,4 @@
-// All that the library ever says.
+// All that the library ever says. A line takes kilobytes of stack, so call these through on_spare_stack.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +9,7 @@
 namespace nagle::log {
 
 /// What can go wrong, besides a key that the kernel refuses.
-enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, odd_log, no_thread, lost_bytes };
+enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, odd_log, no_thread, lost_bytes, count };
 
 bool enabled();
 

@@ -1,7 +1,7 @@
 #include "runtime/names.hpp"
 
-#include "runtime/pages.hpp"
 #include "runtime/process.hpp"
+#include "sys/pages.hpp"
 
 namespace nagle::names {
 namespace {
@@ -28,7 +28,7 @@ constinit std::atomic<Ring*> ring{nullptr};
 void remember(std::string_view name, const Address& address) {
   // A program often resolves a name, and then the address as text, which must not replace it.
   if (process::sandboxed || name.empty() || Address::parse(first(name, name.find('%')))) return;
-  const Section section(process::lock);
+  const LockGuard guard(process::lock);
   Ring* known = mapped_once(ring);
   if (known == nullptr) return;
   Name* place = known->find(address);
@@ -43,7 +43,7 @@ void remember(std::string_view name, const Address& address) {
 Name recall(const Address& address) {
   Ring* known = ring;
   if (known == nullptr) return {};
-  const Section section(process::lock);
+  const LockGuard guard(process::lock);
   const Name* name = known->find(address);
   return name != nullptr ? *name : Name{};
 }

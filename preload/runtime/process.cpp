@@ -6,8 +6,8 @@
 #include <climits>
 #include <span>
 
-#include "runtime/pages.hpp"
 #include "sys/kernel.hpp"
+#include "sys/pages.hpp"
 #include "tcp/report.hpp"
 
 namespace nagle::process {
@@ -64,7 +64,7 @@ void capture_variable(std::string_view entry) {
 // Beside the loader's own tables, on pages that every process has mapped already.
 [[gnu::section(".text.startup"), gnu::flatten]] void capture() {
   const KeepErrno keep;
-  const Section section(lock);
+  const LockGuard guard(lock);
   if (own_id.load(std::memory_order_relaxed) != 0) return;
   captured.sources.system_directory = Sources{}.system_directory;
   // A setuid program's environment belongs to a user who must not choose what it reads or writes.

@@ -22,7 +22,7 @@ struct Start {
 /// Copied once, as early as possible: hosts clear their environment, overwrite argv and change directory.
 const Start& start();
 
-/// Guards what is set up once or seldom: the policy, resolved names and the store of records. No I/O call takes it.
+/// Guards what is set up once or seldom: the policy and resolved names. No I/O call takes it.
 inline constinit Lock lock;
 
 /// Set once the host has entered a seccomp filter, which may kill it for any system call that it did not plan.

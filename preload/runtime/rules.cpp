@@ -3,8 +3,9 @@
 #include <new>
 
 #include "runtime/log.hpp"
-#include "runtime/pages.hpp"
 #include "runtime/process.hpp"
+#include "runtime/spare_stack.hpp"
+#include "sys/pages.hpp"
 
 namespace nagle::rules {
 namespace {
@@ -22,6 +23,7 @@ struct Loaded {
   bool may_buffer = false;
   Arena arena;
   const Shared* shared = nullptr;
+  Resolution resolution;  ///< room for one look-up, which would be large for the host's stack
 
   const Settings& share(const Settings& settings) {
     for (const Shared* known = shared; known != nullptr; known = known->next) {
@@ -53,7 +55,6 @@ bool is_uniform(const Policy& policy) {
 
 /// Files are read with no lock held. Threads that race here each read them, and the first to finish wins.
 [[gnu::noinline]] Loaded* load() {
-  const KeepErrno keep;
   void* memory = map_pages<Loaded>();
   if (memory == nullptr) return nullptr;
   auto* mine = new (memory) Loaded;
@@ -79,7 +80,7 @@ bool is_uniform(const Policy& policy) {
 
 const Settings* uniform() {
   const Loaded* known = loaded;
-  if (known == nullptr) known = load();
+  if (known == nullptr) on_spare_stack([&known] { known = load(); });
   return known != nullptr ? known->uniform : &kOff.settings;
 }
 
@@ -91,9 +92,9 @@ bool may_buffer() {
 const Settings& settings_for(Subject subject) {
   if (const Settings* settings = uniform()) return *settings;
   const KeepErrno keep;
-  const Resolution resolution = loaded.load()->policy.resolve(with_program(subject));
-  const Section section(process::lock);
-  return loaded.load()->share(resolution.settings);
+  Loaded& known = *loaded;
+  const LockGuard guard(process::lock);
+  return known.share((new (&known.resolution) Resolution(known.policy.resolve(with_program(subject))))->settings);
 }
 
 }  // namespace nagle::rules

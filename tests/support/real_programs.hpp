@@ -30,11 +30,11 @@ class UnderPolicy : public testing::TestWithParam<const char*> {
   Scratch scratch_;
 };
 
-inline const auto kPoliciesOfNote = testing::Values("coalesce=buffer", "coalesce=cork", "bulk", "auto");
+inline const auto kPoliciesOfNote = testing::Values("coalesce=buffer", "coalesce=cork", "bulk", "auto", "");
 
 inline std::string last_word(const testing::TestParamInfo<const char*>& policy) {
   const std::string text = policy.param;
-  return text.substr(text.find('=') + 1);
+  return text.empty() ? "default" : text.substr(text.find('=') + 1);
 }
 
 }  // namespace nagle::test

@@ -91,7 +91,7 @@ TEST(Controller, TakesBbrBackWhereLossGrowsWithTheRateAndTriesEverLessOften) {
     trace.upload(1, 80, shallow_queue);
     rounds_of_bbr += trace.sample.congestion.view() == "bbr" ? 1 : 0;
   }
-  EXPECT_EQ(rounds_of_bbr, 3 * 8);
+  EXPECT_EQ(rounds_of_bbr, 3 * 18) << "three trials in 200 s, of three windows each";
   EXPECT_EQ(trace.sample.congestion.view(), "cubic");
 }
 

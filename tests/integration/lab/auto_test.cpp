@@ -11,13 +11,13 @@ using testing::HasSubstr;
 using testing::Not;
 
 /// The kernel's account of ssh's connection, once the far end has read all of an upload.
-std::string after_upload(const std::string& link, const std::string& size) {
+std::string after_upload(const std::string& link, const std::string& size, const std::string& policy = "-p auto") {
   const Scratch scratch;
   scratch.write("upload", fmt::format(R"sh(
     mkfifo arrived seen
     {{ read -r <arrived; ss -Hti --tos state established; echo >seen; }} &
-    head -c {} /dev/urandom | nagle run -p auto -- ssh -o IPQoS=cs1 lab "cd $PWD; cat >/dev/null; echo >arrived; read _ <seen")sh",
-                                      size));
+    head -c {} /dev/urandom | nagle run {} -- ssh -o IPQoS=cs1 lab "cd $PWD; cat >/dev/null; echo >arrived; read _ <seen")sh",
+                                      size, policy));
   const Result result = scratch.sh("nagle lab --link " + link + " -- bash upload");
   EXPECT_EQ(result.status, 0) << result;
   return result.out;
@@ -72,17 +72,66 @@ TEST(AutoInTheLab, KeepsSshsUnsentQueueShort) {
   const Scratch scratch;
   const Result result = scratch.sh(
       "head -c 2M /dev/zero | NAGLE_LOG=stderr nagle lab --link dsl -- nagle run -p auto -- ssh lab 'cat >/dev/null'");
-  EXPECT_THAT(result.err,
-              testing::AllOf(HasSubstr("notsent_lowat: set 16K, granted 16K"), Not(HasSubstr("without reading"))));
+  EXPECT_THAT(result.err, HasSubstr("notsent_lowat: set 16K, granted 16K"));
 }
 
 TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {
   if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
   EXPECT_THAT(after_upload("lossy", "3M"), HasSubstr("bbr"));
+  EXPECT_THAT(after_upload("lossy", "3M", ""), HasSubstr("bbr")) << "with no policy";
 }
 
 TEST(AutoInTheLab, KeepsCubicWhereAFullQueueDropsAndRemovesTheBulkMark) {
   EXPECT_THAT(after_upload("dsl", "3M"), testing::AllOf(HasSubstr("cubic"), Not(HasSubstr("tos:0x20"))));
+}
+
+TEST(AutoInTheLab, EndsOnCubicWhereItsOwnRateCausesTheLoss) {
+  if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
+  for (const std::string link : {"rate=20Mbit,rtt=20ms,queue=5", "rate=100Mbit,rtt=20ms,police=20Mbit"})
+    EXPECT_THAT(after_upload(link, "12M"), HasSubstr("cubic")) << link;
+}
+
+/// Runs a Python `client` of the far end's port 7000 under `auto`, and returns what it printed.
+std::string printed_by(const std::string& client, const std::string& link, const std::string& server) {
+  const Scratch scratch;
+  scratch.write("client.py", "import select, socket\n" + client);
+  scratch.write("server.py", "import socket\nlistener = socket.create_server(('', 7000))\n" + server);
+  const Result result = scratch.sh("nagle lab --link " + link +
+                                   " --far 'python3 server.py' -- timeout 30 nagle run -p auto -- python3 client.py");
+  return result.out + result.err;
+}
+
+TEST(AutoInTheLab, UnlocksASendBufferOnlyWhereItIsTheLimit) {
+  const std::string client = R"py(
+peer = socket.socket()
+peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32768)
+peer.connect(("lab", 7000))
+for _ in range(200): peer.sendall(bytes(8192))
+print("grown" if peer.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) > 65536 else "kept"))py";
+  const std::string sink = "peer = listener.accept()[0]\nwhile peer.recv(1 << 20): pass";
+  EXPECT_EQ(printed_by(client, "longfat", sink), "grown\n");
+  EXPECT_EQ(printed_by(client, "rate=8Mbit,rtt=4ms", sink), "kept\n");
+}
+
+TEST(AutoInTheLab, AProgramMayGoBackToBlockingWritesWhileItsPeerWritesToo) {
+  const std::string client = R"py(
+peer = socket.create_connection(("lab", 7000))
+peer.setblocking(False)
+unsent, unanswered = 100 * 50000, 100
+while unanswered:
+    readable, writable, _ = select.select([peer], [peer] * (unsent > 0), [])
+    if readable: unanswered -= len(peer.recv(unanswered))
+    if writable: unsent -= peer.send(bytes(min(unsent, 10000)))
+peer.setblocking(True)
+peer.sendall(bytes(200000))
+print(len(peer.makefile("rb").read())))py";
+  const std::string server = R"py(
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 60000)
+peer = listener.accept()[0]
+for _ in range(100): peer.recv(50000, socket.MSG_WAITALL), peer.send(b".")
+peer.sendall(bytes(9000000))
+peer.recv(200000, socket.MSG_WAITALL))py";
+  EXPECT_EQ(printed_by(client, "rate=100Mbit,rtt=4ms", server), "9000000\n");
 }
 
 }  // namespace

@@ -1,112 +1,207 @@
-// profile=auto on real sockets. Its decisions on a path's loss and queues are tested in the lab.
+// `auto`, and the default that is built on it, on real sockets. Decisions on a path's loss and buffers are tested in
+// the lab.
+#include <fmt/format.h>
+
+#include <thread>
+
 #include "session.hpp"
-#include "sys/kernel.hpp"
 
 namespace nagle::test {
 namespace {
 
-using testing::HasSubstr;
+using testing::Values;
 
-void answer(Peer& peer, std::size_t already, std::size_t rounds, std::size_t request) {
-  for (std::size_t round = 1; round <= rounds; ++round) {
-    ASSERT_TRUE(peer.receive(already + request * round));
-    peer.send("x");
-  }
-}
+const Launch kLogged{.environment = {{"NAGLE_LOG", "HERE/log"}}};
+
+class Adaptive : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, Adaptive, Values("auto", kNoPolicy), NameOfParameter{});
 
 TEST(Auto, RemovesBulkMarkingAndKeepsOtherMarks) {
   EXPECT_EQ(said("auto", "socket set:tos:0x20 connect:PORT kernel:tos set:tos:0x48 kernel:tos set:tos:8 kernel:tos"),
             "tos=0 tos=72 tos=0");
 }
 
-TEST(Auto, KeepsAutotuningAndNeverLetsNagleHoldARequest) {
-  EXPECT_EQ(said("auto",
-                 "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 set:nodelay:0 kernel:buf_lock kernel:nodelay"),
-            kernel_can_unlock_buffers() ? "buf_lock=0 nodelay=1" : "ENOPROTOOPT nodelay=1");
+TEST(Auto, LeavesTheProgramsSettingsAloneWithoutEvidence) {
+  const std::string script =
+      "socket set:rcvbuf:65536 connect:PORT set:sndbuf:65536 write:10:3 kernel:buf_lock kernel:sndbuf kernel:nodelay "
+      "kernel:congestion kernel:lowat kernel:cork set:nodelay:1 write:10:3 kernel:nodelay";
+  EXPECT_EQ(said("auto", script), said("off", script));
 }
 
 TEST(Auto, YieldsToExplicitKeys) {
-  EXPECT_EQ(said("auto,nagle=on,tos=keep,coalesce=off",
-                 "connect:PORT set:tos:8 write:10:500 kernel:nodelay kernel:tos kernel:cork"),
-            "nodelay=0 tos=8 cork=0");
+  Session session("auto,nagle=off,tos=keep,coalesce=off",
+                  "connect:PORT set:tos:8 write-for:10:100 kernel:nodelay kernel:tos say-threads");
+  session.peer().receive_all();
+  EXPECT_TRUE(ended_saying(session, "nodelay=1 tos=8 1"));
 }
 
-TEST(Auto, JoinsAStreamWithoutHoldingBytesInTheProcess) {
-  Session session("auto", "connect:PORT write:10:20000 killed");
-  EXPECT_TRUE(session.peer().got_stream(200'000));
-  EXPECT_LT(session.peer().info().tcpi_data_segs_in, 2000U);
+TEST(Auto, TriesACorkOnALastingStreamAndHoldsNoBytesInTheProcess) {
+  Session session("auto", "connect:PORT set:nodelay:1 write-until-corked:10 say-sent killed");
+  const std::size_t received = session.peer().receive_all();
+  EXPECT_EQ(session.line(), "corked");
+  EXPECT_EQ(session.line(), std::to_string(received));
 }
 
-TEST(Auto, FollowsAStreamThatTurnsIntoADialogueAndLogsWhy) {
-  Session session("auto",
-                  "connect:PORT write:10:5000 exchange:200:1 sleep:20000 exchange:200:1 sleep:20000 exchange:1:1",
-                  {.environment = {{"NAGLE_LOG", "HERE/log"}}});
-  answer(session.peer(), 50'000, 401, 10);
+TEST_P(Adaptive, StartsNoThreadForABurst) {
+  EXPECT_EQ(said(GetParam(), "connect:PORT set:nodelay:1 write:10:1000 say-threads"), "1");
+}
+
+TEST(Auto, UncorksAStreamThatTurnsIntoADialogueAndLogsWhy) {
+  Session session("auto", "connect:PORT set:nodelay:1 write-until-corked:10 pause exchange-for:300", kLogged);
+  ASSERT_TRUE(session.peer().receive(1));
+  session.peer().received_soon(std::chrono::milliseconds{300});
+  ASSERT_EQ(session.line(), "corked");
+  session.await_pause();
+  std::size_t total = session.peer().received_soon();
+  session.resume();
+  while (session.peer().receive(total += 10)) session.peer().send("x");
   EXPECT_TRUE(ended_saying(session));
-  const Result decisions = session.scratch().sh("grep -o 'coalesce: .*' log");
-  EXPECT_THAT(decisions.out, testing::MatchesRegex("coalesce: set cork.* small writes in a row, with 0 replies.\n"
-                                                   "coalesce: set off[^\n]* replies.\n"));
+  EXPECT_THAT(session.scratch().sh("grep -o 'coalesce: .*' log | tail -n 2").out,
+              testing::MatchesRegex("coalesce: set cork.* small writes in .* packets.\n"
+                                    "coalesce: set off.* packets from the peer.\n"));
 }
 
-/// Runs Python in which `ours` sends to a peer that talks and does not read. `talk_and_write(wait)` makes a backlog.
-Result beside_a_talking_peer(const std::string& steps) {
+TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
+  const Listener second;
+  Session session("auto", fmt::format("connect:PORT set:nodelay:1 write-until-corked:10 close socket connect:{} "
+                                      "set:nodelay:1 write:10:3 kernel:cork",
+                                      second.port()));
+  session.peer().receive_all();
+  EXPECT_TRUE(ended_saying(session, "corked cork=0"));
+}
+
+/// How many of the host's eight rounds of `step` left bytes unsent. The peer answers each, so it soon delays its ACKs.
+int requests_left_unsent(const std::string& policy, const std::string& first, const std::string& step,
+ const char* read = "read-unseen") {
+  constexpr std::size_t kRounds = 8;
+  std::string script = "connect:PORT " + first;
+  for (std::size_t round = 0; round < kRounds; ++round) script += ' ' + step + " say-unsent " + read;
+  Session session(policy, script);
+  int unsent = 0;
+  for (std::size_t round = 1; round <= kRounds; ++round) {
+    unsent += session.line() != "0" ? 1 : 0;
+    EXPECT_TRUE(session.peer().receive(20 * round));
+    session.peer().send("x");
+  }
+  return unsent;
+}
+
+TEST(Default, KeepsNaglesAlgorithmOnYetHoldsNoRequestOfAProgramThatTurnedItOff) {
+  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 set:tos:0x48 write:10:2 kernel:nodelay kernel:tos"),
+            "nodelay=0 tos=0");
+  for (const std::string request :
+       {"write:10:2", "writev:10 sendfile:10", "write:10 dprintf:10", "write:10 stdio:10", "thread:10:2",
+        "write:10 set:cork:1 write:10 set:cork:0", "write:10 fork:10", "write:10 spawn:10"}) {
+    EXPECT_EQ(requests_left_unsent(kNoPolicy, "set:nodelay:1", request), 0) << request;
+  }
+  EXPECT_GT(requests_left_unsent("bulk", "set:nodelay:1", "write:10:2"), 0);
+}
+
+TEST_P(Adaptive, SendsTheEndOfARequestBeforeTheProgramWaitsForItsAnswer) {
+  EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2 glance", "read"), 0);
+  EXPECT_GT(requests_left_unsent("off", "", "write:10:2 glance", "read"), 0);
+}
+
+TEST_P(Adaptive, LearnsToPushWhereNoHookSeesTheWait) {
+  const int plain = requests_left_unsent("off", "", "write:10:2");
+  EXPECT_GE(plain, 6);
+  EXPECT_LE(requests_left_unsent(GetParam(), "", "write:10:2"), plain / 2);
+}
+
+/// How many of 100 answers in two parts had to wait for the host's delayed ACK, as the peer's kernel tells.
+int answers_stalled(const std::string& policy, const std::string& reads) {
+  using namespace std::chrono_literals;
+  const std::size_t rounds = policy == "off" ? 10 : 100;
+  std::string script = "connect:PORT";
+  for (std::size_t round = 0; round < rounds; ++round) script += " write:10 " + reads;
+  Session session(policy, script);
+  Peer& peer = session.peer();
+  int stalled = 0;
+  for (std::size_t round = 1; round <= rounds; ++round) {
+    EXPECT_TRUE(peer.receive(10 * round));
+    peer.send("xx");
+    peer.send("y");
+    // The host waits for the second part, and the only other thing that can release it is a timer of 40 ms.
+    for (int pause = 0; pause < 25 && peer.info().tcpi_notsent_bytes != 0; ++pause) std::this_thread::sleep_for(1ms);
+    stalled += peer.info().tcpi_notsent_bytes != 0 ? 1 : 0;
+  }
+  EXPECT_TRUE(ended_saying(session));
+  return stalled * 100 / static_cast<int>(rounds);
+}
+
+TEST_P(Adaptive, AcknowledgesWhatThePeersNagleWaitsForHoweverTheProgramReads) {
+  for (const std::string reads : {"read read read", "poll select epoll", "read-stdio read-stdio read-stdio"}) {
+    EXPECT_GE(answers_stalled("off", reads), 50) << reads;
+    EXPECT_LE(answers_stalled(GetParam(), reads), 10) << reads;
+  }
+}
+
+/// Runs Python in which `ours` has a backlog for a peer that talks and does not read, and returns what it printed.
+std::string beside_a_talking_peer(const std::string& steps) {
   const Scratch scratch;
   scratch.write("talk.py", R"py(
 import select, socket, time
 listener = socket.create_server(("127.0.0.1", 0))
 listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 100)  # which makes loopback a slow path
 ours = socket.create_connection(listener.getsockname())
 peer = listener.accept()[0]
-def mark(): print(ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT), end=" ")
-def by_select(reads): select.select([ours] * reads, [ours], [], 0)
-def by_poll(reads):
+ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 200000)
+def by_select(reads, seconds=0): return bool(select.select([ours] * reads, [ours], [], seconds)[1])
+def by_poll(reads, seconds=0):
     waiter = select.poll()
     waiter.register(ours, select.POLLOUT | select.POLLIN * reads)
-    waiter.poll(0)
-def talk_and_write(wait, reads):
-    for _ in range(6):
-        peer.send(b"x")
+    return any(events & select.POLLOUT for _, events in waiter.poll(seconds * 1000))
+def make_backlog(wait):
+    for _ in range(10):
+        peer.send(b"x"), ours.recv(1)
         time.sleep(0.02)
-        wait(reads)
-        try: ours.send(bytes(1 << 16), socket.MSG_DONTWAIT)
-        except BlockingIOError: pass
-    mark()
+        wait(True)
+        ours.send(bytes(16000))
 )py" + steps);
-  return scratch.sh("NAGLE_POLICY=auto,rcvbuf=keep LD_PRELOAD=$LIBNAGLE python3 talk.py");
+  const Result result = scratch.sh("NAGLE_POLICY=auto LD_PRELOAD=$LIBNAGLE timeout 20 python3 talk.py");
+  return result.out + result.err;
 }
 
-TEST(Auto, ShortensTheQueueOnlyWhileTheProgramReadsAsItWaitsToWrite) {
+TEST(Auto, ShortensTheQueueOnlyDuringAWaitThatReadsToo) {
   for (const std::string wait : {"by_poll", "by_select"}) {
-    const Result result = beside_a_talking_peer("ours.setblocking(False); wait = " + wait + R"py(
-talk_and_write(wait, False)
-talk_and_write(wait, True)
-wait(False); mark()
-talk_and_write(wait, True))py");
-    EXPECT_THAT(result.out, testing::MatchesRegex("0 [1-9][0-9]+ 0 0 ")) << wait << '\n' << result;
+    EXPECT_EQ(beside_a_talking_peer("wait = " + wait + R"py(
+make_backlog(wait)
+print(wait(True), wait(False), ours.getsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT))
+print(ours.send(bytes(50000), socket.MSG_DONTWAIT)))py"),
+              "False True 0\n50000\n")
+        << wait;
   }
 }
 
-TEST(Auto, LeavesItsLongQueueToAProgramWhoseWritesBlock) {
-  const Result result = beside_a_talking_peer("talk_and_write(by_poll, True)");
-  EXPECT_EQ(result.out, "0 ") << result;
+TEST(Auto, GivesTheLongQueueBackToAProgramWhosePeerWaitsForItsWrites) {
+  EXPECT_EQ(beside_a_talking_peer("make_backlog(by_poll)\nprint(by_poll(True), by_poll(True, 10))"), "False True\n");
 }
 
-TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
-  Session session("auto", "connect:PORT write:10:50 close socket connect:PORT write:10:1",
-                  {.environment = {{"NAGLE_LOG", "HERE/log"}}});
-  EXPECT_TRUE(ended_saying(session));
-  EXPECT_THAT(session.scratch().sh("tac log | sed '/: policy /q'").out, testing::Not(HasSubstr("cork")));
+/// The system calls that the library adds to each further repeat of `step`.
+double calls_added(const std::string& policy, const std::string& first, const std::string& step) {
+  const Scratch scratch;
+  const Listener listener;
+  const auto calls = [&](const std::string& library, int repeats) {
+    std::string script = first;
+    for (int count = 0; count < repeats; ++count) script += ' ' + step;
+    const std::string command =
+        fmt::format("strace -o calls -e 'trace=!brk' -E NAGLE_POLICY={} -E LD_PRELOAD={} host {} && wc -l <calls", policy,
+                    library, script);
+    return std::stoi(scratch.sh("PORT=" + std::to_string(listener.port()) + "; " + command).out);
+  };
+  return (calls("$LIBNAGLE", 120) - calls("$LIBNAGLE", 20) - calls("", 120) + calls("", 20)) / 100.0;
 }
 
-TEST(Auto, AcknowledgesAtOnceWhenThePeersNagleStalls) {
-  Session session("auto", "connect:PORT exchange:200:1:2", {.environment = {{"NAGLE_LOG", "HERE/log"}}});
-  for (std::size_t round = 1; round <= 200; ++round) {
-    ASSERT_TRUE(session.peer().receive(10 * round));
-    session.peer().send("x");
-    session.peer().send("y");
-  }
-  EXPECT_TRUE(ended_saying(session));
-  EXPECT_THAT(session.scratch().read("log"), testing::ContainsRegex("quickack: set on[^\n]*stalled"));
+TEST_P(Adaptive, AddsFewSystemCallsToAShortConnection) {
+  EXPECT_LE(calls_added(GetParam(), "", "socket connect:$PORT set:nodelay:1 write:100 glance close"),
+            GetParam() == std::string("auto") ? 5 : 8);
+}
+
+TEST_P(Adaptive, StartingAChildTakesNoSystemCallForEachSocket) {
+  std::string sockets;
+  for (int count = 0; count < 100; ++count) sockets += " socket connect:$PORT write:10";
+  EXPECT_LE(calls_added(GetParam(), sockets, "fork:0 spawn:1"), 5);
 }
 
 }  // namespace

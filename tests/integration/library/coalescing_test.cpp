@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "session.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::test {
 namespace {
@@ -123,25 +124,36 @@ TEST_P(Coalescing, KeepsOrderWithStdoutOnTheSocket) {
   EXPECT_TRUE(session.peer().got_stream(80));
 }
 
+/// Whether the host, once it had written `total` bytes and done `ending`, left none in its buffer or under its cork. The
+/// test keeps the socket open, since the kernel would send what is corked at the last close.
+testing::AssertionResult flushes_before(const char* policy, const std::string& ending, std::size_t total = 30) {
+  Session session(policy, "connect:PORT say-descriptor pause write:10:3 " + ending);
+  Descriptor socket = session.borrow_socket();
+  session.resume();
+  session.finish();
+  if (kernel::get_option(socket.get(), IPPROTO_TCP, TCP_CORK) != 0) return testing::AssertionFailure() << "still corked";
+  socket.close();
+  return session.peer().got_stream(total);
+}
+
 TEST_P(Coalescing, SendsBeforeEveryKindOfClose) {
   for (const std::string close :
        {"close", "shutdown", "close-range", "closefrom", "close-syscall", "close-dup2", "fclose"}) {
-    Session session(GetParam(), "connect:PORT write:10:3 " + close + " killed");
-    EXPECT_TRUE(session.peer().got_stream(30)) << close;
+    EXPECT_TRUE(flushes_before(GetParam(), close + " killed")) << close;
   }
+  EXPECT_FALSE(flushes_before(GetParam(), "killed"));
 }
 
 TEST_P(Coalescing, SendsBeforeEveryWayOfEnding) {
   for (const std::string end : {"return", "exit", "_exit", "_Exit", "quick-exit", "exit-syscall", "abort", "assert",
                                 "raise", "kill-self", "execl", "execlp", "execvp"}) {
-    Session session(GetParam(), "connect:PORT write:10:3 " + end);
-    EXPECT_TRUE(session.peer().got_stream(30)) << end;
+    EXPECT_TRUE(flushes_before(GetParam(), end)) << end;
   }
 }
 
 TEST_P(Coalescing, SendsWhatExitHandlersAndTheNextProgramWrite) {
-  EXPECT_TRUE(Session(GetParam(), "connect:PORT write-at-exit write:10:3").peer().got_stream(40));
-  EXPECT_TRUE(Session(GetParam(), "connect:PORT write:10:3 execle:10").peer().got_stream(40));
+  EXPECT_TRUE(flushes_before(GetParam(), "write-at-exit", 40));
+  EXPECT_TRUE(flushes_before(GetParam(), "execle:10", 40));
 }
 
 TEST(CoalescingInKernel, LosesNothingWhenTheProcessIsKilled) {

@@ -11,7 +11,7 @@ using testing::Values;
 
 /// Each writer's bytes came in its own order, and as many as the host says were accepted.
 void expect_every_writer_whole(const std::string& policy, const std::string& storm) {
-  Session session(policy, "connect:PORT " + storm);
+  Session session(policy, "connect:PORT set:nodelay:1 " + storm);
   session.peer().receive_all();
   std::array<std::uint64_t, 8> counts{};
   for (const char byte : session.peer().bytes()) {
@@ -28,7 +28,7 @@ void expect_every_writer_whole(const std::string& policy, const std::string& sto
 class Concurrency : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Concurrency,
                          Values("coalesce=buffer", "coalesce=buffer,coalesce_size=100,coalesce_delay=50us",
-                                "coalesce=cork", "auto"),
+                                "coalesce=cork", "auto", kNoPolicy),
                          NameOfParameter{});
 
 TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }

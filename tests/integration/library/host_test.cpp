@@ -1,4 +1,4 @@
-// Living in someone else's process: its children, descriptors, sandboxes and other libraries.
+// Living in someone else's process: its children, descriptors and other libraries.
 #include <fmt/format.h>
 
 #include <thread>
@@ -14,7 +14,7 @@ using testing::HasSubstr;
 using testing::Values;
 
 class Host : public testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(, Host, Values(kBuffer, kCork, "bulk", "interactive", "auto"), NameOfParameter{});
+INSTANTIATE_TEST_SUITE_P(, Host, Values(kBuffer, kCork, "bulk", "interactive", "auto", kNoPolicy), NameOfParameter{});
 
 TEST_P(Host, AChildsBytesNeitherOvertakeNorRepeatHeldOnes) {
   for (const std::string child : {"fork", "_Fork", "fork-syscall", "clone", "vfork", "spawn", "system", "popen"}) {
@@ -22,22 +22,6 @@ TEST_P(Host, AChildsBytesNeitherOvertakeNorRepeatHeldOnes) {
     EXPECT_TRUE(session.peer().got_stream(110)) << child;
     EXPECT_TRUE(ended_saying(session)) << child;
   }
-}
-
-TEST_P(Host, ASandboxSeesNoSystemCallOfTheLibrarys) {
-  for (const std::string how : {"prctl", "seccomp"}) {
-    Session session(GetParam(),
-                    "no-new-privileges connect:PORT write:10:3 sandbox:" + how + " write:10:200 read close say:alive");
-    ASSERT_TRUE(session.peer().receive(2030));
-    session.peer().send("x");
-    EXPECT_TRUE(ended_saying(session, "alive")) << how;
-  }
-}
-
-TEST_P(Host, UnshareFindsOneThread) {
-  Session session(GetParam(), "connect:PORT write:10:300 unshare write:10:300 unshare");
-  EXPECT_TRUE(session.peer().got_stream(6000));
-  EXPECT_TRUE(ended_saying(session));
 }
 
 TEST_P(Host, ErrnoSurvivesEveryCallThatSucceeds) {
@@ -124,12 +108,18 @@ TEST(RawClose, NeverSendsHeldBytesToTheNumbersNextSocket) {
   EXPECT_THAT(session.finish().err, HasSubstr("lost 20 bytes: their socket was closed by a raw system call"));
 }
 
-TEST(Buffering, GivesWayToCorkingOnceOrderCannotBeKept) {
+TEST(Buffering, LeavesTheJoiningToTheKernelOnceOrderCannotBeKept) {
   for (const std::string cause : {"fork:1", "spawn:1", "stdio:1", "dup-message", "io-uring", "dup2:2"}) {
-    EXPECT_EQ(said(kBuffer, "connect:PORT write:10:3 kernel:cork " + cause + " write:10:3 kernel:cork"),
-              "cork=0 cork=1")
-        << cause;
+    Session session(kBuffer, "connect:PORT set:nodelay:1 write:10:3 " + cause + " write:10:1000 say-sent killed");
+    EXPECT_TRUE(session.peer().got_stream(std::stoul(session.line()))) << cause;
+    EXPECT_LE(session.peer().info().tcpi_data_segs_in, 100U) << cause;
   }
+}
+
+TEST_P(Host, AKilledWriterLeavesNoCorkOnASharedSocket) {
+  Session session(GetParam(), "connect:PORT set:nodelay:1 killed-child:100000 kernel:cork");
+  EXPECT_TRUE(session.peer().got_stream(100'000));
+  EXPECT_TRUE(ended_saying(session, "cork=0"));
 }
 
 TEST(Buffering, SurvivesAProbeForSeccomp) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <random>
+#include <thread>
 
 #include "session.hpp"
 #include "support/stream.hpp"
@@ -63,7 +64,7 @@ class Program {
     if (kind < 990) return "poll-briefly:1";
     if (kind < 994 || !may_share) return "nonblock:0 " + sending(pick({"dprintf", "dprintf-chk"}), 1 + below(100));
     if (kind < 996) return "dup-message close-other";
-    return "nonblock:0 " + sending(pick({"fork", "_Fork", "clone", "vfork", "spawn", "stdio", "aio"}), 1 + below(100));
+    return "nonblock:0 " + sending(pick({"fork", "_Fork", "clone", "vfork", "spawn", "killed-child", "stdio", "aio"}), 1 + below(100));
   }
 
   std::mt19937_64 random_;
@@ -91,7 +92,7 @@ class Model : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Model,
                          Values("coalesce=buffer", kBuffer,
                                 "bulk,coalesce=buffer,coalesce_size=300,coalesce_delay=30us",
-                                "interactive,coalesce=buffer", "coalesce=cork", "auto", "bulk",
+                                "interactive,coalesce=buffer", "coalesce=cork", "auto", kNoPolicy, "bulk",
                                 "tos=none,congestion=reno"),
                          [](const auto& row) { return fmt::format("{}_{}", row.index, name_for(row.param)); });
 
@@ -104,6 +105,63 @@ TEST_P(Model, ARandomProgramSendsTheSameBytesAndMeetsTheSameErrors) {
     const Program program(seed, kSteps);
     EXPECT_EQ(outcome_of(program, GetParam(), {}),
               outcome_of(program, "", {.environment = {{"LD_PRELOAD", std::nullopt}}}));
+  }
+}
+
+/// Phases in which the program waits for both directions, and phases in which it only writes and blocks, against a peer
+/// that talks first. In a phase of the second kind, the peer reads nothing until the program has written it all: that
+/// is how two ends that write before they read behave, and it works only while the kernel's queue is left long.
+void run_phases(const std::string& policy, unsigned long seed) {
+  using namespace std::chrono_literals;
+  struct Phase {
+    bool duplex;
+    std::size_t end;  ///< of the program's bytes
+  };
+  constexpr std::size_t kTalk = 40;
+  std::mt19937_64 random(seed);
+  std::vector<Phase> phases;
+  // Tiny segments make loopback a slow path, on which a backlog is worth shortening.
+  std::string script = "socket set:sndbuf:200000 set:mss:100 connect:PORT";
+  if (random() % 2 == 0) script += " set:nodelay:1";
+  for (std::size_t total = 0; phases.size() < 6;) {
+    const bool duplex = phases.size() % 2 == 0;
+    const std::size_t size = duplex ? 300'000 + random() % 200'000 : 60'000 + random() % 40'000;
+    phases.push_back({duplex, total += size});
+    const std::size_t killed = !duplex && random() % 3 == 0 ? random() % 500 : 0;
+    if (killed != 0) script += fmt::format(" killed-child:{}", killed);
+    const char* call = duplex ? "write-duplex" : std::array{"write", "writev", "sendfile"}[random() % 3];
+    script += fmt::format(" nonblock:{:d} {}:{} nonblock:0 say:written read-up-to:{}", duplex, call, size - killed,
+                          (kTalk + 1) * phases.size());
+  }
+
+  Session session(policy, script, {.receive_buffer = 8192});
+  Peer& peer = session.peer();
+  for (const auto [duplex, end] : phases) {
+    const std::size_t start = peer.bytes().size();
+    for (std::size_t word = 1; word <= kTalk; ++word) {
+      peer.send("x");
+      if (!duplex) continue;
+      std::this_thread::sleep_for(1ms);
+      ASSERT_TRUE(peer.receive(start + (end - start) * word / kTalk));
+    }
+    ASSERT_EQ(session.line(), "written");
+    ASSERT_TRUE(peer.receive(end));
+    peer.send("x");
+  }
+  EXPECT_TRUE(peer.got_stream(phases.back().end));
+  EXPECT_TRUE(ended_saying(session));
+}
+
+class ModelOfPhases : public testing::TestWithParam<const char*> {};
+INSTANTIATE_TEST_SUITE_P(, ModelOfPhases, Values("off", "auto", kNoPolicy, "coalesce=buffer", "coalesce=cork"),
+                         NameOfParameter{});
+
+TEST_P(ModelOfPhases, NeitherEndWaitsForEver) {
+  const unsigned long first = setting("NAGLE_MODEL_SEED", 1);
+  const unsigned long programs = setting("NAGLE_MODEL_OPERATIONS", 12'000) / 3000;
+  for (unsigned long seed = first; seed < first + programs && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("NAGLE_MODEL_SEED={}", seed));
+    run_phases(GetParam(), seed);
   }
 }
 

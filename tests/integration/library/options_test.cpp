@@ -159,6 +159,14 @@ TEST(NativeOptions, MultipathTcpCountsAsTcp) {
   EXPECT_EQ(answer, "nodelay=1");
 }
 
+TEST(NativeOptions, NothingWarnsOfAMultipathSocketThatNobodyMarked) {
+  for (const char* policy : {kNoPolicy, "bulk", "auto"}) {
+    const std::string answer = said(policy, "socket:mptcp6 connect:PORT write:10:3 say:quiet");
+    if (answer.find("socket: Protocol not") != std::string::npos) GTEST_SKIP() << "this kernel has no MPTCP";
+    EXPECT_EQ(answer, "quiet") << policy;
+  }
+}
+
 TEST(NativeOptions, AMarkIsSetOrItsRefusalExplained) {
   const std::string answer = said("mark=7", "connect:PORT kernel:mark");
   EXPECT_THAT(answer, testing::AnyOf("mark=7", HasSubstr("mark=7 is refused: it needs CAP_NET_ADMIN")));

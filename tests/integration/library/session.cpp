@@ -51,7 +51,7 @@ std::string name_for(const std::string& text) {
   for (const std::string_view noise : {"_coalesce_delay_60s", "coalesce_"}) {
     if (const std::size_t at = name.find(noise); at != std::string::npos) name.erase(at, noise.size());
   }
-  return name;
+  return name.empty() ? "default" : name;
 }
 
 bool Peer::read_some(std::chrono::milliseconds patience) {
@@ -172,6 +172,11 @@ std::string Session::line() {
 }
 
 void Session::resume() { write_all(input_.writer.get(), "\n"); }
+
+Descriptor Session::borrow_socket() {
+  const Descriptor process(static_cast<int>(checked(syscall(SYS_pidfd_open, pid(), 0), "pidfd_open")));
+  return Descriptor(static_cast<int>(checked(syscall(SYS_pidfd_getfd, process.get(), std::stoi(line()), 0), "pidfd_getfd")));
+}
 
 Result Session::finish() {
   std::string lines;

@@ -21,6 +21,7 @@ namespace nagle::test {
 /// Both modes, with a deadline so far off that it cannot hide a missing flush.
 inline constexpr const char* kBuffer = "coalesce=buffer,coalesce_delay=60s";
 inline constexpr const char* kCork = "coalesce=cork,coalesce_delay=60s";
+inline constexpr const char* kNoPolicy = "";
 
 std::string target_path(const std::string& relative);
 
@@ -97,6 +98,8 @@ class Session {
   /// Fails the test unless the host has reached a `pause` step, having said nothing else.
   void await_pause() { ASSERT_EQ(line(), "paused"); }
   void resume();
+  /// At a `say-descriptor` step: a copy of the host's socket, which outlives the host.
+  [[nodiscard]] Descriptor borrow_socket();
   /// Waits for the host's end. `out` has the lines that were not yet taken, joined by spaces.
   Result finish();
 

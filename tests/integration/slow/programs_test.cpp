@@ -91,5 +91,11 @@ TEST_P(LargePrograms, CPythonsSocketTestsGiveTheSameResults) {
     diff without with >&2)sh");
 }
 
+TEST_P(LargePrograms, CPythonsAsyncioTestsPass) {
+  expect_success(R"sh(
+    suites=(test_asyncio.test_{sendfile,streams,sock_lowlevel,server,buffered_proto,events,sslproto})
+    under /usr/bin/python3 -m test --timeout 200 "${suites[@]}" >&2)sh");
+}
+
 }  // namespace
 }  // namespace nagle::test

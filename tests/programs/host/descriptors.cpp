@@ -1,5 +1,6 @@
 // Steps that duplicate, pass and close the descriptor.
 #include <fcntl.h>
+#include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -82,6 +83,11 @@ void add_descriptor_steps(Steps& steps) {
     int queued = 0;
     need(ioctl(fd, TIOCOUTQ, &queued), "ioctl");
   };
+  steps["say-unsent"] = [](auto&) {
+    int unsent = 0;
+    need(raw(SYS_ioctl, fd, SIOCOUTQNSD, reinterpret_cast<long>(&unsent)), "ioctl");
+    say(std::to_string(unsent));
+  };
   steps["close-other"] = [](auto&) { tell(close(other)); };
 
   steps["close"] = [](auto&) { tell(close(fd)); };
@@ -106,6 +112,7 @@ void add_descriptor_steps(Steps& steps) {
     say(std::to_string(
         tell(raw(SYS_recvfrom, other, reinterpret_cast<long>(bytes.data()), bytes.size(), MSG_DONTWAIT))));
   };
+  steps["say-descriptor"] = [](auto&) { say(std::to_string(fd)); };
   steps["say-descriptors"] = [](auto&) {
     say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {})));
   };

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -39,12 +40,15 @@ using Steps = std::map<std::string, Step>;
 inline int fd = -1;
 /// How much of the stream has been sent.
 inline std::uint64_t sent = 0;
+/// How much write-duplex and read-up-to have read.
+inline std::uint64_t received = 0;
 
 void add_socket_steps(Steps& steps);
 void add_write_steps(Steps& steps);
 void add_wait_steps(Steps& steps);
 void add_descriptor_steps(Steps& steps);
 void add_process_steps(Steps& steps);
+void add_confinement_steps(Steps& steps);
 void add_storm_steps(Steps& steps);
 
 /// A system call that no hook sees.
@@ -59,6 +63,9 @@ void pause_unseen();
 long need(long result, const char* what);
 /// Says the name of errno if the call failed.
 long tell(long result);
+
+/// Repeats `step` for so long, or until it returns false.
+void repeat_for(std::chrono::milliseconds length, const std::function<bool()>& step);
 
 /// Sends the next bytes of the stream with write().
 void write_stream(std::size_t size);

@@ -55,6 +55,11 @@ long tell(long result) {
   return result;
 }
 
+void repeat_for(std::chrono::milliseconds length, const std::function<bool()>& step) {
+  for (const auto end = std::chrono::steady_clock::now() + length; std::chrono::steady_clock::now() < end && step();) {
+  }
+}
+
 void await_child(pid_t child) {
   int status = 0;
   while (waitpid(static_cast<pid_t>(need(child, "fork")), &status, 0) < 0 && errno == EINTR) {
@@ -71,7 +76,7 @@ int main(int count, char** words) {
 
   Steps steps;
   for (const auto add :
-       {add_socket_steps, add_write_steps, add_wait_steps, add_descriptor_steps, add_process_steps, add_storm_steps}) {
+       {add_socket_steps, add_write_steps, add_wait_steps, add_descriptor_steps, add_process_steps, add_confinement_steps, add_storm_steps}) {
     add(steps);
   }
   std::vector<std::string> script(words + 1, words + count);

@@ -1,11 +1,9 @@
-// Steps that start children, confine the process and end it. A child's step is NAME:SIZE, and sends that much.
+// Steps that start children and end the process. A child's step is NAME:SIZE, and sends that much.
 #undef NDEBUG
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <spawn.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -74,7 +72,7 @@ void write_after_spawn(const Arguments& size) {
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, fd, 1);
   pid_t child = -1;
-  posix_spawnp(&child, "sh", &actions, nullptr, argv.data(), environ);
+  errno = posix_spawnp(&child, "sh", &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   await_child(child);
 }
@@ -97,20 +95,6 @@ void write_beside_vfork(const Steps& steps, const Arguments& port) {
   writer.join();
 }
 
-/// Any call but read, write, close and exit kills the process.
-void enter_sandbox(const Arguments& how) {
-  std::vector<sock_filter> filter{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-  for (const int allowed : {SYS_read, SYS_write, SYS_close, SYS_exit_group, SYS_brk}) {
-    filter.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(allowed), 0, 1));
-    filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
-  }
-  filter.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS));
-  const sock_fprog program{static_cast<unsigned short>(filter.size()), filter.data()};
-  need(how.text(0) == "prctl" ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)
-                              : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program),
-       "seccomp");
-}
-
 }  // namespace
 
 void add_process_steps(Steps& steps) {
@@ -118,6 +102,16 @@ void add_process_steps(Steps& steps) {
   steps["_Fork"] = [](const Arguments& size) { write_in_child(size, _Fork); };
   steps["fork-syscall"] = [](const Arguments& size) {
     write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
+  };
+  steps["killed-child"] = [](const Arguments& size) {
+    const pid_t child = fork();
+    if (child == 0) {
+      for (long count = 0; count < size.number(0); ++count) write_stream(1);
+      raw(SYS_kill, getpid(), SIGKILL);
+    }
+    while (waitpid(static_cast<pid_t>(need(child, "fork")), nullptr, 0) < 0) {
+    }
+    sent += static_cast<std::uint64_t>(size.number(0));
   };
   steps["clone"] = write_in_clone;
   steps["vfork"] = write_after_vfork;
@@ -146,11 +140,6 @@ void add_process_steps(Steps& steps) {
   steps["exec-missing"] = [](auto&) { tell(execl("/nonexistent", "x", nullptr)); };
   steps["write-at-exit"] = [](auto&) { atexit([] { write_stream(10); }); };
 
-  steps["no-new-privileges"] = [](auto&) { need(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl"); };
-  steps["sandbox"] = enter_sandbox;
-  steps["probe-sandbox"] = [](auto&) { tell(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr)); };
-  // The kernel refuses it to a process with several threads, as it does CLONE_NEWUSER, but this needs no permission.
-  steps["unshare"] = [](auto&) { tell(unshare(CLONE_THREAD)); };
   steps["io-uring"] = [](auto&) { syscall(SYS_io_uring_setup, 0, nullptr); };
 
   steps["default-sigpipe"] = [](auto&) { signal(SIGPIPE, SIG_DFL); };

@@ -55,10 +55,10 @@ void say_option(const std::string& name, Get get) {
 
 void make_socket(const Arguments& arguments) {
   const std::string kind = arguments.text(0, "4");
-  family = kind == "6" || kind == "mapped" ? AF_INET6 : AF_INET;
+  family = kind.ends_with("6") || kind == "mapped" ? AF_INET6 : AF_INET;
   const int flags = arguments.text(1) == "nonblock" ? SOCK_NONBLOCK | SOCK_CLOEXEC : 0;
   const int type = kind == "udp" ? SOCK_DGRAM : SOCK_STREAM;
-  fd = static_cast<int>(need(socket(family, type | flags, kind == "mptcp" ? 262 : 0), "socket"));
+  fd = static_cast<int>(need(socket(family, type | flags, kind.starts_with("mptcp") ? 262 : 0), "socket"));
   if (kind == "mapped") family = AF_UNSPEC;
 }
 

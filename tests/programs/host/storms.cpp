@@ -64,7 +64,7 @@ void thread_storm(const Arguments& writes) {
   say_counts();
 }
 
-/// This thread streams, so the hold is lent to it, while another keeps taking it back with a write of its own.
+/// This thread streams, so the buffer is biased to it, while another keeps revoking that with a write of its own.
 void rival_storm(const Arguments& writes) {
   std::atomic<bool> done = false;
   std::thread rival([&] {

@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -81,7 +82,15 @@ void add_wait_steps(Steps& steps) {
     if (tell(read(fd, &input, 1)) == 0) say("EOF");
   };
   steps["read-stdin"] = [](auto&) { need(read(0, &input, 1), "read"); };
-  steps["read-stdio"] = [](auto&) { need(fgetc(fdopen(dup(fd), "r")), "fgetc"); };
+  steps["read-stdio"] = [](auto&) {
+    static FILE* const stream = fdopen(dup(fd), "r");
+    need(fgetc(stream), "fgetc");
+  };
+  steps["read-unseen"] = [](auto&) { need(raw(SYS_read, fd, reinterpret_cast<long>(&input), 1), "read"); };
+  steps["read-up-to"] = [](const Arguments& total) {
+    for (; received < static_cast<std::uint64_t>(total.number(0)); ++received) need(read(fd, &input, 1) - 1, "read");
+  };
+  steps["glance"] = [](auto&) { recv(fd, &input, 1, MSG_DONTWAIT | MSG_PEEK); };
   steps["glance-elsewhere"] = [](auto&) {
     static const int idle = socket(AF_INET, SOCK_DGRAM, 0);
     static const int idle_nonblocking = socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0);
@@ -94,6 +103,12 @@ void add_wait_steps(Steps& steps) {
   steps["poll-briefly"] = [](const Arguments& milliseconds) { poll(nullptr, 0, milliseconds.integer(0)); };
   steps["sleep"] = [](const Arguments& microseconds) { usleep(static_cast<useconds_t>(microseconds.number(0))); };
   steps["pause"] = [](auto&) { pause_unseen(); };
+  steps["exchange-for"] = [](const Arguments& milliseconds) {
+    repeat_for(std::chrono::milliseconds{milliseconds.number(0)}, [] {
+      write_stream(10);
+      return read(fd, &input, 1) == 1;
+    });
+  };
   // exchange:ROUNDS:WRITES:READS
   steps["exchange"] = [](const Arguments& arguments) {
     for (long round = 0; round < arguments.number(0); ++round) {

@@ -1,6 +1,8 @@
 // Steps that send: NAME:SIZE[:TIMES].
 #include <aio.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
@@ -147,6 +149,30 @@ void write_on_edges(const Arguments& arguments) {
   } while (!write_until_error(static_cast<std::size_t>(arguments.number(0)), end) && errno == EAGAIN);
 }
 
+void write_until_corked(const Arguments& size) {
+  int corked = 0;
+  repeat_for(std::chrono::seconds{15}, [&] {
+    write_stream(static_cast<std::size_t>(size.number(0)));
+    socklen_t length = sizeof corked;
+    raw(SYS_getsockopt, fd, IPPROTO_TCP, TCP_CORK, reinterpret_cast<long>(&corked), reinterpret_cast<long>(&length));
+    return corked == 0;
+  });
+  say(corked != 0 ? "corked" : "never corked");
+}
+
+/// Writes as ssh does: it never blocks, waits for both directions, and reads whatever comes meanwhile.
+void write_duplex(const Arguments& size) {
+  for (const std::uint64_t end = sent + static_cast<std::uint64_t>(size.number(0)); sent < end;) {
+    pollfd entry{fd, POLLIN | POLLOUT, 0};
+    need(poll(&entry, 1, -1), "poll");
+    std::array<char, 4096> talk;
+    if ((entry.revents & POLLIN) != 0) received += static_cast<std::uint64_t>(need(read(fd, talk.data(), talk.size()), "read"));
+    if ((entry.revents & POLLOUT) == 0) continue;
+    const std::string bytes = nagle::test::stream_part(sent, static_cast<std::size_t>(std::min<std::uint64_t>(end - sent, 16384)));
+    sent += static_cast<std::uint64_t>(std::max<ssize_t>(send(fd, bytes.data(), bytes.size(), MSG_DONTWAIT), 0));
+  }
+}
+
 }  // namespace
 
 void write_stream(std::size_t size) { send_with(by_write, size); }
@@ -206,6 +232,13 @@ void add_write_steps(Steps& steps) {
       }
     };
   }
+  // write-for:SIZE:MILLISECONDS
+  steps["write-for"] = [](const Arguments& arguments) {
+    repeat_for(std::chrono::milliseconds{arguments.number(1)},
+               [&] { return send_with(by_write, static_cast<std::size_t>(arguments.number(0))); });
+  };
+  steps["write-until-corked"] = write_until_corked;
+  steps["write-duplex"] = write_duplex;
   steps["write-on-edges"] = write_on_edges;
   steps["write-until-error"] = [](const Arguments& arguments) {
     tell(write_until_error(static_cast<std::size_t>(arguments.number(0)), sent + (1U << 28)) ? 0 : -1);

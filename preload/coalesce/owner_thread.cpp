@@ -1,0 +1,42 @@
+#include "coalesce/owner_thread.hpp"
+
+#include <linux/membarrier.h>
+#include <sys/single_threaded.h>
+
+#include <array>
+
+#include "coalesce/writers.hpp"
+#include "sys/kernel.hpp"
+#include "sys/pages.hpp"
+
+namespace nagle::coalesce {
+namespace {
+
+/// Null until the kernel has granted the barrier.
+constinit std::atomic<std::array<OwnerThread, 32>*> owners{nullptr};
+
+}  // namespace
+
+void OwnerThread::enable() {
+  if (owners != nullptr || __libc_single_threaded == 0) return;
+  if (kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0) mapped_once(owners);
+}
+
+void OwnerThread::restart_in_child() {
+  if (owners == nullptr) return;
+  for (OwnerThread& owner : *owners.load()) owner.note_ = nullptr;
+}
+
+OwnerThread* OwnerThread::claim() {
+  const std::uint32_t number = Writers::thread_number();
+  if (auto* all = owners.load(); all != nullptr && number < all->size()) current_ = &(*all)[number];
+  // The note is in use in a signal handler that interrupted a copy, and for ever after one that jumped out.
+  return current_ != nullptr && current_->note_ == nullptr ? current_ : nullptr;
+}
+
+bool OwnerThread::has_left(const void* buffer, bool just_closed) const {
+  if (just_closed && kernel::call(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) return false;
+  return note_.load(std::memory_order_acquire) != buffer;
+}
+
+}  // namespace nagle::coalesce

@@ -1,0 +1,58 @@
+// Predicts whether more writes will follow soon enough to be joined. A wrong guess costs time, never bytes.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "runtime/relaxed.hpp"
+#include "sys/clock.hpp"
+
+namespace nagle::coalesce {
+
+class BatchPredictor {
+ public:
+  /// Notes a write made while none is pending, and says whether a batch should begin with it.
+  /// A lone write is a request or a keystroke, so it takes a second one, unless the last batch joined several.
+  bool wrote(Time time, Duration delay) {
+    const bool follows = time - last_write_.get() < delay;
+    last_write_ = time;
+    if (const std::uint16_t left = skip_; left > 0) {
+      skip_ = static_cast<std::uint16_t>(left - 1);
+      return false;
+    }
+    return eager_ || follows;
+  }
+
+  void batch_ended(std::uint32_t writes) {
+    constexpr int kMostMisses = 12;
+    if (writes >= 2) misses_ = 0;
+    // A batch that began at the second write is given one more try, from the first.
+    eager_ = writes >= 2 || (!eager_ && misses_ == 0);
+    if (eager_) return;
+    misses_ = static_cast<std::uint8_t>(std::min(misses_ + 1, kMostMisses));
+    skip_ = static_cast<std::uint16_t>(1U << misses_);
+  }
+
+  /// The attempt cost system calls, so the next writes make none.
+  void could_not_begin() { skip_ = 64; }
+
+  /// What follows an answer is a new request.
+  void input_arrived() {
+    last_write_ = Time{};
+    skip_ = 0;
+    misses_ = 0;
+  }
+
+  void reset() {
+    input_arrived();
+    eager_ = false;
+  }
+
+ private:
+  Relaxed<Time> last_write_;
+  Relaxed<std::uint16_t> skip_;
+  Relaxed<std::uint8_t> misses_;
+  Relaxed<bool> eager_;
+};
+
+}  // namespace nagle::coalesce

@@ -1,0 +1,194 @@
+#include "connection/lifecycle.hpp"
+
+#include <link.h>
+#include <sys/single_threaded.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "coalesce/deadline.hpp"
+#include "coalesce/flush.hpp"
+#include "coalesce/pool.hpp"
+#include "connection/setup.hpp"
+#include "connection/sharing.hpp"
+#include "runtime/process.hpp"
+#include "socket/enforce.hpp"
+#include "socket/report.hpp"
+#include "sys/errno.hpp"
+#include "sys/kernel.hpp"
+
+// What pthread_atfork calls. Its last argument serves only a library that can be unloaded.
+extern "C" int __register_atfork(void (*)(), void (*)(), void (*)(), void*);  // NOLINT(bugprone-reserved-identifier)
+
+namespace nagle {
+namespace {
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_forking = false;
+
+/// Whether another thread may have held a lock at the last fork.
+constinit Relaxed<bool> had_threads;
+
+/// The deadline thread ends first, since it counts against RLIMIT_NPROC and the cgroup's limit as the child will.
+void before_child() {
+  coalesce::deadline::suspend();
+  share_all();
+  had_threads = __libc_single_threaded == 0;
+  if (had_threads && process::may_act()) coalesce::deadline::stop();
+}
+
+void after_child() {
+  // Another thread may have made a socket just before the child. It began no batch, as none can while suspended.
+  if (had_threads) Socket::mark_all_shared();
+  coalesce::deadline::resume();
+}
+
+void before_fork() {
+  before_child();
+  is_forking = true;
+}
+
+void after_fork_in_parent() {
+  is_forking = false;
+  after_child();
+}
+
+void restart_in_child() {
+  process::restart_in_child();
+  Socket::mark_all_shared();
+  Socket::indexes().restart_in_child();
+  coalesce::deadline::restart_in_child();
+  coalesce::pool::restart_in_child();
+  coalesce::OwnerThread::restart_in_child();
+  if (had_threads) Connection::restart_all_in_child();
+}
+
+void finish_connections() {
+  if (!Connection::any()) return;
+  const Time limit = now() + coalesce::kTailTimeout;
+  table::for_each_connection([limit](Connection& connection, int fd) {
+    static_cast<void>(coalesce::flush_before_close(connection.pending, fd, limit));
+    report::publish(connection.socket, fd, report::Moment::end);
+  });
+}
+
+/// liburing makes its system calls in assembly, so it shows only by being loaded.
+bool links_liburing() {
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    const std::string_view path = object->l_name;
+    // Not base_name: its code lies in a page that starting would otherwise not touch.
+    if (begins_with(skip(path, path.rfind('/') + 1), "liburing")) return true;
+  }
+  return false;
+}
+
+[[gnu::constructor]] void load() {
+  process::start();
+  __register_atfork(before_fork, after_fork_in_parent, catch_up_with_fork, nullptr);
+  if (links_liburing()) Socket::async_io() = true;
+  // A program under inetd may use its connection through stdio alone.
+  const KeepErrno keep;
+  for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; ++fd) {
+    struct stat64 status {};
+    if (fstat64(fd, &status) == 0 && S_ISSOCK(status.st_mode)) examine(fd);
+  }
+}
+
+[[gnu::destructor]] void unload() {
+  if (!Connection::any() || !process::may_act()) return;
+  // exit flushes stdio after this, too late for the last push. glibc's fcloseall is that very step, and closes nothing.
+  bool through_stdio = false;
+  table::for_each_connection([&](const Connection& connection, int /*fd*/) {
+    through_stdio |= coalesce::may_delay(connection.pending) && connection.socket.has(Fact::stream_writes);
+  });
+  if (through_stdio) fcloseall();
+  before_exit();
+  // Later destructors may write too. Where nobody else has the socket, nothing needs Nagle's algorithm any more.
+  table::for_each_connection([](const Connection& connection, int fd) {
+    if (connection.socket.policy().is_on(Key::nagle) && connection.socket.sees_every_write() &&
+        coalesce::may_delay(connection.pending)) {
+      kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    }
+  });
+}
+
+}  // namespace
+
+int spawn_with(Call call) {
+  before_child();
+  const auto result = static_cast<int>(call());
+  after_child();
+  return result;
+}
+
+void catch_up_with_fork() {
+  if (!is_forking || (!process::sandboxed && process::may_act())) return;
+  is_forking = false;
+  restart_in_child();
+  coalesce::deadline::resume();
+}
+
+void restart_in_bare_child() {
+  restart_in_child();
+  coalesce::deadline::disable();
+}
+
+int exec_with(Call call) {
+  if (!process::may_act()) {
+    share_all();
+    return static_cast<int>(call());
+  }
+  before_exit();
+  const ssize_t result = call();
+  coalesce::deadline::resume();
+  return static_cast<int>(result);
+}
+
+void before_exit() {
+  if (!process::may_act()) return coalesce::end_all_batches();
+  // Other threads, and later destructors, may still write.
+  coalesce::deadline::suspend();
+  coalesce::end_all_batches();
+  finish_connections();
+}
+
+void before_signal() { coalesce::try_flush_all(); }
+
+long call_alone(Call call) {
+  if (!process::may_act()) return call();
+  coalesce::deadline::suspend();
+  coalesce::end_all_batches();
+  coalesce::deadline::stop();
+  const long result = call();
+  coalesce::deadline::resume();
+  return result;
+}
+
+long enter_sandbox(Call call) {
+  if (!process::may_act()) return call();
+  return call_alone([call] {
+    // Nothing can be pushed from inside a sandbox.
+    table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });
+    process::sandboxed = true;
+    const ssize_t result = call();
+    // Programs probe for seccomp with calls that are meant to fail.
+    process::sandboxed = result >= 0;
+    if (result >= 0) coalesce::deadline::disable();
+    return result;
+  });
+}
+
+long call_prctl(int operation, Call call) {
+  switch (operation) {
+    case PR_SET_SECCOMP: return enter_sandbox(call);
+    // glibc aborts if a later setuid works in one thread and fails in another.
+    case PR_SET_KEEPCAPS:
+    case PR_SET_SECUREBITS:
+    case PR_CAPBSET_DROP:
+    case PR_CAP_AMBIENT:
+    case PR_SET_NO_NEW_PRIVS: return call_alone(call);
+    default: return call();
+  }
+}
+
+}  // namespace nagle

@@ -1,0 +1,185 @@
+#include "connection/setup.hpp"
+
+#include <unistd.h>
+
+#include "coalesce/flush.hpp"
+#include "connection/sharing.hpp"
+#include "runtime/names.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "runtime/rules.hpp"
+#include "socket/enforce.hpp"
+#include "socket/report.hpp"
+#include "tcp/option.hpp"
+
+namespace nagle {
+namespace {
+
+template <class Test>
+void enforce_where(Socket& socket, int fd, Test applies) {
+  for (const Option& option : kOptions) {
+    if (option.timing != Timing::library && applies(option)) enforce(socket, fd, option);
+  }
+}
+
+/// Whether anything asks who the peer is.
+bool needs_peer() { return rules::uniform() == nullptr || report::enabled(); }
+
+[[gnu::noinline]] void choose_policy(Socket& socket, int fd, Direction direction, std::uint16_t port,
+                                     const Endpoint& peer) {
+  names::Name host = names::recall(peer.address);
+  const bool resolved = !host.empty();
+  if (!resolved) host.add(peer.address.print());
+  socket.set_policy(rules::settings_for({.host = host, .peer = peer.address, .port = port, .direction = direction}));
+  report::opened(socket, fd, direction, peer, resolved ? host.view() : "");
+}
+
+void start_layers(Connection& connection, int fd) {
+  const Coalesce mode = connection.socket.policy().coalesce();
+  if (mode != Coalesce::off) read_facts(connection.socket, fd);
+  connection.pending.set_mode(mode, fd);
+  connection.driver.reset();
+}
+
+/// Only a thread that connects or accepts is taken to be outside a signal handler. `auto` seldom needs to know, so it
+/// asks once for each thread.
+void note_usual_signals(Connection& connection) {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::optional<SignalSet> usual;
+  if (connection.pending.mode() != Coalesce::off || (connection.socket.policy().adaptive && !usual))
+    usual = blocked_signals();
+  connection.pending.set_usual_signals(usual.value_or(0));
+}
+
+/// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
+void take_over(Connection& connection, int fd, std::optional<Direction> direction) {
+  if (needs_peer()) {
+    const Endpoint peer = peer_endpoint(fd).value_or(Endpoint{});
+    const std::uint16_t local_port = local_endpoint(fd).value_or(Endpoint{}).port;
+    if (!direction) direction = guess_direction(local_port, peer.port);
+    choose_policy(connection.socket, fd, *direction, direction == Direction::in ? local_port : peer.port, peer);
+  }
+  start_layers(connection, fd);
+  enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
+  connection.socket.set_role(Role::connected);
+  report::publish(connection.socket, fd, report::Moment::start);
+}
+
+/// Gives `fd` a new record, unless another thread was first.
+Connection* enter(int fd) {
+  const Settings* uniform = rules::uniform();
+  Connection* connection = Connection::create();
+  if (connection == nullptr) return nullptr;
+  note_standard_stream(connection->socket, fd);
+  if (uniform != nullptr) connection->socket.set_policy(*uniform);
+  const bool entered = table::put_if(fd, Slot{}, Slot::followed(*connection));
+  connection->socket.release();
+  return entered ? connection : nullptr;
+}
+
+void prepare_listener(Socket& listener, int fd) {
+  Subject subject{.direction = Direction::in};
+  if (const std::optional<Endpoint> local = local_endpoint(fd); local && local->port != 0) subject.port = local->port;
+  listener.set_policy(rules::settings_for(subject));
+  listener.set_role(Role::listener);
+  enforce_where(listener, fd, [](const Option& option) { return option.timing == Timing::handshake; });
+}
+
+void adopt(int fd) {
+  Connection* connection = enter(fd);
+  if (connection == nullptr) return;
+  connection->socket.mark_shared();  // whoever made it may still have it
+  read_facts(connection->socket, fd);
+  const TcpState state = state_of(fd);
+  if (state == TcpState::listening) {
+    prepare_listener(connection->socket, fd);
+  } else if (state != TcpState::closed) {
+    take_over(*connection, fd, std::nullopt);
+  }
+}
+
+void before_connect(Connection& connection, int fd, const Endpoint& peer) {
+  Socket& socket = connection.socket;
+  // On a second attempt the settings may differ, and a duplicate that was found to need no work would bypass them.
+  if (socket.role() == Role::connected && connection.descriptors > 1) socket.set(Fact::unhooked_writes);
+  if (needs_peer()) choose_policy(socket, fd, Direction::out, peer.port, peer);
+  start_layers(connection, fd);
+  enforce_where(socket, fd, [](const Option& option) { return option.timing != Timing::after_connect; });
+  note_usual_signals(connection);
+  socket.set_role(Role::connected);
+  table::put_if(fd, Slot::followed(connection).as_plain(), Slot::followed(connection));
+}
+
+}  // namespace
+
+int created_socket(int fd, int domain, int type, int protocol) {
+  if (fd < 0 || !is_tcp(domain, type, protocol) || !process::may_act()) return fd;
+  enter(fd);
+  if (rules::may_buffer()) coalesce::OwnerThread::enable();
+  return fd;
+}
+
+Slot examine(int fd) {
+  const Slot slot = table::peek(fd);
+  if (slot.is_known()) return slot;
+  if (fd < 0 || !process::may_act()) return Slot::other();
+  switch (kind_of(fd)) {
+    case FileKind::closed: return Slot::other();
+    case FileKind::storage: table::put_if(fd, slot, Slot::storage()); break;
+    case FileKind::other: table::put_if(fd, slot, Slot::other()); break;
+    case FileKind::tcp: adopt(fd); break;
+  }
+  return table::peek(fd);
+}
+
+Connection* follow(int fd) {
+  const Slot slot = examine(fd);
+  Connection* connection = slot.connection();
+  if (slot.is_plain() || connection == nullptr || process::sandboxed || connection->socket.role() == Role::listener)
+    return nullptr;
+  if (connection->socket.role() == Role::unconnected) {
+    // io_uring, a raw system call or another process may have connected it.
+    if (!peer_endpoint(fd) || !process::may_act()) return nullptr;
+    read_facts(connection->socket, fd);
+    take_over(*connection, fd, Direction::out);
+  }
+  if (connection->follows_traffic()) return connection;
+  table::put_if(fd, slot, slot.as_plain());
+  return nullptr;
+}
+
+ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call) {
+  Connection* connection = process::sandboxed ? nullptr : examine(fd).connection();
+  if (connection == nullptr) return call();
+  Socket& socket = connection->socket;
+  coalesce::flush_or_reset(connection->pending);  // AF_UNSPEC disconnects
+  const std::optional<Endpoint> peer = is_address(address) ? Endpoint::from(address, length) : std::nullopt;
+  // Programs also call connect to ask how a handshake is going.
+  const bool is_first = socket.role() == Role::unconnected && socket.is_private();
+  if (!peer || (!is_first && state_of(fd) != TcpState::closed) || !process::may_act()) return call();
+
+  before_connect(*connection, fd, *peer);
+  const ssize_t result = call();
+  if (result >= 0 || errno == EINPROGRESS || errno == EINTR) {
+    enforce_where(socket, fd, [](const Option& option) { return option.timing == Timing::after_connect; });
+    report::publish(socket, fd, report::Moment::start);
+  }
+  return result;
+}
+
+void before_listen(int fd) {
+  Connection* listener = examine(fd).connection();
+  if (listener != nullptr && listener->socket.role() != Role::connected && process::may_act())
+    prepare_listener(listener->socket, fd);
+}
+
+void accepted(int fd, const Connection& listener) {
+  Connection* connection = process::may_act() ? enter(fd) : nullptr;
+  if (connection == nullptr) return;
+  connection->socket.inherit_facts(listener.socket);
+  // With net.ipv4.tcp_reflect_tos, it has the mark of the peer's first packet.
+  if (!connection->socket.is_automatic(Key::tos)) connection->socket.set(Fact::marked);
+  take_over(*connection, fd, Direction::in);
+  note_usual_signals(*connection);
+}
+
+}  // namespace nagle

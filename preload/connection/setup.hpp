@@ -1,0 +1,25 @@
+// Gives each TCP socket a record and its policy, as it is made, connected, accepted or first met.
+#pragma once
+
+#include <sys/socket.h>
+
+#include "connection/real_call.hpp"
+#include "connection/table.hpp"
+
+namespace nagle {
+
+/// socket() has returned `fd`.
+int created_socket(int fd, int domain, int type, int protocol);
+
+/// What `fd` is. One that the library has not met is examined, and if it is a TCP socket it gets its policy.
+Slot examine(int fd);
+
+/// The record of a connection whose reads and writes need more than passing on; else null.
+Connection* follow(int fd);
+
+/// connect, or a send with MSG_FASTOPEN.
+ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call);
+void before_listen(int fd);
+void accepted(int fd, const Connection& listener);
+
+}  // namespace nagle

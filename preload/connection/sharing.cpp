@@ -1,0 +1,62 @@
+#include "connection/sharing.hpp"
+
+#include <unistd.h>
+
+#include "coalesce/flush.hpp"
+#include "connection/table.hpp"
+#include "runtime/log.hpp"
+#include "runtime/process.hpp"
+#include "socket/enforce.hpp"
+#include "socket/report.hpp"
+
+namespace nagle {
+namespace {
+
+/// Call it before the change.
+void note_end_of_buffering(Connection& connection, int fd, std::string_view reason) {
+  if (connection.pending.mode() == Coalesce::buffer && connection.socket.sees_every_write() && !reason.empty())
+    report::note(connection.socket, fd, "coalesce: cork in place of buffer, because ", reason);
+}
+
+void note_end_of_all_buffering(std::string_view reason) {
+  if (process::sandboxed || !log::enabled()) return;
+  table::for_each_connection([=](Connection& connection, int fd) { note_end_of_buffering(connection, fd, reason); });
+}
+
+}  // namespace
+
+void share(Connection& connection, int fd, std::string_view reason) {
+  note_end_of_buffering(connection, fd, reason);
+  connection.socket.mark_shared();
+  coalesce::end_batch(connection.pending);
+}
+
+void share_all() {
+  note_end_of_all_buffering("a child process has it too");
+  Socket::mark_all_shared();
+  coalesce::end_all_batches();
+}
+
+void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::string_view reason) {
+  note_end_of_buffering(connection, fd, reason);
+  connection.socket.set(fact);
+  coalesce::end_batch(connection.pending);
+  if (fact == Fact::stream_writes) restore_nodelay(connection.socket, fd);
+}
+
+void began_async_io() {
+  if (Socket::async_io()) return;
+  note_end_of_all_buffering("the process uses asynchronous I/O");
+  Socket::async_io() = true;
+  coalesce::end_all_batches();
+  if (process::may_act())
+    table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });
+}
+
+void note_standard_stream(Socket& socket, int fd) {
+  if (fd == STDIN_FILENO) socket.set(Fact::stream_reads);
+  // freopen and a shell's redirections can turn descriptor 0 into an output too.
+  if (fd <= STDERR_FILENO) socket.set(fd == STDIN_FILENO ? Fact::unhooked_writes : Fact::stream_writes);
+}
+
+}  // namespace nagle

@@ -1,0 +1,56 @@
+#include "socket/socket.hpp"
+
+#include "runtime/probe.hpp"
+#include "sys/kernel.hpp"
+
+namespace nagle {
+
+void Socket::reset() {
+  policy_ = &kOff.settings;
+  facts_ = 0;
+  role_ = Role::unconnected;
+  identity_ = 0;
+  share_generation_ = current_generation_.load();
+  references_ = 1;
+}
+
+bool Socket::retain() {
+  std::uint32_t count = references_;
+  while (count != 0 && !references_.compare_exchange_weak(count, count + 1)) {
+  }
+  return count != 0;
+}
+
+void Socket::release() {
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) indexes_.give_back(index_);
+}
+
+void Socket::set(Fact fact, bool holds) {
+  if (has(fact) != holds) {
+    const auto bit = static_cast<std::uint16_t>(fact);
+    holds ? facts_.fetch_or(bit) : facts_.fetch_and(static_cast<std::uint16_t>(~bit));
+  }
+}
+
+void Socket::learn_identity(int fd) {
+  if (identity_ == 0) identity_ = identity_of(fd);
+}
+
+bool Socket::is_at(int fd) const { return identity_ != 0 && identity_of(fd) == identity_; }
+
+void Socket::mark_all_shared() {
+  if (++current_generation_ == 0) ++current_generation_;
+}
+
+bool Socket::sees_every_write() const {
+  return is_private() && !has(Fact::stream_writes) && !has(Fact::unhooked_writes) && !async_io_;
+}
+
+void Socket::push(int fd, const LockGuard& /*guard*/) {
+  // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.
+  if (has(Fact::own_cork) || kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
+  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+}
+
+}  // namespace nagle

@@ -1,0 +1,101 @@
+// What every layer needs to know of one TCP socket. Its duplicates share this.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "policy/profiles.hpp"
+#include "runtime/index_pool.hpp"
+#include "runtime/lock.hpp"
+#include "runtime/relaxed.hpp"
+
+namespace nagle {
+
+enum class Role : std::uint8_t { unconnected, listener, connected };
+
+/// What the library has seen done to a socket, so that it need not ask the kernel.
+enum class Fact : std::uint16_t {
+  // The kernel copies these from a listener to the sockets that it accepts.
+  nodelay = 1 << 0,        ///< TCP_NODELAY is on in the kernel
+  wants_nodelay = 1 << 1,  ///< the program set it, whatever the policy then did
+  own_cork = 1 << 2,
+  own_low_water = 1 << 3,
+  own_congestion = 1 << 4,
+  marked = 1 << 5,  ///< its TOS byte may not be 0
+  // These it does not.
+  stream_reads = 1 << 8,      ///< stdio may read from it
+  stream_writes = 1 << 9,     ///< stdio, aio_write or another program may write to it
+  unhooked_writes = 1 << 10,  ///< something else, less likely to be used, could
+};
+
+class Socket {
+ public:
+  explicit Socket(std::uint32_t index) : index_(index) {}
+
+  /// Makes it blank, with one reference. It is not constructed anew, because a thread that is still in a call on the
+  /// last socket may be reading it.
+  void reset();
+  void restart_in_child() { lock_.reset(); }
+
+  /// A number that no other open socket has. A layer keeps what only some sockets need in a SparseArray under it.
+  [[nodiscard]] std::uint32_t index() const { return index_; }
+  static IndexPool& indexes() { return indexes_; }
+
+  /// False if another thread has just closed the socket.
+  [[nodiscard]] bool retain();
+  /// The last release frees the index.
+  void release();
+
+  /// It guards the pending writes, the report, and TCP_NODELAY and TCP_CORK, which a push changes for a moment.
+  Lock& lock() { return lock_; }
+
+  /// `off` until enough is known to choose.
+  [[nodiscard]] const Settings& policy() const { return *policy_.load(std::memory_order_acquire); }
+  void set_policy(const Settings& settings) { policy_ = &settings; }
+  /// Whether the policy leaves this key to `auto`.
+  [[nodiscard]] bool is_automatic(Key key) const {
+    return policy().adaptive && policy()[key].state == Value::State::unset;
+  }
+
+  [[nodiscard]] Role role() const { return role_; }
+  void set_role(Role role) { role_ = role; }
+
+  [[nodiscard]] bool has(Fact fact) const { return (facts_ & static_cast<std::uint16_t>(fact)) != 0; }
+  void set(Fact fact, bool holds = true);
+  void inherit_facts(const Socket& listener) { facts_ |= listener.facts_ & 0xff; }
+
+  /// Notes the kernel's name for the socket, unless that is known.
+  void learn_identity(int fd);
+  /// Whether `fd` still means the socket whose identity was learnt. A raw system call may have closed it.
+  [[nodiscard]] bool is_at(int fd) const;
+
+  /// Whether no other process can have it. Only then does what is set on it end with this process.
+  [[nodiscard]] bool is_private() const { return share_generation_ == current_generation_; }
+  void mark_shared() { share_generation_ = 0; }
+  /// Another process may now have every socket that exists.
+  static void mark_all_shared();
+
+  /// Whether every write to it passes through this process's hooks, as buffering requires.
+  [[nodiscard]] bool sees_every_write() const;
+  /// Whether the process can write to any socket, present or future, through io_uring or asynchronous I/O.
+  static std::atomic<bool>& async_io() { return async_io_; }
+
+  /// Makes the kernel send what Nagle's algorithm holds back.
+  void push(int fd, const LockGuard& guard);
+
+ private:
+  static inline constinit IndexPool indexes_;
+  static inline constinit std::atomic<std::uint32_t> current_generation_{1};  ///< never 0
+  static inline constinit std::atomic<bool> async_io_{false};
+
+  std::atomic<const Settings*> policy_{&kOff.settings};
+  std::atomic<std::uint16_t> facts_{0};
+  Relaxed<Role> role_;
+  Lock lock_;
+  Relaxed<std::uint64_t> identity_;
+  std::atomic<std::uint32_t> share_generation_{0};  ///< the one in which it was made; 0 once it alone is shared
+  std::atomic<std::uint32_t> references_{0};        ///< its descriptors, and the pool while writes are pending
+  const std::uint32_t index_;
+};
+
+}  // namespace nagle
