@@ -72,7 +72,7 @@ TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
 
 /// How many of the host's eight rounds of `step` left bytes unsent. The peer answers each, so it soon delays its ACKs.
 int requests_left_unsent(const std::string& policy, const std::string& first, const std::string& step,
- const char* read = "read-unseen") {
+                         const char* read = "read-unseen") {
   constexpr std::size_t kRounds = 8;
   std::string script = "connect:PORT " + first;
   for (std::size_t round = 0; round < kRounds; ++round) script += ' ' + step + " say-unsent " + read;
@@ -186,8 +186,8 @@ double calls_added(const std::string& policy, const std::string& first, const st
     std::string script = first;
     for (int count = 0; count < repeats; ++count) script += ' ' + step;
     const std::string command =
-        fmt::format("strace -o calls -e 'trace=!brk' -E NAGLE_POLICY={} -E LD_PRELOAD={} host {} && wc -l <calls", policy,
-                    library, script);
+        fmt::format("strace -o calls -e 'trace=!brk' -E NAGLE_POLICY={} -E LD_PRELOAD={} host {} && wc -l <calls",
+                    policy, library, script);
     return std::stoi(scratch.sh("PORT=" + std::to_string(listener.port()) + "; " + command).out);
   };
   return (calls("$LIBNAGLE", 120) - calls("$LIBNAGLE", 20) - calls("", 120) + calls("", 20)) / 100.0;

@@ -124,14 +124,15 @@ TEST_P(Coalescing, KeepsOrderWithStdoutOnTheSocket) {
   EXPECT_TRUE(session.peer().got_stream(80));
 }
 
-/// Whether the host, once it had written `total` bytes and done `ending`, left none in its buffer or under its cork. The
-/// test keeps the socket open, since the kernel would send what is corked at the last close.
+/// Whether the host, once it had written `total` bytes and done `ending`, left none in its buffer or under its cork.
+/// The test keeps the socket open, since the kernel would send what is corked at the last close.
 testing::AssertionResult flushes_before(const char* policy, const std::string& ending, std::size_t total = 30) {
   Session session(policy, "connect:PORT say-descriptor pause write:10:3 " + ending);
   Descriptor socket = session.borrow_socket();
   session.resume();
   session.finish();
-  if (kernel::get_option(socket.get(), IPPROTO_TCP, TCP_CORK) != 0) return testing::AssertionFailure() << "still corked";
+  if (kernel::get_option(socket.get(), IPPROTO_TCP, TCP_CORK) != 0)
+    return testing::AssertionFailure() << "still corked";
   socket.close();
   return session.peer().got_stream(total);
 }

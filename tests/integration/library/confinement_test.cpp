@@ -75,8 +75,7 @@ TEST_P(Confined, NoThreadKeepsAUserThatTheProgramDropped) {
 TEST(DeadlineThread, EndsSoonAfterAChangeOfUserThatNoHookSaw) {
   if (!may_change_user()) GTEST_SKIP() << "changing user needs root";
   const std::string user = unused_user();
-  Session session("coalesce=cork",
-                  "connect:PORT write:10:300 become-unseen:" + user + " write-for:10:1000 say-users");
+  Session session("coalesce=cork", "connect:PORT write:10:300 become-unseen:" + user + " write-for:10:1000 say-users");
   session.peer().receive_all();
   EXPECT_TRUE(ended_saying(session, user));
 }
@@ -104,9 +103,9 @@ TEST(Fork, AChildMadeDuringAnotherThreadsUnshareStillCoalesces) {
 TEST_P(Confined, TheHooksFitASmallStack) {
   if (NAGLE_IS_DEBUG) GTEST_SKIP() << "the bound is for a library that was built with an optimiser";
   // Binding a symbol lazily takes more of the stack than any hook does, with or without the library.
-  const Result result = Scratch().sh(
-      "export LD_BIND_NOW=1; echo $(($(NAGLE_LOG=log LD_PRELOAD=$LIBNAGLE coroutine) - $(coroutine)))",
-      {{"NAGLE_POLICY", GetParam()}});
+  const Result result =
+      Scratch().sh("export LD_BIND_NOW=1; echo $(($(NAGLE_LOG=log LD_PRELOAD=$LIBNAGLE coroutine) - $(coroutine)))",
+                   {{"NAGLE_POLICY", GetParam()}});
   ASSERT_EQ(result.err, "");
   EXPECT_THAT(std::stoi(result.out), testing::AllOf(testing::Gt(0), testing::Le(3072)));
 }

@@ -64,7 +64,8 @@ class Program {
     if (kind < 990) return "poll-briefly:1";
     if (kind < 994 || !may_share) return "nonblock:0 " + sending(pick({"dprintf", "dprintf-chk"}), 1 + below(100));
     if (kind < 996) return "dup-message close-other";
-    return "nonblock:0 " + sending(pick({"fork", "_Fork", "clone", "vfork", "spawn", "killed-child", "stdio", "aio"}), 1 + below(100));
+    return "nonblock:0 " +
+           sending(pick({"fork", "_Fork", "clone", "vfork", "spawn", "killed-child", "stdio", "aio"}), 1 + below(100));
   }
 
   std::mt19937_64 random_;

@@ -175,7 +175,8 @@ void Session::resume() { write_all(input_.writer.get(), "\n"); }
 
 Descriptor Session::borrow_socket() {
   const Descriptor process(static_cast<int>(checked(syscall(SYS_pidfd_open, pid(), 0), "pidfd_open")));
-  return Descriptor(static_cast<int>(checked(syscall(SYS_pidfd_getfd, process.get(), std::stoi(line()), 0), "pidfd_getfd")));
+  return Descriptor(
+      static_cast<int>(checked(syscall(SYS_pidfd_getfd, process.get(), std::stoi(line()), 0), "pidfd_getfd")));
 }
 
 Result Session::finish() {

@@ -166,9 +166,11 @@ void write_duplex(const Arguments& size) {
     pollfd entry{fd, POLLIN | POLLOUT, 0};
     need(poll(&entry, 1, -1), "poll");
     std::array<char, 4096> talk;
-    if ((entry.revents & POLLIN) != 0) received += static_cast<std::uint64_t>(need(read(fd, talk.data(), talk.size()), "read"));
+    if ((entry.revents & POLLIN) != 0)
+      received += static_cast<std::uint64_t>(need(read(fd, talk.data(), talk.size()), "read"));
     if ((entry.revents & POLLOUT) == 0) continue;
-    const std::string bytes = nagle::test::stream_part(sent, static_cast<std::size_t>(std::min<std::uint64_t>(end - sent, 16384)));
+    const std::string bytes =
+        nagle::test::stream_part(sent, static_cast<std::size_t>(std::min<std::uint64_t>(end - sent, 16384)));
     sent += static_cast<std::uint64_t>(std::max<ssize_t>(send(fd, bytes.data(), bytes.size(), MSG_DONTWAIT), 0));
   }
 }
