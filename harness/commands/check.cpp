@@ -14,7 +14,8 @@ namespace nagle {
 namespace {
 
 std::string source_of(const Origin& origin) {
-  const std::string place = origin.place.source.empty() ? "the default" : origin.place.print().c_str();
+  if (origin.place.source.empty()) return "the default";
+  const std::string place = origin.place.print().c_str();
   return origin.profile != nullptr ? fmt::format("profile {}, from {}", origin.profile->name, place) : place;
 }
 
@@ -98,11 +99,10 @@ std::string describe_settings(const Resolution& resolution) {
 
   const std::string table = format_table(rows, "lll");
   if (profile.profile == nullptr) {
-    return table +
-           "Only what is written applies. The default, bulk (nagle=on,tos=none), does not unless you name it.\n";
+    return table + fmt::format("Only what is written applies, in place of the default ({}).\n", kDefaultProfile.name);
   }
   if (profile.place.source.empty()) {
-    return table + "No policy applies, so it gets bulk. Any key or profile would replace that.\n";
+    return table + "No policy applies, so it gets the default. Any key or profile would replace that.\n";
   }
   return table + fmt::format("Other keys are left to {}.\n", resolution.settings.adaptive ? "auto" : "the program");
 }

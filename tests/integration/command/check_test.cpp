@@ -16,11 +16,11 @@ class CheckCommand : public testing::Test, public Scratch {
   }
 };
 
-TEST_F(CheckCommand, SaysWhenBulkAppliesByDefaultAndWhenItDoesNot) {
+TEST_F(CheckCommand, SaysWhenTheDefaultAppliesAndWhenItDoesNot) {
   EXPECT_THAT(check("").out,
-              AllOf(ContainsRegex("nagle=on +profile bulk, from the default"), HasSubstr("so it gets bulk")));
+              AllOf(ContainsRegex("auto +the default\n +nagle=on +the default"), HasSubstr("so it gets the default")));
   EXPECT_THAT(check("", "-p sndbuf=auto").out,
-              AllOf(Not(ContainsRegex("\n  nagle=")), HasSubstr("does not unless you name it")));
+              AllOf(Not(ContainsRegex("\n  nagle=")), HasSubstr("in place of the default")));
   EXPECT_THAT(check("profile = off").out, HasSubstr("nothing is changed: profile off, from my.conf:1"));
 }
 

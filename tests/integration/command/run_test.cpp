@@ -10,7 +10,7 @@ using testing::Not;
 
 using RunCommand = WithSink;
 
-TEST_F(RunCommand, AppliesBulkByDefaultAndOnlyWhatIsWrittenOtherwise) {
+TEST_F(RunCommand, AppliesTheDefaultAndOnlyWhatIsWrittenOtherwise) {
   const Result result = with_sink(R"(
     nagle run -- transfer send port 1
     nagle run -p off -- transfer send port 1
