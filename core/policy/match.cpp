@@ -36,6 +36,11 @@ std::string_view without_root(std::string_view host) {
   return host.size() > 1 && host.ends_with('.') ? first(host, host.size() - 1) : host;
 }
 
+/// OpenSSH hands each connection to sshd-session from 9.8, and at first to sshd-auth from 10.0.
+std::string_view server_of(std::string_view program) {
+  return program == "sshd-session" || program == "sshd-auth" ? "sshd" : "";
+}
+
 Parsed<std::string_view> parse_program(std::string_view text) {
   if (text.find('/') != std::string_view::npos) return {.error = "is a path; give the program's name alone"};
   return {text};
@@ -118,7 +123,11 @@ std::string_view take_list(std::string_view& text) {
 }  // namespace
 
 Candidate::Candidate(const Subject& known)
-    : subject(known), program(known.program), invoked_as(known.invoked_as), host(without_root(known.host)) {}
+    : subject(known),
+      program(known.program),
+      invoked_as(known.invoked_as),
+      server(server_of(known.program)),
+      host(without_root(known.host)) {}
 
 bool Conditions::hold_for(const Candidate& candidate) const {
   const Subject& subject = candidate.subject;
@@ -126,7 +135,8 @@ bool Conditions::hold_for(const Candidate& candidate) const {
          absent_or_any(ports, [&](std::uint16_t port) { return port == subject.port; }) &&
          (hosts.empty() || any_matches(hosts, host_pairs, candidate.host)) &&
          (programs.empty() || any_matches(programs, program_pairs, candidate.program) ||
-          any_matches(programs, program_pairs, candidate.invoked_as)) &&
+          any_matches(programs, program_pairs, candidate.invoked_as) ||
+          any_matches(programs, program_pairs, candidate.server)) &&
          absent_or_any(networks, [&](const Network& net) { return subject.peer && net.contains(*subject.peer); });
 }
 

@@ -39,6 +39,7 @@ struct Candidate {
   const Subject& subject;
   Name program;
   Name invoked_as;
+  Name server;  ///< the server that the program is a part of, if it goes by another name
   Name host;
 };
 

@@ -242,6 +242,19 @@ TEST(Match, KnowsAProgramByItsFileAndByItsFirstArgument) {
   EXPECT_TRUE(matches("program=python[23]", script));
 }
 
+TEST(Match, WhatMatchesSshdMatchesTheProgramsThatItHandsAConnectionTo) {
+  for (const char* part : {"sshd-session", "sshd-auth"}) {
+    for (const char* rule : {"program=sshd", "program=nginx,SSHD", "program=ssh?", "program=*d", "program=sshd-*"}) {
+      EXPECT_TRUE(matches(rule, {.program = part})) << rule << ' ' << part;
+    }
+    EXPECT_FALSE(matches("program=ssh", {.program = part}));
+    EXPECT_FALSE(matches("program=ssh[!d]", {.program = part}));
+  }
+  EXPECT_FALSE(matches("program=sshd", {.program = "sshd-keygen"}));
+  EXPECT_FALSE(matches("program=sshd-session", {.program = "sshd"}));
+  EXPECT_FALSE(matches("program=sshd-session", {.program = "sshd-auth"}));
+}
+
 TEST(Match, TakesEverySpellingOfAHost) {
   EXPECT_TRUE(matches("host=example.org", {.host = "Example.ORG."}));
   EXPECT_TRUE(matches("host=[2001:DB8:0:0::1]", {.host = "2001:db8::1"}));
