@@ -32,7 +32,7 @@ transfers() {
     measure_transfer rsync lossy --runs 3 -p lossy
   else
     scene "rsync sends 1 MiB over the same link" \
-      "The case of a lossy path is left out, since bbr is not loaded. To see it: sudo modprobe tcp_bbr"
+      "The case of a lossy path is left out, since bbr is not loaded. To see it: $load_bbr"
     measure_transfer rsync wifi-qos --runs 3 -p bulk
   fi
 
@@ -45,7 +45,7 @@ transfers() {
 without_lab() {
   echo "${1#nagle: }"
   echo "So ssh, rsync and borg are left out. To see them: sudo $self"
-  bbr_is_loaded || echo "The case of a lossy path also needs bbr: sudo modprobe tcp_bbr"
+  bbr_is_loaded || echo "The case of a lossy path also needs bbr: $load_bbr"
 
   scene "A client writes, writes and reads, 20 times, over loopback" \
     "Nagle's algorithm holds the second write until a delayed ACK comes. The profile interactive turns it off."

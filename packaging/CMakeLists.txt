@@ -1,4 +1,4 @@
-# All that is installed beside the programs: manual pages, docs and shell completions.
+# All that is installed beside the programs: manual pages, docs, shell completions and the files for systemd.
 find_program(AWK NAMES awk gawk mawk REQUIRED)
 
 set(docs ${PROJECT_SOURCE_DIR}/docs)
@@ -31,6 +31,9 @@ endfunction()
 nagle_manual(nagle.conf 5 "TCP policies and config files of libnagle" ${docs}/policy.md)
 nagle_manual(libnagle 7 "apply a TCP policy to an unmodified program" ${docs}/library.md)
 install(DIRECTORY ${docs}/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
+
+# systemd looks in lib, also where libraries go to lib64.
+install(FILES systemd/modules-load.conf DESTINATION lib/modules-load.d RENAME libnagle.conf)
 
 if(NAGLE_HARNESS)
   set(pages README run check measure tune status attach lab)

@@ -55,9 +55,9 @@ build_deb() {
 }
 
 build_arch() {
-  cp "$source/packaging/arch/PKGBUILD" "$archive" "$work"
+  cp "$source"/packaging/arch/* "$archive" "$work"
   fill_in "$work/PKGBUILD"
-  cp "$work/PKGBUILD" "$out"
+  cp "$work"/{PKGBUILD,libnagle.install} "$out"
   local as_user=()
   if ((EUID == 0)); then # which makepkg refuses
     chown -R nobody "$work"

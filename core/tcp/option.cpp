@@ -108,7 +108,7 @@ int set_value(int fd, const Option& option, const Value& value) {
 void add_remedy(Message& message, const Option& option, const Value& wanted, int error) {
   const std::string_view name = wanted.name.data();
   if (option.type == Type::algorithm && error == ENOENT) {
-    message.add("this kernel has not loaded it; try: sudo modprobe tcp_", name);
+    message.add("this kernel has not loaded it; to load it for good: ", command_to_load(name).view());
   } else if (option.type == Type::algorithm && error == EPERM) {
     constexpr std::string_view kAllowed = "net.ipv4.tcp_allowed_congestion_control";
     message.add("it is not allowed here; add it with: sudo sysctl ", kAllowed, "=\"$(sudo sysctl -n ", kAllowed, ") ",
@@ -167,6 +167,11 @@ std::optional<Message> explain_shortfall(const Option& option, const Value& want
   return message.add(" is clamped to ", print_value(option, outcome.granted), " and turns autotuning off; use ",
                      option.name, "=auto, or: sudo sysctl net.core.", option.key == Key::sndbuf ? 'w' : 'r',
                      "mem_max=", wanted.number);
+}
+
+Message command_to_load(std::string_view congestion) {
+  return Message::of("sudo modprobe tcp_", congestion, " && echo tcp_", congestion,
+                     " | sudo tee /etc/modules-load.d/tcp_", congestion, ".conf");
 }
 
 const Option* option_for(int level, int name) {

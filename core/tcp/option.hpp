@@ -25,6 +25,9 @@ bool falls_short(const Option& option, const Value& wanted, const Outcome& outco
 /// Why, with the remedy; nothing if it was granted.
 std::optional<Message> explain_shortfall(const Option& option, const Value& wanted, const Outcome& outcome);
 
+/// The shell command that loads a congestion control's module, now and at every boot.
+Message command_to_load(std::string_view congestion);
+
 /// The key that governs a setsockopt call, if any.
 const Option* option_for(int level, int name);
 

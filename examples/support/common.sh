@@ -53,11 +53,13 @@ require_among() {
   done
 }
 
+load_bbr='sudo modprobe tcp_bbr && echo tcp_bbr | sudo tee /etc/modules-load.d/tcp_bbr.conf'
+
 bbr_is_loaded() { grep -qw bbr /proc/sys/net/ipv4/tcp_available_congestion_control; }
 
 require_bbr() {
   bbr_is_loaded && return
-  echo "This needs bbr, which is not loaded: sudo modprobe tcp_bbr" >&2
+  echo "This needs bbr, which is not loaded: $load_bbr" >&2
   exit 1
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "commands/commands.hpp"
+#include "launch/congestion.hpp"
 #include "launch/preflight.hpp"
 #include "policy/glob.hpp"
 #include "support/failure.hpp"
@@ -170,7 +171,24 @@ std::string at(const Resolution& resolution, Key key, std::string_view text) {
 }
 
 void review_with_kernel(const Resolution& resolution, Warnings& warnings) {
-  for (const auto& [key, text] : shortfalls_here(resolution.settings)) add_once(warnings, at(resolution, key, text));
+  Settings tried = resolution.settings;
+  if (Value& congestion = tried.values.at(index_of(Key::congestion)); congestion.is_set()) {
+    const CongestionModule module = CongestionModule::read(congestion.name.data());
+    if (const auto warning = module.warning()) {
+      const char* verdict = module.loaded() ? "will not last" : "is refused to ordinary users";
+      add_once(warnings,
+               at(resolution, Key::congestion, fmt::format("congestion={} {}: {}", module.name, verdict, *warning)));
+    }
+    if (!module.loaded()) congestion = {};  // root's trial would load it, and hide the problem until the next boot
+  }
+  for (const auto& [key, text] : shortfalls_here(tried)) add_once(warnings, at(resolution, key, text));
+}
+
+/// Not a warning, since the policy names no congestion control and most connections never need another.
+std::string describe_bbr_for_auto(const Settings& settings) {
+  if (!settings.adaptive || settings[Key::congestion].state != Value::State::unset) return "";
+  const auto warning = CongestionModule::read("bbr").warning();
+  return warning ? fmt::format("auto needs bbr on a path that loses packets: {}\n", *warning) : "";
 }
 
 void review_program(const std::string& program, Warnings& warnings) {
@@ -241,6 +259,7 @@ int check_command(const CheckOptions& options) {
   const Resolution resolution = policy.resolve(subject);
 
   fmt::print("{}\n{}", printable(heading_for(options, subject, !sections.empty())), describe_settings(resolution));
+  fmt::print("{}", describe_bbr_for_auto(resolution.settings));
   if (!sections.empty()) fmt::print("\n{}", describe_sections(policy, specific ? &subject : nullptr));
 
   Warnings warnings;

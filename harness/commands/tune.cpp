@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "commands/commands.hpp"
+#include "launch/congestion.hpp"
 #include "launch/preflight.hpp"
 #include "policy/values.hpp"
 #include "support/descriptor.hpp"
@@ -78,14 +79,18 @@ class SshRunner : public Runner {
 Result examine(const TuneOptions& options, std::chrono::microseconds budget) {
   const auto start = Clock::now();
   const auto deadline = start + budget - kShutdownTime;
+  const Capabilities capabilities = capabilities_here();
   Progress progress;
   progress.show(0, "logging in to " + options.host);
   Result result;
   result.target = probe(options.ssh, options.host, deadline);
-  const Capabilities capabilities = capabilities_here();
   SshRunner runner(result.target, deadline, progress);
   result.findings = search(result.target, capabilities, runner);
   result.advice = advise(result.target, capabilities, result.findings);
+  if (const auto warning = CongestionModule::read("bbr").warning();
+      warning && contains(result.findings.recommendation().keys, kBbr)) {
+    result.advice.notes.push_back(*warning);
+  }
   result.elapsed = Clock::now() - start;
   return result;
 }

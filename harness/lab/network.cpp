@@ -14,6 +14,7 @@
 #include "lab/port.hpp"
 #include "support/failure.hpp"
 #include "sys/text.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle::lab {
 namespace {
@@ -101,8 +102,9 @@ void add_address(in_addr_t address) {
   const std::string available = read_file("/proc/sys/net/ipv4/tcp_available_congestion_control");
   Suggestion suggestion(name);
   for (std::string_view rest = trim(available); !rest.empty();) suggestion.consider(take_until(rest, " "));
-  const std::string advice =
-      suggestion.distance() <= 2 ? suggestion.hint().c_str() : "; if it is a module: sudo modprobe tcp_" + name;
+  const std::string advice = suggestion.distance() <= 2
+                                 ? suggestion.hint().c_str()
+                                 : fmt::format("; if it is a module: {}", command_to_load(name).view());
   throw Failure(fmt::format("--link: congestion: this kernel has {}, but not '{}'{}", trim(available), name, advice));
 }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstring>
 
+#include "launch/congestion.hpp"
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"
 #include "support/failure.hpp"
@@ -118,8 +119,12 @@ std::map<Key, std::string> shortfalls_here(const Settings& settings) {
   for (const Option& option : kOptions) {
     const Value& wanted = settings[option.key];
     if (!wanted.is_set() || option.timing == Timing::library) continue;
+    const bool loads = option.key == Key::congestion && !CongestionModule::read(wanted.name.data()).loaded();
     if (const auto shortfall = explain_shortfall(option, wanted, apply_option(trial.get(), option, wanted))) {
       shortfalls.emplace(option.key, shortfall->view());
+    } else if (loads) {
+      warn(fmt::format("{} was not loaded, and trying it has loaded it until the next boot; to load it for good: {}",
+                       wanted.name.data(), command_to_load(wanted.name.data()).view()));
     }
   }
   return shortfalls;

@@ -11,6 +11,7 @@
 namespace nagle {
 
 /// A sentence, with its remedy, for each key that the kernel refuses or clamps on a socket that is never connected.
+/// With CAP_NET_ADMIN, trying a congestion control loads its module; that gets a warning.
 std::map<Key, std::string> shortfalls_here(const Settings& settings);
 
 /// A warning if the program, or the interpreter of a script, is static, Go, setuid or otherwise out of the library's

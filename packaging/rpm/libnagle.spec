@@ -28,10 +28,15 @@ cmake --build build %{?_smp_mflags}
 %install
 DESTDIR=%{buildroot} cmake --install build
 
+# modules-load.d takes effect at the next boot. A container cannot load the module, which is no reason to fail.
+%post
+modprobe --quiet tcp_bbr 2>/dev/null || :
+
 %files
 %license LICENSE
 %{_bindir}/nagle*
 %{_libdir}/libnagle.so
+%{_prefix}/lib/modules-load.d/libnagle.conf
 %{_mandir}/man?/*nagle*
 %doc %{_datadir}/doc/libnagle
 %{_datadir}/bash-completion

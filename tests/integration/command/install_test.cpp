@@ -56,7 +56,31 @@ TEST_F(Installed, NagleFindsItsOwnLibraryWhereverTheTreeStands) {
 }
 
 TEST_F(Installed, NothingIsPutWhereItWouldChangeAProgramByItself) {
-  EXPECT_EQ(output_of("find stage tree -name etc -o -name systemd -o -name '*.d' ! -name vendor_completions.d"), "");
+  EXPECT_EQ(output_of("find stage tree -name etc -o -name '*.wants' -o -name '*.preset' -o "
+                      "-name '*.d' ! -name vendor_completions.d ! -name modules-load.d"),
+            "");
+}
+
+TEST_F(Installed, BbrIsLoadedAtBoot) {
+  EXPECT_EQ(output_of("grep -hv '^#' tree/lib/modules-load.d/*.conf"), "tcp_bbr\n");
+}
+
+TEST(Packages, LoadBbrAsTheyAreInstalledAndSucceedWhereTheyCannot) {
+  const test::Scratch scratch;
+  scratch.write("bin/modprobe", "#!/bin/sh\necho \"$@\" >>calls; echo refused >&2; exit 1\n");
+  scratch.write("bin/ischroot", "#!/bin/sh\nexit 1\n");
+  const test::Result result = scratch.sh(R"sh(
+    set -e; chmod +x bin/*; PATH=$PWD/bin:$PATH
+    deb=$PACKAGING/debian/libnagle.postinst
+    [[ -e $deb ]] || deb=$PACKAGING/../debian/libnagle.postinst  # where a package build has moved it
+    sh "$deb" configure
+    DPKG_ROOT=/image sh "$deb" configure
+    sed -n '/^%post$/,/^$/ { /^%/!p }' "$PACKAGING/rpm/libnagle.spec" | sh -e
+    . "$PACKAGING/arch/libnagle.install"; post_install)sh",
+                                         {{"PACKAGING", test::source_path("packaging")}});
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_EQ(result.err, "");
+  EXPECT_EQ(scratch.read("calls"), "--quiet tcp_bbr\n--quiet tcp_bbr\n--quiet tcp_bbr\n");
 }
 
 TEST_F(Installed, ManualPagesCarryTheVersionAndNoMarkdown) {
