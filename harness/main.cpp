@@ -167,6 +167,8 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
     add_option(command, "--link LINK", options.link, "A preset and keys, such as lossy,rtt=80ms (default: lan)");
     add_option(command, "--far SH", options.far, "Shell command to keep running on the host 'lab'");
+    add_option(command, "--far-policy POLICY", options.far_policies,
+               "Policy for the sshd and --far on 'lab'; repeatable");
     add_command_line(command, options.command, after_dashes);
     command.footer(
         examples({"lab --link lossy -- nagle tune lab", "lab --link dsl --far 'iperf3 -s' -- iperf3 -c lab"}) +

@@ -39,6 +39,7 @@ int command(const MeasureOptions& options);
 struct LabOptions {
   std::string link = "lan";
   std::string far;
+  std::vector<std::string> far_policies;
   std::vector<std::string> command;
 };
 int lab_command(const LabOptions& options);

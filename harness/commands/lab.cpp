@@ -9,6 +9,7 @@
 #include "lab/network.hpp"
 #include "lab/servers.hpp"
 #include "support/failure.hpp"
+#include "support/format.hpp"
 #include "support/reaper.hpp"
 
 namespace nagle {
@@ -19,8 +20,22 @@ Child start_on(const lab::NetworkNamespace& host, const Command& command) {
   return Child(command);
 }
 
+/// The far end gets the policy that was given for it and no other, whatever this end's environment and files say.
+EnvironmentChanges far_environment(const std::vector<std::string>& policies) {
+  if (policies.empty()) return environment_without_library();
+  Policy parsed;
+  for (const std::string& policy : policies) {
+    if (policy.find_first_not_of(", \t\r\n") == std::string::npos) throw WrongCall("--far-policy: the policy is empty");
+    if (const auto error = parsed.add_string(policy, "--far-policy")) throw WrongCall(error->c_str());
+  }
+  EnvironmentChanges environment = standalone_environment(join(policies, ","));
+  environment.merge(environment_without_library());
+  return environment;
+}
+
 /// This process stays between the two hosts, in a third namespace, and carries their packets.
 Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
+  const EnvironmentChanges environment = far_environment(options.far_policies);
   lab::set_up_files(lab::isolate());
   const lab::NetworkNamespace near;
   const lab::NetworkNamespace far;
@@ -29,8 +44,9 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
   lab::set_up_host(far, lab::kFar, link);
   lab::Emulator emulator(link, lab::kNear.port, lab::kFar.port);
 
-  const std::unique_ptr<Child> sshd = lab::start_sshd(far);
-  const std::unique_ptr<Child> script = options.far.empty() ? nullptr : lab::start_far_script(far, options.far);
+  const std::unique_ptr<Child> sshd = lab::start_sshd(far, environment);
+  const std::unique_ptr<Child> script =
+      options.far.empty() ? nullptr : lab::start_far_script(far, options.far, environment);
   const Exit exit = start_on(near, {options.command}).wait_forwarding_signals();
   // From now on this process reaps the orphans, since in a container init may never do so.
   prctl(PR_SET_CHILD_SUBREAPER, 1UL);

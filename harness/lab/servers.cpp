@@ -21,7 +21,6 @@ constexpr auto kPollInterval = 5ms;
 /// In a group of its own, so that Ctrl-C goes to the user's command alone, which may want the far end to finish.
 std::unique_ptr<Child> start_on(const NetworkNamespace& far, Command command, int output) {
   const Descriptor nothing(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
-  command.environment = environment_without_library();
   command.input = nothing.get();
   command.output = command.errors = output;
   command.own_group = true;
@@ -81,7 +80,7 @@ std::optional<std::string> find_sshd() {
 
 }  // namespace
 
-std::unique_ptr<Child> start_sshd(const NetworkNamespace& far) {
+std::unique_ptr<Child> start_sshd(const NetworkNamespace& far, const EnvironmentChanges& environment) {
   const std::optional<std::string> sshd = find_sshd();
   if (!sshd || !find_program("ssh-keygen")) {
     warn("`ssh lab` will not work, since sshd or ssh-keygen is missing; install openssh-server");
@@ -94,20 +93,21 @@ std::unique_ptr<Child> start_sshd(const NetworkNamespace& far) {
 
   const std::string log = kLabDirectory + "/sshd.log";
   const Descriptor output(checked(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "write " + log));
-  std::unique_ptr<Child> server = start_on(far, {{*sshd, "-D", "-e", "-f", config}}, output.get());
+  std::unique_ptr<Child> server = start_on(far, {{*sshd, "-D", "-e", "-f", config}, environment}, output.get());
   if (!await_server(far, 0, server.get(), 30s)) {
     throw Failure(fmt::format("the lab's sshd did not start: {}", trim(read_file(log))));
   }
   return server;
 }
 
-std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script) {
+std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script,
+                                        const EnvironmentChanges& environment) {
   constexpr auto kListenTimeout = 5s;
   constexpr auto kDaemonTimeout = 1s;
   constexpr auto kBetweenServers = 200ms;
 
   const std::size_t known = count_servers(far);
-  std::unique_ptr<Child> child = start_on(far, Command::shell(script), STDERR_FILENO);
+  std::unique_ptr<Child> child = start_on(far, {Command::shell(script).arguments, environment}, STDERR_FILENO);
   if (!await_server(far, known, child.get(), kListenTimeout)) {
     const std::optional<Exit> exit = child->wait_for(0s);
     if (exit && !exit->succeeded()) throw Failure("the --far command ended with " + exit->describe());

@@ -1,4 +1,4 @@
-// What runs on the far host. Neither server inherits the library or its variables.
+// What runs on the far host.
 #pragma once
 
 #include <memory>
@@ -11,9 +11,10 @@ namespace nagle::lab {
 
 /// Starts an sshd with new keys, and sets up the lab's home so that `ssh lab` logs in. Returns once it listens.
 /// Where OpenSSH is not installed, warns and returns nothing.
-std::unique_ptr<Child> start_sshd(const NetworkNamespace& far);
+std::unique_ptr<Child> start_sshd(const NetworkNamespace& far, const EnvironmentChanges& environment);
 
 /// Starts the script of `--far`, with its output on stderr. Returns once it listens, or seems not to be a server.
-std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script);
+std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script,
+                                        const EnvironmentChanges& environment);
 
 }  // namespace nagle::lab

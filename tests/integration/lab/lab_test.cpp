@@ -59,6 +59,8 @@ TEST_F(Lab, EndsAsEnvDoes) {
 TEST_F(Lab, ItsOwnFailureIs125AndStartsNothing) {
   for (const auto& [flags, cause] : {std::pair{"--link losy", "'lossy'"},
                                      {"--link congestion=cubik", "'cubic'"},
+                                     {"--far 'echo far' --far-policy losy", "--far-policy: "},
+                                     {"--far-policy ,", "--far-policy: the policy is empty"},
                                      {"--far 'exit 3'", "exit status 3"}}) {
     const Result result = sh(fmt::format("nagle lab {} -- echo started", flags));
     EXPECT_EQ(result.status, 125) << result;
@@ -109,6 +111,23 @@ TEST_F(Lab, TheFarEndInheritsNeitherTheLibraryNorItsPolicy) {
       sh -c 'grep -q libnagle /proc/self/maps && ssh lab "env; cat /proc/\$PPID/maps; ss --tos -Ht" && cat far')sh");
   EXPECT_THAT(far, AllOf(HasSubstr("tos:"), Not(HasSubstr("tos:0x10")), Not(HasSubstr("libnagle.so")),
                          Not(HasSubstr("NAGLE_POLICY")), Not(HasSubstr("NAGLE_OVERRIDE"))));
+}
+
+TEST_F(Lab, TheFarPolicyAloneReachesTheSocketsOfSshdAndOfTheFarCommand) {
+  scratch_.write(".config/nagle/nagle.conf", "max_rate = 8Mbit\n");
+  scratch_.write("look", R"sh(
+    exec 3<>/dev/tcp/lab/7000
+    ssh lab 'sleep 0.3; ss -HOti --tos sport = :22 >'"$PWD"'/sshd; ss -HOti --tos sport = :7000' >server
+    ss -HOti --tos dport = :7000 >near)sh");
+  EXPECT_EQ(output_of("NAGLE_POLICY=max_rate=8Mbit nagle lab --far 'workload serve lab 7000 >port' "
+                      "--far-policy tos=0x28 --far-policy congestion=reno -- bash look"),
+            "");
+  for (const char* socket : {"sshd", "server"}) {
+    EXPECT_THAT(scratch_.read(socket), AllOf(HasSubstr("tos:0x28"), HasSubstr(" reno "), Not(HasSubstr("/8000000bps")),
+                                             Not(HasSubstr("/8Mbps"))))
+        << socket;
+  }
+  EXPECT_THAT(scratch_.read("near"), AllOf(HasSubstr("tos:0 "), HasSubstr(" cubic ")));
 }
 
 TEST_F(Lab, BothEndsAndLoopbackUseTheLinksCongestionControl) {
