@@ -4,6 +4,7 @@ project(libnagle VERSION 0.1.0 LANGUAGES C CXX)
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(NAGLE_SLOW_TESTS "Also build the tests that need real servers and runtimes" OFF)
 option(NAGLE_HARNESS "Build the nagle command, not just the library" ON)
+option(NAGLE_STATIC "Also build static/nagle, one file that works without the library" OFF)
 option(NAGLE_WERROR "Treat warnings as errors" OFF)
 set(NAGLE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 

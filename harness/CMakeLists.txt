@@ -5,19 +5,22 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(mnl REQUIRED IMPORTED_TARGET libmnl)
 
+# Few systems ship fmt as a static archive.
+set(fmt $<IF:$<BOOL:${NAGLE_STATIC}>,fmt::fmt-header-only,fmt::fmt>)
+
 file(RELATIVE_PATH library_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 
 # The lab's emulator carries every packet, so it is built for speed.
 file(GLOB lab_sources CONFIGURE_DEPENDS lab/*.cpp)
 add_library(nagle_lab OBJECT ${lab_sources})
 target_include_directories(nagle_lab PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(nagle_lab PRIVATE nagle_core fmt::fmt PkgConfig::mnl Threads::Threads)
+target_link_libraries(nagle_lab PRIVATE nagle_core ${fmt} PkgConfig::mnl Threads::Threads)
 
 file(GLOB harness_sources CONFIGURE_DEPENDS */*.cpp)
 list(REMOVE_ITEM harness_sources ${lab_sources})
 add_library(nagle_harness STATIC ${harness_sources} $<TARGET_OBJECTS:nagle_lab>)
 target_include_directories(nagle_harness PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(nagle_harness PUBLIC nagle_core fmt::fmt nlohmann_json::nlohmann_json PkgConfig::mnl
+target_link_libraries(nagle_harness PUBLIC nagle_core ${fmt} nlohmann_json::nlohmann_json PkgConfig::mnl
                                            Threads::Threads)
 target_compile_definitions(nagle_harness PUBLIC NAGLE_VERSION="${PROJECT_VERSION}"
                                          PRIVATE NAGLE_LIBRARY_FROM_BIN="${library_from_bin}")

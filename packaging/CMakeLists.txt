@@ -36,6 +36,8 @@ install(DIRECTORY ${docs}/ DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES systemd/modules-load.conf DESTINATION lib/modules-load.d RENAME libnagle.conf)
 
 if(NAGLE_HARNESS)
+  add_subdirectory(static)
+
   set(pages README run check measure tune status attach lab)
   list(TRANSFORM pages REPLACE ".+" "${docs}/commands/\\0.md")
   nagle_manual(nagle 1 "change how a program uses TCP, and measure whether that helped" ${pages})

@@ -1,5 +1,6 @@
 #include "launch/preload.hpp"
 
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -93,7 +94,16 @@ std::optional<std::string> unless_empty(const std::string& text) {
 
 }  // namespace
 
+// Only a program that was started by the dynamic loader is told where that is.
+bool is_static_build() { return getauxval(AT_BASE) == 0; }
+
 std::string find_library() {
+  // The static file may be copied anywhere, so a library beside it could be anybody's.
+  if (is_static_build()) {
+    throw Failure(
+        "this needs the library, libnagle.so, and this static nagle has none; use `nagle CMD`, which works "
+        "without it, or install libnagle in full");
+  }
   const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
   const fs::path installed = (bin / NAGLE_LIBRARY_FROM_BIN / kLibraryName).lexically_normal();
   for (const fs::path& candidate : {installed, bin.parent_path() / "lib" / kLibraryName}) {

@@ -10,6 +10,9 @@
 
 namespace nagle {
 
+/// Whether this is the nagle of -DNAGLE_STATIC=ON, which has no library.
+bool is_static_build();
+
 /// The absolute path of libnagle.so, found from this program's own place and never from the working directory.
 std::string find_library();
 

@@ -23,3 +23,11 @@ foreach(name early allocator)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 endforeach()
+
+# For the static nagle's tests, whose root directory has no loader.
+if(NAGLE_STATIC)
+  add_executable(static_hold_connection hold_connection.cpp)
+  target_link_options(static_hold_connection PRIVATE -static)
+  set_target_properties(static_hold_connection PROPERTIES OUTPUT_NAME hold_connection
+                                                          RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/static)
+endif()
