@@ -33,17 +33,23 @@ class Openings {
 
 constinit Openings openings;
 
+/// Nearly always differs between two threads, and is never 0.
+std::uint8_t thread_tag() {
+  return static_cast<std::uint8_t>(reinterpret_cast<std::uintptr_t>(&AutoDriver::unfinished()) / 64 % 251 + 1);
+}
+
 }  // namespace
 
 void AutoDriver::reset() {
   sampler_.reset();
+  request_.reset();
   small_writes_ = 0;
   bytes_ = 0;
   answers_ = 0;
   last_call_ = Call::none;
   skipping_ = Call::none;
   opening_ = Opening::unasked;
-  for (auto* count : {&quickacks_, &run_, &run_pushes_, &pauses_}) *count = 0;
+  for (auto* count : {&quickacks_, &run_, &run_pushes_, &pauses_, &reader_}) *count = 0;
   for (auto* flag : {&needs_push_, &needs_ack_, &has_answered_, &duplex_, &queue_is_short_, &queue_is_stuck_})
     *flag = false;
   for (auto* time : {&last_call_time_, &last_write_time_, &last_sample_time_}) *time = Time{};
@@ -85,12 +91,13 @@ void AutoDriver::sample_if_due(int fd, Time time) {
 /// A thread that goes on to another connection has, for now, said all that it will on the last.
 void AutoDriver::turn_to(int fd) {
   if (unfinished_.driver != nullptr && unfinished_.driver != this) finish_turn();
-  if (queue_is_short_) restore_queue(fd);
+  restore_queue(fd);
 }
 
 void AutoDriver::finish_turn() {
-  const auto [self, fd] = std::exchange(unfinished_, {});
-  if (self == nullptr || process::sandboxed) return;
+  const auto [self, fd, closes] = std::exchange(unfinished_, {});
+  if (self == nullptr || self->closes_ != closes || process::sandboxed) return;
+  self->end_pause(fd);
   if (self->needs_ack_) self->quickack(fd);
   // A program that goes on writing after each wait is sending a stream, which Nagle's algorithm is there to join.
   constexpr std::uint8_t kMostPushes = 4;
@@ -106,15 +113,48 @@ void AutoDriver::push_if_held(int fd) {
   if (unsent_bytes(fd) != 0) socket.push(fd, LockGuard(socket.lock()));
 }
 
-/// The program asked for TCP_NODELAY, so it may now wait in any way. It takes no lock, since every rival ends by
-/// setting the same value, except one that gives TCP_NODELAY back.
+/// The program asked for TCP_NODELAY, so it may now wait in any way.
 void AutoDriver::push_for_program(int fd, bool likely_held) {
-  const Socket& socket = pending_.socket();
+  Socket& socket = pending_.socket();
   if (socket.has(Fact::own_cork) || (!likely_held && unsent_bytes(fd) == 0)) return;
-  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
-  if (!overrides_nodelay(socket) && socket.has(Fact::nodelay)) kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  // Another process may have given TCP_NODELAY back, and be relying on it.
+  if (!socket.is_private() && kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
+  socket.pause_nagle(fd);
+  end_pause(fd);
 }
+
+/// It takes no lock, since every rival ends by setting the same value, except one that gives TCP_NODELAY back.
+void AutoDriver::end_pause(int fd) {
+  Socket& socket = pending_.socket();
+  if (!socket.has(Fact::nagle_paused)) return;
+  if (socket.has(Fact::nodelay)) return socket.set(Fact::nagle_paused, false);
+  socket.resume_nagle(fd);
+  if (socket.has(Fact::nodelay)) kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+/// Where more writes are sure to follow, one pause of Nagle's algorithm spares each of them a push. A wrong guess only
+/// leaves the program with what it asked for.
+void AutoDriver::keep_programs_nodelay(int fd, std::size_t size, Call previous, Write kind) {
+  Socket& socket = pending_.socket();
+  const bool is_paused = socket.has(Fact::nagle_paused);
+  if (size < kSmallWrite && request_.will_go_on() && socket.is_private() && !socket.has(Fact::own_cork)) {
+    if (!is_paused) socket.pause_nagle(fd);
+    leave_unfinished(fd);
+  } else if (is_paused) {
+    end_pause(fd);
+  } else if (previous != Call::none || kind == Write::compound || !socket.is_private()) {
+    push_for_program(fd, previous == Call::write);
+  }
+}
+
+/// Whether this write may end a request whose answer stdio or another thread will read.
+bool AutoDriver::unseen_wait_may_follow() const {
+  if (pending_.socket().has(Fact::stream_reads)) return request_.has_just_begun() || request_.may_be_over();
+  return reader_ != 0 && reader_ != thread_tag() && request_.may_be_over();
+}
+
+/// A read through stdio shows only as a gap between writes, too short for the cheaper clock.
+Time AutoDriver::clock() const { return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now(); }
 
 void AutoDriver::uncorked(int fd) {
   if (overrides_nodelay(pending_.socket())) push_for_program(fd, false);
@@ -139,12 +179,13 @@ void AutoDriver::quickack(int fd) {
 void AutoDriver::before_write(int fd) {
   turn_to(fd);
   if (last_call_ != Call::write || run_ > kLongestRequest) return;
-  const Time time = coarse_now();
+  const Time time = clock();
   const Duration pause = time - last_call_time_.get();
+  const bool reads_stream = pending_.socket().has(Fact::stream_reads);
+  if (reads_stream && pause >= 4us) request_.ended();
   if (!may_be_delayed_ack(pause)) return;
   // The program waited where no hook saw it, perhaps for an answer. One that merely writes at this pace is asked about
   // ever less often.
-  const bool reads_stream = pending_.socket().has(Fact::stream_reads);
   const bool suspect = needs_push_ || (reads_stream && !wants_quickack());
   const auto length = duration_cast<std::chrono::milliseconds>(pause);
   if (suspect) pauses_.add(1);
@@ -164,6 +205,7 @@ void AutoDriver::after_write(int fd, std::size_t size, Write kind) {
     needs_ack_ = false;
   }
   if (run_ <= kLongestRequest) run_.add(1);
+  request_.wrote();
   if (size < kSmallWrite) small_writes_.add(1);
   bytes_.add(static_cast<std::uint32_t>(std::min<std::size_t>(size, 1 << 20)));
 
@@ -173,19 +215,19 @@ void AutoDriver::after_write(int fd, std::size_t size, Write kind) {
   const bool follows_write = previous == Call::write || kind == Write::compound;
   needs_push_ = false;
   if (kind != Write::held && overridden) {
-    if (follows_write || previous == Call::read || !socket.is_private()) push_for_program(fd, previous == Call::write);
+    keep_programs_nodelay(fd, size, previous, kind);
   } else if (kind != Write::held && follows_write && !socket.has(Fact::nodelay) &&
              socket.policy()[Key::nagle].state != Value::State::keep) {
     needs_push_ = true;
-    unfinished_ = {this, fd};
-    if (is_request && sampler_.modes().push) push_if_held(fd);
+    leave_unfinished(fd);
+    if (is_request && (sampler_.modes().push || unseen_wait_may_follow())) push_if_held(fd);
   }
   if (is_request && socket.has(Fact::stream_reads) && wants_quickack()) {
     answers_.add(1);
     quickack(fd);
   }
 
-  const Time time = coarse_now();
+  const Time time = clock();
   last_call_time_ = time;
   last_write_time_ = time;
   if (run_ == kLongestRequest && (sampler_.modes().push || socket.has(Fact::stream_reads))) sample(fd, time);
@@ -196,7 +238,8 @@ void AutoDriver::after_write(int fd, std::size_t size, Write kind) {
 
 void AutoDriver::before_read(int fd) {
   turn_to(fd);
-  if (needs_ack_ || needs_push_) unfinished_ = {this, fd};
+  reader_ = thread_tag();
+  if (needs_ack_ || needs_push_) leave_unfinished(fd);
   finish_turn();
 }
 
@@ -210,12 +253,13 @@ void AutoDriver::after_read(int fd, std::size_t size) {
   last_call_time_ = time;
   if (last_call_ != Call::read) {
     last_call_ = Call::read;
+    request_.ended();
     run_ = 0;
     run_pushes_ = 0;
     needs_push_ = false;
     if (follows_write) answers_.add(1);
     needs_ack_ = has_answered_ && wants_quickack();
-    if (needs_ack_) unfinished_ = {this, fd};
+    if (needs_ack_) leave_unfinished(fd);
   }
   if (run_ <= kLongestRequest) run_.add(1);
   bytes_.add(static_cast<std::uint32_t>(std::min<std::size_t>(size, 1 << 20)));
@@ -238,9 +282,10 @@ bool AutoDriver::wants_pieces(int fd) {
   return sampler_.modes().distant;
 }
 
-std::optional<Duration> AutoDriver::before_wait_for_room(bool reads_too) {
+std::optional<Duration> AutoDriver::before_wait_for_room(int fd, bool reads_too) {
   // The peer may not read again until the program has written what the long queue has room for.
   constexpr Duration kLongestWait = 1s;
+  restore_queue(fd);
   duplex_ = reads_too;
   const Socket& socket = pending_.socket();
   if (!reads_too || sampler_.modes().queue_limit_kib == 0 || queue_is_stuck_ || !socket.is_private() ||
@@ -259,7 +304,7 @@ void AutoDriver::shorten_queue(int fd) {
   kernel::set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, sampler_.modes().queue_limit_kib * 1024);
 }
 
-void AutoDriver::restore_queue(int fd) {
+void AutoDriver::lengthen_queue(int fd) {
   queue_is_short_ = false;
   if (!pending_.socket().has(Fact::own_low_water)) kernel::set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0);
 }

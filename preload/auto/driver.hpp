@@ -6,6 +6,7 @@
 
 #include <cstddef>
 
+#include "auto/request_length.hpp"
 #include "auto/sampler.hpp"
 
 namespace nagle::adaptive {
@@ -16,7 +17,10 @@ class AutoDriver {
 
   void reset();
   void restart_in_child() { sampler_.restart_in_child(); }
-  void options_changed() { sampler_.options_changed(); }
+  void options_changed() {
+    sampler_.options_changed();
+    skipping_ = Call::none;
+  }
 
   /// In a long run of small calls in one direction, most need only be counted. These count one, and say if it is such.
   [[gnu::always_inline]] bool skips_write(std::size_t size) {
@@ -53,21 +57,24 @@ class AutoDriver {
   struct Unfinished {
     AutoDriver* driver;
     int fd;
+    std::uint8_t closes;  ///< the driver's at that time
   };
   static const Unfinished& unfinished() { return unfinished_; }
   /// The thread is about to wait for input: sends that, be it the end of a request or an ACK.
   static void finish_turn();
-  static void closing(int fd) {
-    if (unfinished_.fd == fd) unfinished_ = {};
-  }
+  /// One of its descriptors is being closed, so no thread may act on a number that it remembers.
+  void closing() { closes_.add(1); }
 
   /// Whether any connection of this process has had a backlog. Until then waits need not be looked into.
   static bool any_backlog() { return any_backlog_; }
   /// The program is about to wait for room. Returns for how long the queue may be short meanwhile, if at all.
-  std::optional<Duration> before_wait_for_room(bool reads_too);
+  std::optional<Duration> before_wait_for_room(int fd, bool reads_too);
   /// A short queue is set only for the length of such a wait. So no write, other wait or later process meets it.
   void shorten_queue(int fd);
-  void restore_queue(int fd);
+  /// It does nothing unless the queue is short, as it stays if a signal handler jumps out of the wait.
+  void restore_queue(int fd) {
+    if (queue_is_short_) lengthen_queue(fd);
+  }
 
  private:
   enum class Call : std::uint8_t { none, read, write };
@@ -76,6 +83,12 @@ class AutoDriver {
   void sample(int fd, Time time, ProgramCalls calls = {});
   void sample_if_due(int fd, Time time);
   void turn_to(int fd);
+  void leave_unfinished(int fd) { unfinished_ = {this, fd, closes_}; }
+  void lengthen_queue(int fd);
+  [[nodiscard]] Time clock() const;
+  [[nodiscard]] bool unseen_wait_may_follow() const;
+  void keep_programs_nodelay(int fd, std::size_t size, Call previous, Write kind);
+  void end_pause(int fd);
   void push_for_program(int fd, bool likely_held);
   void push_if_held(int fd);
   bool wants_quickack();
@@ -101,7 +114,10 @@ class AutoDriver {
   Relaxed<std::uint8_t> run_pushes_;  ///< made before waits
   Relaxed<bool> needs_push_;          ///< Nagle's algorithm may hold its last write
   Relaxed<bool> needs_ack_;           ///< the kernel may be delaying the ACK for what was read
+  RequestLength request_;
+  Relaxed<std::uint8_t> reader_;  ///< the tag of the thread that last read; 0 if none has
 
+  Relaxed<std::uint8_t> closes_;
   Relaxed<bool> has_answered_;  ///< a write has followed a read, from which on the kernel delays ACKs
   enum class Opening : std::uint8_t { unasked, granted, refused };
   Relaxed<Opening> opening_;

@@ -64,11 +64,12 @@ Time flush_due() {
 }
 
 /// Whoever begins a batch enters the pool and then reads the state, so it either starts a new thread or is seen here.
+/// Whoever suspends flushes every batch, so what is left then is one whose copy a signal handler jumped out of.
 bool retire() {
   pool::shrink();
   state = State::absent;
   State absent = State::absent;
-  return pool::is_empty() || !state.compare_exchange_strong(absent, State::running);
+  return pool::is_empty() || is_suspended() || !state.compare_exchange_strong(absent, State::running);
 }
 
 void* run(void* /*unused*/) {
@@ -82,7 +83,7 @@ void* run(void* /*unused*/) {
     next_look = Time::max();
     const Time earliest = flush_due();
     const bool empty = earliest == Time::max();
-    if (empty && (idle || is_suspended()) && retire()) break;
+    if (((empty && idle) || is_suspended()) && retire()) break;
     next_look = earliest;
     futex_wait(wakeups, seen, empty ? kIdleLife : earliest - now());
     idle = empty && wakeups == seen;

@@ -89,8 +89,10 @@ void end_batch(PendingWrites& pending) {
       if (guard.flush() == Sent::stuck) {
         if (now() - std::max(began, guard.last_progress()) > kFlushTimeout) guard.abandon(ETIMEDOUT);
         stuck_fd = guard.fd();
-      } else if (!guard.rival_may_be_copying() || now() - began > kCopyTimeout) {
+      } else if (!guard.rival_may_be_copying()) {
         return;
+      } else if (now() - began > kCopyTimeout) {
+        return guard.give_up_on_copy();
       }
     }
     await_room(stuck_fd);

@@ -62,6 +62,7 @@ void PendingWrites::set_mode(Coalesce mode, int fd) {
   if (mode != Coalesce::off) {
     socket_.learn_identity(fd);
     was_enabled_ = true;
+    any_was_enabled_ = true;
   }
   if (mode == Coalesce::buffer) learn_default_low_water();
   mode_ = mode;
@@ -113,7 +114,7 @@ bool PendingGuard::begin(int fd) {
   pending_.start_ = pending_.end_ = 0;
   pending_.writers_.clear();
   pending_.writes_ = 0;
-  pending_.unpushed_ = false;
+  pending_.unpushed_ = pending_.copy_timed_out_ = false;
   pending_.place_ = *place;
   return true;
 }

@@ -44,6 +44,7 @@ class PendingWrites {
   void set_mode(Coalesce mode, int fd);
   /// Whether a mode other than `off` was ever set.
   [[nodiscard]] bool was_enabled() const { return was_enabled_; }
+  static bool any_was_enabled() { return any_was_enabled_; }
 
   /// What the thread that connected or accepted blocks. A writer that blocks more may be in a signal handler.
   [[nodiscard]] SignalSet usual_signals() const { return usual_signals_; }
@@ -109,6 +110,8 @@ class PendingWrites {
     return true;
   }
 
+  static inline constinit Relaxed<bool> any_was_enabled_;
+
   // What an append touches comes first, to share a cache line.
   std::atomic<bool> appending_{false};  ///< the right to append, unless the buffer is biased
   Relaxed<KernelHold> kernel_hold_;
@@ -135,6 +138,7 @@ class PendingWrites {
   BatchPredictor predictor_;
   Relaxed<Coalesce> mode_;
   Relaxed<bool> was_enabled_;
+  bool copy_timed_out_ = false;
 };
 
 enum class Sent : std::uint8_t {
@@ -170,8 +174,11 @@ class PendingGuard {
   /// Whether another thread may be in the middle of a write that will count as accepted.
   [[nodiscard]] bool rival_may_be_copying() const {
     const OwnerThread* owner = pending_.owner_;
-    return !exclusive_ && pending_.active() && (owner == nullptr || owner != OwnerThread::current());
+    return !exclusive_ && pending_.active() && !pending_.copy_timed_out_ &&
+           (owner == nullptr || owner != OwnerThread::current());
   }
+  /// That thread has most likely jumped out of its copy, so nobody waits for it again.
+  void give_up_on_copy() { pending_.copy_timed_out_ = true; }
   /// Whether a descriptor turned out to mean another file now.
   [[nodiscard]] bool found_stale_descriptor() const { return !genuine_; }
 

@@ -1,6 +1,7 @@
 #include "connection/descriptors.hpp"
 
 #include <linux/close_range.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -49,7 +50,8 @@ bool may_edit_table() {
 int forget(int fd) {
   int error = 0;
   if (Connection* connection = table::peek(fd).connection(); connection != nullptr && !process::sandboxed) {
-    adaptive::AutoDriver::closing(fd);
+    // Only where a thread may remember the number, since a write makes the child of a fork copy the record's page.
+    if (adaptive::AutoDriver::unfinished().fd == fd || __libc_single_threaded == 0) connection->driver.closing();
     if (connection->descriptors == 1) {
       const bool waits = coalesce::may_delay(connection->pending);
       error = coalesce::flush_before_close(connection->pending, fd, waits ? now() + coalesce::kTailTimeout : Time{});

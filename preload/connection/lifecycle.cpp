@@ -13,6 +13,7 @@
 #include "connection/setup.hpp"
 #include "connection/sharing.hpp"
 #include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 #include "socket/enforce.hpp"
 #include "socket/report.hpp"
 #include "sys/errno.hpp"
@@ -63,11 +64,20 @@ void restart_in_child() {
   if (had_threads) Connection::restart_all_in_child();
 }
 
+/// False spares a fork's child, at its exec, a walk over every record.
+bool any_may_need_finishing() {
+  if (!Connection::any()) return false;
+  const Settings* policy = rules::uniform();
+  return policy == nullptr || (policy->is_on(Key::nagle) && !policy->adaptive) || report::enabled() ||
+         coalesce::PendingWrites::any_was_enabled() || adaptive::AutoDriver::any_backlog();
+}
+
 void finish_connections() {
-  if (!Connection::any()) return;
+  if (!any_may_need_finishing()) return;
   const Time limit = now() + coalesce::kTailTimeout;
   table::for_each_connection([limit](Connection& connection, int fd) {
     static_cast<void>(coalesce::flush_before_close(connection.pending, fd, limit));
+    connection.driver.restore_queue(fd);
     report::publish(connection.socket, fd, report::Moment::end);
   });
 }

@@ -44,10 +44,9 @@ void start_layers(Connection& connection, int fd) {
 /// Only a thread that connects or accepts is taken to be outside a signal handler. `auto` seldom needs to know, so it
 /// asks once for each thread.
 void note_usual_signals(Connection& connection) {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local std::optional<SignalSet> usual;
-  if (connection.pending.mode() != Coalesce::off || (connection.socket.policy().adaptive && !usual))
-    usual = blocked_signals();
-  connection.pending.set_usual_signals(usual.value_or(0));
+  if (connection.pending.mode() != Coalesce::off || (connection.socket.policy().adaptive && !usual_signals()))
+    learn_usual_signals();
+  connection.pending.set_usual_signals(usual_signals().value_or(0));
 }
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
@@ -93,6 +92,8 @@ void adopt(int fd) {
   if (state == TcpState::listening) {
     prepare_listener(connection->socket, fd);
   } else if (state != TcpState::closed) {
+    // Whoever set TCP_NODELAY may be relying on it.
+    if (connection->socket.has(Fact::nodelay)) connection->socket.set(Fact::stream_writes);
     take_over(*connection, fd, std::nullopt);
   }
 }

@@ -28,6 +28,7 @@ void note_end_of_all_buffering(std::string_view reason) {
 void share(Connection& connection, int fd, std::string_view reason) {
   note_end_of_buffering(connection, fd, reason);
   connection.socket.mark_shared();
+  connection.driver.restore_queue(fd);
   coalesce::end_batch(connection.pending);
 }
 

@@ -22,6 +22,9 @@ using Write = adaptive::AutoDriver::Write;
 /// One blocking write can last minutes, with no call in which `auto` could take a sample. It is made in such pieces.
 constexpr std::size_t kPiece = 64 * 1024;
 
+/// Another thread may have closed the descriptor while a call on it blocked.
+bool is_still_at(int fd, const Connection& connection) { return table::peek(fd).connection() == &connection; }
+
 bool is_readable(int fd) {
   pollfd entry{fd, POLLIN, 0};
   KernelSpan no_wait{Duration{}};
@@ -117,7 +120,7 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
                    ? send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags)
                    : call();
   }
-  if (result <= 0) return result;
+  if (result <= 0 || !is_still_at(fd, *connection)) return result;
   const auto written = static_cast<std::size_t>(result);
   if (kind == Kind::corked || kind == Kind::more) coalesce::kernel_took(connection->pending, fd, written);
   if (adaptive) {
@@ -156,6 +159,7 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   if (policy.adaptive) connection->driver.before_read(fd);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
+  if (!is_still_at(fd, *connection)) return result;
   connection->pending.predictor().input_arrived();
   // The kernel clears this option. Setting it also sends the ACK that is being delayed.
   if (policy.is_on(Key::quickack)) kernel::set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);

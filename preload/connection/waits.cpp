@@ -21,7 +21,7 @@ class ShortQueues {
   void consider(int fd, bool reads_too) {
     Connection* connection = table::peek(fd).connection();
     if (connection == nullptr || !connection->socket.policy().adaptive || process::sandboxed) return;
-    const std::optional<Duration> limit = connection->driver.before_wait_for_room(reads_too);
+    const std::optional<Duration> limit = connection->driver.before_wait_for_room(fd, reads_too);
     if (!limit || count_ == fds_.size()) return;
     fds_[count_++] = {fd, connection};
     limit_ = std::min(limit_, *limit);
@@ -36,7 +36,9 @@ class ShortQueues {
     for (const auto& [fd, connection] : chosen) {
       if (table::peek(fd).connection() == connection) connection->driver.restore_queue(fd);
     }
-    if (found != 0 || !is_cut) return found;
+    if (found != 0 || timeout == 0s) return found;
+    // The short queue must not be why a wait runs out.
+    if (!is_cut) return call(0s);
     return call(timeout == kForever ? std::nullopt : std::optional{timeout - limit_});
   }
 
@@ -70,7 +72,7 @@ bool reads(const pollfd& entry, int fd) {
 
 int poll_followed(pollfd* entries, nfds_t count, Duration timeout, WaitCall call) {
   const std::span all(entries, is_address(entries) && count <= INT32_MAX ? count : 0);
-  if (const auto [driver, fd] = AutoDriver::unfinished(); driver != nullptr) {
+  if (const auto [driver, fd, closes] = AutoDriver::unfinished(); driver != nullptr) {
     if (std::ranges::any_of(all, [fd = fd](const pollfd& entry) { return reads(entry, fd); }))
       AutoDriver::finish_turn();
   }
@@ -86,7 +88,7 @@ int poll_followed(pollfd* entries, nfds_t count, Duration timeout, WaitCall call
 }
 
 int select_followed(int count, std::array<fd_set*, 3> sets, Duration timeout, WaitCall call) {
-  if (const auto [driver, fd] = AutoDriver::unfinished(); driver != nullptr && fd < count && is_in(sets[0], fd))
+  if (const auto [driver, fd, closes] = AutoDriver::unfinished(); driver != nullptr && fd < count && is_in(sets[0], fd))
     AutoDriver::finish_turn();
   if (count < 0 || count > FD_SETSIZE) {
     if (timeout > 0s) coalesce::flush_before_wait();

@@ -14,6 +14,7 @@ constexpr int kLastSignal = 64;
 constexpr SignalSet bit_of(int signal) { return SignalSet{1} << (signal - 1); }
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local const sigset_t* outermost = nullptr;
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::optional<SignalSet> own_usual;
 
 /// Whether `test(signal, has_handler, flags)` holds for some signal.
 template <class Test>
@@ -54,12 +55,19 @@ SignalSet blocked_signals() {
   return set;
 }
 
+void learn_usual_signals() { own_usual = blocked_signals(); }
+
+std::optional<SignalSet> usual_signals() { return own_usual; }
+
 bool may_be_in_handler(SignalSet usual) {
   // The kernel blocks a signal while its handler runs. Whether it still has a handler says nothing: many remove theirs.
-  if ((blocked_signals() & ~usual) != 0) return true;
+  const SignalSet blocked = blocked_signals();
+  if ((blocked & ~own_usual.value_or(usual)) != 0) return true;
   // SA_NODEFER hides that. Sanitizers and language runtimes use it for faults, whose handlers send nothing.
   constexpr SignalSet kFaults = bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP);
-  return any_action([](int signal, bool has_handler, unsigned flags) {
+  return any_action([blocked](int signal, bool has_handler, unsigned flags) {
+    // That another thread always blocks a signal does not mean that this one does.
+    if (!own_usual && has_handler && (blocked & bit_of(signal)) != 0) return true;
     if ((flags & SA_NODEFER) == 0) return false;
     return has_handler ? (bit_of(signal) & kFaults) == 0 : (flags & SA_RESETHAND) != 0;
   });

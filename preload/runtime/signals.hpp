@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace nagle {
@@ -25,7 +26,12 @@ class SignalsBlocked {
 /// What the host blocks on this thread, SignalsBlocked aside.
 SignalSet blocked_signals();
 
-/// Whether this thread could be inside a signal handler. `usual` is what it blocks outside of one.
+/// Notes what this thread blocks now, which the caller takes to be outside any signal handler.
+void learn_usual_signals();
+std::optional<SignalSet> usual_signals();
+
+/// Whether this thread could be inside a signal handler. If its own usual signals are unknown, it goes by another
+/// thread's, which are `usual`.
 bool may_be_in_handler(SignalSet usual);
 
 /// Whether the kernel would resume a blocking write after any of the host's handlers.

@@ -34,6 +34,8 @@ void enforce_nagle(Socket& socket, int fd, const Option& option) {
   const Value& wanted = socket.policy()[Key::nagle];
   if (!wanted.is_set()) return;
   if (!socket.policy().adaptive || wanted.number == 0) return apply(socket, fd, option, wanted);
+  // A connection may be accepted where no hook sees it, and its writes would then not be pushed.
+  if (socket.role() == Role::listener) return;
   if (socket.has(Fact::wants_nodelay) && (socket.has(Fact::stream_writes) || Socket::async_io())) {
     return apply(socket, fd, option, Value::of(0), kUnseenWrites);
   }
@@ -41,7 +43,7 @@ void enforce_nagle(Socket& socket, int fd, const Option& option) {
   // leaves the same value.
   if (socket.has(Fact::nodelay)) {
     socket.set(Fact::nodelay, false);
-    kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+    socket.resume_nagle(fd);
   }
   report::applied(socket, fd, option, wanted, wanted, {});
 }

@@ -50,7 +50,22 @@ void Socket::push(int fd, const LockGuard& /*guard*/) {
   // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.
   if (has(Fact::own_cork) || kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
   kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+  resume_nagle(fd);
+}
+
+void Socket::pause_nagle(int fd) {
+  set(Fact::nagle_paused);
+  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+}
+
+void Socket::resume_nagle(int fd) {
+  set(Fact::nagle_paused, false);
   kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+  while (has(Fact::nagle_paused)) {
+    set(Fact::nagle_paused, false);
+    kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
+  }
 }
 
 }  // namespace nagle

@@ -26,6 +26,7 @@ enum class Fact : std::uint16_t {
   stream_reads = 1 << 8,      ///< stdio may read from it
   stream_writes = 1 << 9,     ///< stdio, aio_write or another program may write to it
   unhooked_writes = 1 << 10,  ///< something else, less likely to be used, could
+  nagle_paused = 1 << 11,     ///< TCP_NODELAY is on for the rest of a request, although `nodelay` says not
 };
 
 class Socket {
@@ -82,6 +83,10 @@ class Socket {
 
   /// Makes the kernel send what Nagle's algorithm holds back.
   void push(int fd, const LockGuard& guard);
+  /// The same, and it holds back nothing more until resume_nagle.
+  void pause_nagle(int fd);
+  /// Clears TCP_NODELAY. These two need no lock: no write that relied on a rival's pause is left waiting.
+  void resume_nagle(int fd);
 
  private:
   static inline constinit IndexPool indexes_;

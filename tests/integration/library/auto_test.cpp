@@ -97,6 +97,44 @@ TEST(Default, KeepsNaglesAlgorithmOnYetHoldsNoRequestOfAProgramThatTurnedItOff) 
   EXPECT_GT(requests_left_unsent("bulk", "set:nodelay:1", "write:10:2"), 0);
 }
 
+TEST(Default, HoldsNoRequestOfAnyLengthAndShowsNaglesAlgorithmOnAfterEach) {
+  const std::vector<std::size_t> lengths{4, 4, 4, 4, 4, 2, 4, 4, 4, 4, 4, 4, 4, 7, 9, 1};
+  std::string script = "connect:PORT set:nodelay:1";
+  for (const std::size_t length : lengths) script += fmt::format(" write:1:{} say-unsent read kernel:nodelay", length);
+  Session session(kNoPolicy, script);
+  std::size_t total = 0;
+  for (const std::size_t length : lengths) {
+    EXPECT_EQ(session.line(), "0") << total;
+    ASSERT_TRUE(session.peer().receive(total += length));
+    session.peer().send("x");
+    EXPECT_EQ(session.line(), "nodelay=0") << total;
+  }
+}
+
+TEST(Default, PushesFromTheMomentThatAStreamAsksForNodelay) {
+  Session session(kNoPolicy, "connect:PORT exchange:20:1 write:10:100 set:nodelay:1 write:10:2 say-unsent");
+  for (std::size_t round = 1; round <= 20; ++round) {
+    ASSERT_TRUE(session.peer().receive(10 * round));
+    session.peer().send("x");
+  }
+  EXPECT_TRUE(ended_saying(session, "0"));
+}
+
+TEST(Default, TakesNodelayFromNoOtherProcessThatReliesOnIt) {
+  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 spawn-host:write:10 kernel:nodelay"), "nodelay=1");
+  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 fork:0 raw-set:nodelay:1 write:10:2 kernel:nodelay"),
+            "nodelay=1");
+}
+
+TEST_P(Adaptive, ForeseesTheEndOfARequestWhoseAnswerStdioWillRead) {
+  EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2", "read-stdio"), 0);
+  EXPECT_GT(requests_left_unsent("off", "", "write:10:2", "read-stdio"), 0);
+}
+
+TEST_P(Adaptive, ForeseesTheEndOfARequestWhoseAnswerAnotherThreadWillRead) {
+  EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2", "read-in-thread"), 0);
+}
+
 TEST_P(Adaptive, SendsTheEndOfARequestBeforeTheProgramWaitsForItsAnswer) {
   EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2 glance", "read"), 0);
   EXPECT_GT(requests_left_unsent("off", "", "write:10:2 glance", "read"), 0);
@@ -172,6 +210,10 @@ print(ours.send(bytes(50000), socket.MSG_DONTWAIT)))py"),
               "False True 0\n50000\n")
         << wait;
   }
+}
+
+TEST(Auto, NeverLetsAWaitRunOutForTheShortQueue) {
+  EXPECT_EQ(beside_a_talking_peer("make_backlog(by_poll)\nprint(by_poll(True), by_poll(True, 0.05))"), "False True\n");
 }
 
 TEST(Auto, GivesTheLongQueueBackToAProgramWhosePeerWaitsForItsWrites) {

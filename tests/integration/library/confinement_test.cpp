@@ -72,6 +72,12 @@ TEST_P(Confined, NoThreadKeepsAUserThatTheProgramDropped) {
   EXPECT_TRUE(ended_saying(session, user + ' ' + user));
 }
 
+TEST(DeadlineThread, EndsEvenAfterAHandlerHasJumpedOutOfACopy) {
+  Session session("coalesce=buffer", "connect:PORT jump-storm:300 unshare say-threads");
+  session.peer().receive_all();
+  EXPECT_THAT(session.finish().out, testing::MatchesRegex("[0-9 ]+ 1"));
+}
+
 TEST(DeadlineThread, EndsSoonAfterAChangeOfUserThatNoHookSaw) {
   if (!may_change_user()) GTEST_SKIP() << "changing user needs root";
   const std::string user = unused_user();

@@ -157,6 +157,10 @@ TEST(DeadlineThread, IsNeverStartedFromASignalHandler) {
   }
 }
 
+TEST(DeadlineThread, IsNotStartedFromAHandlerWhoseSignalTheConnectingThreadBlocks) {
+  EXPECT_EQ(said(kCork, "connect-in-masked-thread:PORT handler:10:3 say-threads"), "1");
+}
+
 TEST(DeadlineThread, BlocksSignalsAndEndsWhenIdle) {
   Session session("coalesce=buffer,coalesce_delay=1s", "connect:PORT write:10:3 pause");
   session.await_pause();

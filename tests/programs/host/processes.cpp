@@ -65,14 +65,14 @@ void write_after_vfork(const Arguments& size) {
   await_child(child);
 }
 
-void write_after_spawn(const Arguments& size) {
-  std::array<std::string, 3> words{"sh", "-c", shell_writer(size)};
+/// Runs a program with the socket as its descriptor `target`.
+void spawn_with_socket(std::array<std::string, 3> words, int target) {
   const std::array<char*, 4> argv{words[0].data(), words[1].data(), words[2].data(), nullptr};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, fd, 1);
+  posix_spawn_file_actions_adddup2(&actions, fd, target);
   pid_t child = -1;
-  errno = posix_spawnp(&child, "sh", &actions, nullptr, argv.data(), environ);
+  errno = posix_spawnp(&child, argv[0], &actions, nullptr, argv.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   await_child(child);
 }
@@ -116,7 +116,11 @@ void add_process_steps(Steps& steps) {
   steps["clone"] = write_in_clone;
   steps["vfork"] = write_after_vfork;
   steps["beside-vfork"] = [&steps](const Arguments& port) { write_beside_vfork(steps, port); };
-  steps["spawn"] = write_after_spawn;
+  steps["spawn"] = [](const Arguments& size) { spawn_with_socket({"sh", "-c", shell_writer(size)}, 1); };
+  // spawn-host:STEP:ARGUMENT
+  steps["spawn-host"] = [](const Arguments& step) {
+    spawn_with_socket({"/proc/self/exe", "use:9", step.text(0) + ':' + step.text(1)}, 9);
+  };
   steps["system"] = [](const Arguments& size) { need(system((shell_writer(size) + to_socket()).c_str()), "system"); };
   steps["popen"] = [](const Arguments& size) { pclose(popen((shell_writer(size) + to_socket()).c_str(), "r")); };
 

@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
+#include <thread>
 
 #include "host.hpp"
 
@@ -114,6 +116,15 @@ void listen_and_say_port(const Arguments& /*unused*/) {
 void add_socket_steps(Steps& steps) {
   steps["socket"] = make_socket;
   steps["connect"] = connect_to;
+  steps["connect-in-masked-thread"] = [](const Arguments& port) {
+    std::thread([&port] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      connect_to(port);
+    }).join();
+    usleep(10'000);  // The kernel lists a thread for a moment longer than join waits.
+  };
   steps["resolve"] = resolve;
   steps["listen"] = listen_and_say_port;
   steps["accept"] = [](auto&) { fd = static_cast<int>(need(accept(fd, nullptr, nullptr), "accept")); };

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <thread>
 
 #include "host.hpp"
 
@@ -87,6 +88,7 @@ void add_wait_steps(Steps& steps) {
     need(fgetc(stream), "fgetc");
   };
   steps["read-unseen"] = [](auto&) { need(raw(SYS_read, fd, reinterpret_cast<long>(&input), 1), "read"); };
+  steps["read-in-thread"] = [](auto&) { std::thread([] { need(read(fd, &input, 1), "read"); }).join(); };
   steps["read-up-to"] = [](const Arguments& total) {
     for (; received < static_cast<std::uint64_t>(total.number(0)); ++received) need(read(fd, &input, 1) - 1, "read");
   };

@@ -1,0 +1,38 @@
+// Predicts how many writes a program will make before it next reads, from how many it made before.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "runtime/relaxed.hpp"
+
+namespace nagle::adaptive {
+
+class RequestLength {
+ public:
+  void reset() {
+    for (auto* count : {&writes_, &last_, &misses_}) *count = 0;
+  }
+
+  void wrote() {
+    if (writes_ < UINT8_MAX) writes_.add(1);
+  }
+  void ended() {
+    if (writes_ == 0) return;
+    misses_ = static_cast<std::uint8_t>(writes_ == last_ ? std::max(misses_ - 1, 0) : std::min(misses_ + 2, 16));
+    last_ = writes_.get();
+    writes_ = 0;
+  }
+
+  [[nodiscard]] bool has_just_begun() const { return writes_ == 1; }
+  /// False also where the lengths vary too much to tell.
+  [[nodiscard]] bool may_be_over() const { return misses_ <= 4 && writes_ >= last_; }
+  [[nodiscard]] bool will_go_on() const { return misses_ == 0 && writes_ < last_; }
+
+ private:
+  Relaxed<std::uint8_t> writes_;
+  Relaxed<std::uint8_t> last_;
+  Relaxed<std::uint8_t> misses_;
+};
+
+}  // namespace nagle::adaptive
