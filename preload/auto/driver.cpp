@@ -55,7 +55,7 @@ void AutoDriver::reset() {
   for (auto* time : {&last_call_time_, &last_write_time_, &last_sample_time_}) *time = Time{};
 }
 
-void AutoDriver::sample(int fd, Time time, ProgramCalls calls) {
+[[gnu::noinline]] void AutoDriver::sample(int fd, Time time, ProgramCalls calls) {
   calls.small_writes = small_writes_;
   calls.answers = answers_;
   calls.quickacks = quickacks_;
@@ -84,6 +84,10 @@ void AutoDriver::sample_if_due(int fd, Time time) {
   if (last == Time{}) last_sample_time_ = time;
   if (last == Time{} || time - last < 8ms) return;
   const Modes modes = sampler_.modes();
+  // In a dialogue over a short path, a sample could only show that nothing needs doing.
+  const bool is_dialogue = bytes_ / (32 * 1024) < answers_ && small_writes_ / kLongestRequest <= answers_;
+  const bool is_calm = sampler_.has_sampled() && !modes.distant && !modes.backlog && pending_.mode() == Coalesce::off;
+  if (is_dialogue && is_calm && time - last < 128ms) return;
   const bool urgent = modes.backlog && (modes.distant || duplex_);
   if (bytes_ >= (urgent ? 4096U : 64 * 1024U) || small_writes_ >= 2 * kStride) sample(fd, time);
 }
@@ -154,7 +158,7 @@ bool AutoDriver::unseen_wait_may_follow() const {
 }
 
 /// A read through stdio shows only as a gap between writes, too short for the cheaper clock.
-Time AutoDriver::clock() const { return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now(); }
+[[gnu::always_inline]] inline Time AutoDriver::clock() const { return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now(); }
 
 void AutoDriver::uncorked(int fd) {
   if (overrides_nodelay(pending_.socket())) push_for_program(fd, false);
