@@ -158,7 +158,9 @@ bool AutoDriver::unseen_wait_may_follow() const {
 }
 
 /// A read through stdio shows only as a gap between writes, too short for the cheaper clock.
-[[gnu::always_inline]] inline Time AutoDriver::clock() const { return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now(); }
+[[gnu::always_inline]] inline Time AutoDriver::clock() const {
+  return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now();
+}
 
 void AutoDriver::uncorked(int fd) {
   if (overrides_nodelay(pending_.socket())) push_for_program(fd, false);

@@ -82,7 +82,7 @@ Sampler::News Sampler::sample(coalesce::PendingWrites& pending, int fd, const Pr
   if (state != nullptr && !started_) new (state) ControllerState;
   started_ = started_ || state != nullptr;
   const std::optional<News> news = state != nullptr ? refresh(state->sample, fd) : std::nullopt;
-  if (news) {
+  if (state != nullptr && news) {
     auto& [controller, sample] = *state;
     const bool distant = sample.min_rtt() >= kDistantPath;
     if (distant && !options_known_) {

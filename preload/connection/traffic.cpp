@@ -23,7 +23,9 @@ using Write = adaptive::AutoDriver::Write;
 constexpr std::size_t kPiece = 64 * 1024;
 
 /// Another thread may have closed the descriptor while a call on it blocked.
-[[gnu::always_inline]] inline bool is_still_at(int fd, const Connection& connection) { return table::peek(fd).connection() == &connection; }
+[[gnu::always_inline]] inline bool is_still_at(int fd, const Connection& connection) {
+  return table::peek(fd).connection() == &connection;
+}
 
 bool is_readable(int fd) {
   pollfd entry{fd, POLLIN, 0};
