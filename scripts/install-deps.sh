@@ -14,11 +14,11 @@ packages_of() {
     demo) echo openssh-server openssh-client rsync borgbackup iperf3 netcat-openbsd iproute2 ;;
     test)
       packages_of demo
-      echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
+      echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish rclone
       ;;
     lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
-    bench) echo valgrind libbenchmark-dev stunnel4 websockify jq ;;
+    bench) echo valgrind libbenchmark-dev stunnel4 websockify jq rclone restic git ;;
     programs)
       echo nginx-light wrk redis-server memcached postgresql nodejs default-jdk-headless python3 curl socat git strace
       echo openssh-server openssh-client iproute2
