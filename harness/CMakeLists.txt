@@ -37,7 +37,7 @@ target_compile_options(nagle PRIVATE $<$<CONFIG:Release>:-Og>)
 # Most of a file's compile time goes on library headers, so the files are joined into three units: the lab, the folders
 # that write JSON, and the others. -DCMAKE_UNITY_BUILD=OFF compiles each file by itself.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
-  file(GLOB json_sources commands/*.cpp measure/*.cpp tune/*.cpp)
+  file(GLOB json_sources commands/*.cpp summary/*.cpp measure/*.cpp tune/*.cpp)
   set_source_files_properties(${harness_sources} PROPERTIES UNITY_GROUP base)
   set_source_files_properties(${json_sources} PROPERTIES UNITY_GROUP commands)
   set_target_properties(nagle_harness PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -16,7 +16,7 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kWrongCall = 2;
-/// `run` and `lab` end with their command's status, so their own failures take the one that env uses.
+/// `nagle CMD`, `run` and `lab` end with their command's status, so their own failures take the one that env uses.
 constexpr int kWrapperFailed = 125;
 
 using Action = std::function<int()>;
@@ -156,11 +156,14 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   }
   {
     auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
-    add_option(command, "-p,--policy POLICY", options.policies, "The policy to apply; repeatable")->required();
+    add_option(command, "-p,--policy POLICY", options.policy.policies, "The policy to apply; repeatable");
+    command.add_flag("--follow", options.follow,
+                     "Stay, and supervise later connections too, under auto and the config");
+    add_option(command, "--config FILE", options.policy.config, "With --follow: read this file, not the usual ones");
     add_option(command, "PID", options.pid, "The process; its descendants are included")
         ->required()
         ->transform(process_id());
-    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\""}) +
+    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\"", "attach --follow \"$(pgrep -o sshd)\""}) +
                    "mss, quickack and the coalesce keys cannot work from outside.\n" + policy_help());
   }
   {
@@ -176,51 +179,71 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   }
 }
 
-std::vector<Subcommand> subcommands_of(const CLI::App& app) {
-  std::vector<Subcommand> commands;
-  for (const CLI::App* command : app.get_subcommands({})) {
-    std::vector<Parameter> parameters;
-    for (const CLI::Option* option : command->get_options()) {
-      const auto note = [&](const std::string& name) {
-        parameters.push_back({name, option->get_option_text(), option->get_description()});
-      };
-      if (option->get_positional()) note(option->get_name(true));
-      for (const std::string& name : option->get_snames()) note('-' + name);
-      for (const std::string& name : option->get_lnames()) note("--" + name);
-    }
-    commands.push_back({command->get_name(), command->get_description(), parameters});
-  }
-  return commands;
+/// The flags of `nagle CMD`.
+void define_flags(CLI::App& app, SuperviseOptions& options) {
+  add_policy_flags(app, options.policy);
+  CLI::Option* quiet = app.add_flag("-q,--quiet", options.quiet, "Print no summary and no warnings");
+  app.add_flag("-v,--verbose", options.verbose, "Print them even if stderr is no terminal")->excludes(quiet);
+  add_option(app, "--json FILE", options.json, "Write the summary as JSON; - is stdout");
 }
 
-int dispatch(std::vector<std::string> words, bool takes_command) {
+Subcommand grammar_of(const CLI::App& command) {
+  std::vector<Parameter> parameters;
+  for (const CLI::Option* option : command.get_options()) {
+    const auto note = [&](const std::string& name) {
+      parameters.push_back({name, option->get_option_text(), option->get_description()});
+    };
+    if (option->get_positional()) note(option->get_name(true));
+    for (const std::string& name : option->get_snames()) note('-' + name);
+    for (const std::string& name : option->get_lnames()) note("--" + name);
+  }
+  return {command.get_name(), command.get_description(), parameters};
+}
+
+Grammar whole_grammar(const CLI::App& app) {
+  return {grammar_of(app), map_each(app.get_subcommands({}), [](const CLI::App* each) { return grammar_of(*each); })};
+}
+
+/// Sets `wrapper` once it is known that the call ends with another command's status.
+int dispatch(std::vector<std::string> words, bool& wrapper) {
+  const std::string name = words.empty() ? "" : words.front();
+  wrapper = name == "run" || name == "lab";
   std::vector<std::string> after_dashes;
-  if (const auto dashes = std::ranges::find(words, "--"); takes_command && dashes != words.end()) {
+  if (const auto dashes = std::ranges::find(words, "--"); (wrapper || name == "measure") && dashes != words.end()) {
     after_dashes.assign(dashes + 1, words.end());
     words.erase(dashes, words.end());
   }
 
   CLI::App app("Changes how an unmodified program uses TCP, and measures whether that helped.", "nagle");
   app.set_version_flag("--version", "nagle " NAGLE_VERSION);
-  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND | CMD...");
   app.require_subcommand(0, 1);
   Action action;
   define(app, action, after_dashes);
-  if (!words.empty() && words.front() == "--complete") {
-    std::fputs(complete(subcommands_of(app), std::span(words).subspan(1)).c_str(), stdout);
+  SuperviseOptions supervised;
+  define_flags(app, supervised);
+  const Grammar grammar = whole_grammar(app);
+  if (name == "--complete") {
+    std::fputs(complete(grammar, std::span(words).subspan(1)).c_str(), stdout);
     return 0;
   }
   app.footer(
+      examples({"borg create ssh://host/./repo::today ~", "-p max_rate=20Mbit rclone copy photos remote:"}) +
+      "`nagle CMD...` runs any command under auto, and then says what limited it. The options are for that form.\n"
       "nagle-ssh, nagle-rsync and nagle-borg are `nagle run` for those programs.\n"
       "See `nagle COMMAND --help` and `man nagle`.");
+  supervised.command = take_command(grammar, words);
+  wrapper = wrapper || !supervised.command.empty();
   try {
     app.parse(std::vector(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw WrongCall(explain_mistake(subcommands_of(app), words).value_or(fmt::format("{}; see --help", error.what())));
+    throw WrongCall(explain_mistake(grammar, words).value_or(fmt::format("{}; see --help", error.what())));
   }
+  if (!supervised.command.empty()) return supervise_command(supervised);
   if (action) return action();
+  if (name.size() > 1 && name != "--") throw WrongCall("the flags need a command after them: nagle [FLAG]... CMD...");
   std::fputs(app.help().c_str(), stderr);
   return kWrongCall;
 }
@@ -239,10 +262,9 @@ int run_main(std::string_view called_as, std::vector<std::string> words) {
     words.erase(words.begin());
     words.insert(words.begin() + (words.empty() ? 0 : 1), "--help");
   }
-  const std::string name = words.empty() ? "" : words.front();
-  const bool wrapper = name == "run" || name == "lab";
+  bool wrapper = false;
   try {
-    const int status = dispatch(std::move(words), wrapper || name == "measure");
+    const int status = dispatch(std::move(words), wrapper);
     checked(std::fflush(stdout), "write to stdout");
     return status;
   } catch (const Interrupted& interrupted) {

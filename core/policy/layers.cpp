@@ -140,6 +140,7 @@ Path user_config_path(const Sources& sources) {
 }
 
 Error load_layers(const Sources& sources, Policy& policy) {
+  if (Error error = policy.add_string(sources.base, kBaseVariable)) return error;
   if (Error error = load_files(sources, policy)) return error;
   if (Error error = policy.add_string(sources.policy, kPolicyVariable)) return error;
   for (std::string_view overrides = sources.overrides; !overrides.empty();) {

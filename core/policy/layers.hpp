@@ -13,6 +13,8 @@ inline constexpr const char* kConfigVariable = "NAGLE_CONFIG";
 inline constexpr const char* kLogVariable = "NAGLE_LOG";
 /// How `nagle run` hands `-p` to the library: one policy string to a line, weakest first.
 inline constexpr const char* kOverrideVariable = "NAGLE_OVERRIDE";
+/// How `nagle CMD` puts `auto` below the config files.
+inline constexpr const char* kBaseVariable = "NAGLE_BASE";
 
 using Path = Text<4095>;
 
@@ -24,6 +26,7 @@ struct Sources {
   std::string_view policy{};       ///< NAGLE_POLICY
   std::string_view overrides{};    ///< NAGLE_OVERRIDE
   std::string_view system_directory = "/etc";
+  std::string_view base{};  ///< NAGLE_BASE
 };
 
 /// The user's own config file; empty if there is no home.

@@ -47,10 +47,10 @@ struct Report {
   }
 
   /// Expiries of the retransmission timer: tcpi_total_rto, which kernels before 6.7 leave 0.
+  static constexpr std::size_t kTimeoutsOffset = 240;
   [[nodiscard]] std::uint16_t timeouts() const {
-    constexpr std::size_t kOffset = 240;
     std::uint16_t count = 0;
-    std::copy_n(&raw_info[kOffset], sizeof count, reinterpret_cast<std::uint8_t*>(&count));
+    std::copy_n(&raw_info[kTimeoutsOffset], sizeof count, reinterpret_cast<std::uint8_t*>(&count));
     return count;
   }
 };

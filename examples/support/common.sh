@@ -28,6 +28,19 @@ finish() {
   rm -rf "$scratch"
 }
 
+# drop_root
+# Sets `as_user` to what runs a command as an ordinary user, who then owns the directory and has a copy of the build.
+# shellcheck disable=SC2034  # for the script that asks
+drop_root() {
+  as_user=(env "HOME=$scratch")
+  ((EUID == 0)) || return 0
+  mkdir build
+  cp -a "$NAGLE_BUILD/bin" "$NAGLE_BUILD/lib" build
+  chown -R 65534:65534 .
+  PATH=$scratch/build/bin:/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin
+  as_user+=(setpriv --reuid 65534 --regid 65534 --clear-groups)
+}
+
 # start_job MOST COMMAND...
 # Starts the command in the background once fewer than MOST jobs run. await_jobs fails if any of them did.
 started_jobs=()

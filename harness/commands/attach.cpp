@@ -1,13 +1,12 @@
-// nagle attach: applies a policy to the live connections of a process tree.
+// nagle attach: applies a policy to the live connections of a process tree, once or for as long as it runs.
 #include <map>
 #include <thread>
 
 #include "commands/commands.hpp"
-#include "control/auto.hpp"
-#include "monitor/monitor.hpp"
+#include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
-#include "tcp/option.hpp"
+#include "support/process.hpp"
 
 namespace nagle {
 namespace {
@@ -16,23 +15,11 @@ constexpr auto kWatchFor = 500ms;
 constexpr auto kSampleEvery = 20ms;
 constexpr auto kLongestTrial = 10s;
 
-/// Why a key can do nothing from outside; empty if it can.
-std::string_view obstacle_to(const Option& option) {
-  if (option.timing == Timing::library) return "it needs the library inside the program";
-  if (option.timing == Timing::every_read) return "the kernel clears it, and only the library can set it again";
-  if (option.key == Key::mss) return "it was fixed at the handshake";
-  return "";
-}
-
-bool applies(const Option& option, const Settings& settings) {
-  return settings[option.key].is_set() && obstacle_to(option).empty();
-}
-
 void print_limits(const Settings& settings) {
   for (const Option& option : kOptions) {
-    if (settings[option.key].is_set() && !applies(option, settings)) {
+    if (settings[option.key].is_set() && !works_from_outside(option, settings)) {
       fmt::print("{} was not applied: {}. Start the program under `nagle run` for that.\n", option.name,
-                 obstacle_to(option));
+                 obstacle_from_outside(option));
     }
   }
   if (settings[Key::rcvbuf].is_set()) {
@@ -43,26 +30,26 @@ void print_limits(const Settings& settings) {
 /// Changes the connections that the process tree had at the start, and remembers each option's value before and after.
 class Attachment {
  public:
-  Attachment(const Settings& settings, pid_t root)
-      : settings_(settings), monitor_(root), found_(monitor_.borrow_each()) {}
+  Attachment(const Settings& settings, pid_t root) : settings_(settings), monitor_(root) {
+    for (const Connection& connection : monitor_.borrow_each()) {
+      found_.push_back(connection);
+      records_.emplace(connection.cookie, Record{Driver(settings)});
+    }
+  }
 
   [[nodiscard]] bool empty() const { return found_.empty(); }
   /// What the kernel refused or clamped.
   [[nodiscard]] const std::vector<std::string>& shortfalls() const { return shortfalls_; }
 
   void apply() {
-    for (const Connection& connection : found_) records_[connection.cookie];
     // The explanation is of the connection as it was, so it comes before the first change.
     if (settings_.adaptive) std::this_thread::sleep_for(kWatchFor);
-    for (Connection& connection : settings_.adaptive ? monitor_.poll() : found_) {
-      if (!records_.contains(connection.cookie)) continue;
-      records_[connection.cookie].diagnosis = diagnose(connection.evidence());
-      for (const Option& option : kOptions) {
-        if (applies(option, settings_)) change(connection, option, settings_[option.key]);
-      }
+    for (const Connection& connection : monitor_.poll()) {
+      if (records_.contains(connection.cookie))
+        records_.at(connection.cookie).diagnosis = diagnose(connection.evidence());
     }
     const auto start = Clock::now();
-    while (settings_.adaptive && Clock::now() < start + (advance_controllers() ? kLongestTrial : kWatchFor)) {
+    while (Clock::now() < start + (advance_drivers() ? kLongestTrial : kWatchFor) && settings_.adaptive) {
       std::this_thread::sleep_for(kSampleEvery);
       throw_if_interrupted();
     }
@@ -70,13 +57,13 @@ class Attachment {
 
   void print() {
     for (const Connection& connection : found_) {
-      const Record& record = records_[connection.cookie];
+      const Record& record = records_.at(connection.cookie);
       fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
                  connection.local.print().view(), connection.peer.print().view());
       if (settings_.adaptive) fmt::print("  {}\n", explain(record.diagnosis));
       Rows rows{{"", "key", "before", "after"}};
-      for (const auto& [key, values] : record.changes) {
-        const Option& option = option_of(key);
+      for (const Change& values : record.driver.changes()) {
+        const Option& option = option_of(values.key);
         const auto shown = [&](const Value& value) {
           return value.is_set() ? print_value(option, value) : Word::of('?');
         };
@@ -87,40 +74,19 @@ class Attachment {
   }
 
  private:
-  struct Change {
-    Value before;
-    Value after;
-  };
   struct Record {
-    Diagnosis diagnosis;
-    AutoController controller;
-    std::map<Key, Change> changes;
+    Driver driver;
+    Diagnosis diagnosis{};
   };
 
-  /// An unset value puts back what the program had.
-  void change(Connection& connection, const Option& option, const Value& value) {
-    monitor_.with_socket(connection, [&](int fd) {
-      auto& changes = records_[connection.cookie].changes;
-      auto& [before, after] = changes.try_emplace(option.key, Change{read_option(fd, option), {}}).first->second;
-      const Value& wanted = value.is_set() ? value : before;
-      const Outcome outcome = apply_option(fd, option, wanted);
-      after = outcome.granted;
-      if (const auto shortfall = explain_shortfall(option, wanted, outcome)) add_once(shortfalls_, shortfall->c_str());
-    });
-  }
-
-  /// Gives each controller a sample. Keys that the user gave win, as in the library. Returns whether a trial is on.
-  bool advance_controllers() {
+  /// Returns whether a trial is on.
+  bool advance_drivers() {
     bool in_trial = false;
     for (Connection& connection : monitor_.poll()) {
       if (!records_.contains(connection.cookie)) continue;
-      AutoController& controller = records_[connection.cookie].controller;
-      const Sample sample = connection.last.sample;  // a copy, since a change updates the connection
-      controller.advance(sample, nullptr, [&](const Decision& decision) {
-        if (settings_[decision.key].state != Value::State::unset) return;
-        change(connection, option_of(decision.key), decision.value);
-      });
-      in_trial = in_trial || controller.in_trial();
+      Driver& driver = records_.at(connection.cookie).driver;
+      driver.advance(monitor_, connection, [this](Key, const std::string& text) { add_once(shortfalls_, text); });
+      in_trial = in_trial || driver.in_trial();
     }
     return in_trial;
   }
@@ -132,12 +98,43 @@ class Attachment {
   std::vector<std::string> shortfalls_;
 };
 
+/// Supervises the tree until it has ended, or until a signal asks for an end.
+int follow(const AttachOptions& options) {
+  PolicyFlags flags = options.policy;
+  flags.base = "auto";
+  Policy policy;
+  load_policy(flags, policy);
+  const std::vector<Process> tree = process_tree(options.pid);
+  if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
+  borrow_socket(tree.front(), {-1, 0});  // the kernel checks the permission before the descriptor
+
+  catch_interrupts();
+  std::signal(SIGPIPE, SIG_IGN);
+  Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
+  if (library_reaches(options.pid)) warn("the process has the library, which keeps its connections; it is not changed");
+  fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);
+  std::fflush(stdout);
+  try {
+    for (supervisor.step(); supervisor.has_processes(); supervisor.step()) {
+      std::this_thread::sleep_for(Supervisor::kStepEvery);
+      throw_if_interrupted();
+    }
+  } catch (const Interrupted&) {
+    // This is the usual end of a service, and so no failure.
+  }
+  supervisor.finish();
+  return 0;
+}
+
 }  // namespace
 
 int attach_command(const AttachOptions& options) {
-  const Settings settings = parse_alone(options.policies);
+  if (options.follow) return follow(options);
+  if (options.policy.policies.empty()) throw WrongCall("attach needs a policy: nagle attach -p POLICY PID");
+  if (!options.policy.config.empty()) throw WrongCall("--config needs --follow; without that, -p stands alone");
+  const Settings settings = parse_alone(options.policy.policies);
   const auto is_set = [&settings](const Option& option) { return settings[option.key].is_set(); };
-  const auto can_apply = [&settings](const Option& option) { return applies(option, settings); };
+  const auto can_apply = [&settings](const Option& option) { return works_from_outside(option, settings); };
   if (!settings.adaptive && std::ranges::none_of(kOptions, is_set)) {
     throw WrongCall("-p: this policy sets nothing; to undo an attach, give the values that it showed as 'before'");
   }
@@ -168,7 +165,7 @@ int attach_command(const AttachOptions& options) {
   if (settings.adaptive) {
     fmt::print("auto cannot keep adapting from outside: it applied once what each connection called for just now.\n");
   }
-  fmt::print("Connections that are opened later are not affected.\n");
+  fmt::print("Connections that are opened later are not affected; --follow stays for those.\n");
   for (const std::string& shortfall : attachment.shortfalls()) warn(shortfall);
   return attachment.shortfalls().empty() ? 0 : 1;
 }

@@ -195,7 +195,7 @@ void review_program(const std::string& program, Warnings& warnings) {
   if (!find_program(program)) {
     add_once(warnings, fmt::format("{} was not found, so it is not known whether it can be preloaded", program));
   }
-  if (const auto obstacle = preload_obstacle(program)) add_once(warnings, *obstacle);
+  if (const auto obstacle = preload_obstacle(program)) add_once(warnings, obstacle->advice());
   if (connects_through_ssh(base_name(program))) {
     add_once(warnings,
              fmt::format("when {} works over ssh, ssh owns the connection; see --program ssh", base_name(program)));
@@ -212,7 +212,8 @@ void review_programs_in(const Rule& section, Warnings& warnings) {
     add_once(warnings, at(section.place, fmt::format(kText, *helper)));
   }
   for (const std::string_view program : programs) {
-    if (const auto obstacle = preload_obstacle(std::string(program))) add_once(warnings, at(section.place, *obstacle));
+    if (const auto obstacle = preload_obstacle(std::string(program)))
+      add_once(warnings, at(section.place, obstacle->advice()));
   }
 }
 

@@ -12,6 +12,16 @@
 
 namespace nagle {
 
+/// `nagle CMD`
+struct SuperviseOptions {
+  PolicyFlags policy;
+  bool quiet = false;
+  bool verbose = false;
+  std::string json;
+  std::vector<std::string> command;
+};
+int supervise_command(const SuperviseOptions& options);
+
 struct RunOptions {
   PolicyFlags policy;
   bool stats = false;
@@ -59,7 +69,8 @@ int command(const TuneOptions& options);
 }
 
 struct AttachOptions {
-  std::vector<std::string> policies;
+  PolicyFlags policy;
+  bool follow = false;
   pid_t pid = 0;
 };
 int attach_command(const AttachOptions& options);

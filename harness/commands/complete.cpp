@@ -80,12 +80,13 @@ std::string complete_value(const Parameter& flag, Completions completions) {
   return completions.answer();
 }
 
-std::string complete_in(const Subcommand& command, std::span<const std::string> words) {
+/// The first `start` words name the subcommand.
+std::string complete_in(const Subcommand& command, std::span<const std::string> words, std::size_t start) {
   const auto has = [&](std::string_view operand) { return find_row(command.parameters, operand) != nullptr; };
   const auto other_command = [](std::size_t after) { return "command " + std::to_string(after) + '\n'; };
   const std::size_t last = words.size() - 1;
   Completions completions(words[last]);
-  for (std::size_t at = 1; at < last; ++at) {
+  for (std::size_t at = start; at < last; ++at) {
     if (has("CMD") && words[at] == "--") return other_command(at + 1);
     if (has("CMD") && !words[at].starts_with('-')) return other_command(at);
     const Parameter* flag = words[at].starts_with('-') ? find_row(command.parameters, words[at]) : nullptr;
@@ -110,18 +111,17 @@ std::string complete_in(const Subcommand& command, std::span<const std::string> 
 
 }  // namespace
 
-std::string complete(std::span<const Subcommand> commands, std::span<const std::string> words) {
-  Completions completions(words.empty() ? std::string_view{} : words.back());
-  if (words.size() > 1) {
-    const Subcommand* command = find_row(commands, words.front());
-    return command != nullptr ? complete_in(*command, words) : completions.answer();
+std::string complete(const Grammar& grammar, std::span<const std::string> words) {
+  if (words.size() <= 1) {
+    Completions completions(words.empty() ? std::string_view{} : words.back());
+    for (const Subcommand& command : grammar.commands) completions.add(command.name, command.help);
+    if (completions.answer() != Completions("").answer()) return completions.answer();
+  } else if (const Subcommand* command = find_row(grammar.commands, words.front())) {
+    return complete_in(*command, words, 1);
   }
-  for (const Subcommand& command : commands) completions.add(command.name, command.help);
-  if (completions.rest().starts_with('-')) {
-    completions.add("--help", "List the commands");
-    completions.add("--version", "Print the version");
-  }
-  return completions.answer();
+  Subcommand top = grammar.top;
+  top.parameters.push_back({"CMD", "...", ""});
+  return complete_in(top, words, 0);
 }
 
 }  // namespace nagle

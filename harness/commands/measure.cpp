@@ -10,6 +10,7 @@
 #include "launch/preflight.hpp"
 #include "measure/present.hpp"
 #include "monitor/reports.hpp"
+#include "supervise/driver.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/progress.hpp"
@@ -41,8 +42,14 @@ std::vector<std::string> preflight(const Plan& plan, const std::vector<Variant>&
   std::vector<std::string> warnings;
   for (const Variant& variant : variants) {
     for (const auto& [key, shortfall] : shortfalls_here(parse_alone(variant.policy))) add_once(warnings, shortfall);
-    if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point)))
-      add_once(warnings, *obstacle);
+    if (const auto obstacle = preload_obstacle(fill(plan.command.front(), variant.point))) {
+      if (obstacle->kind == Obstacle::Kind::privileged) add_once(warnings, obstacle->fact);
+      for (const Option& option : kOptions) {
+        if (!parse_alone(variant.policy)[option.key].is_set() || obstacle_from_outside(option).empty()) continue;
+        add_once(warnings, fmt::format("{}, and {} cannot work from outside: {}", obstacle->fact, option.name,
+                                       obstacle_from_outside(option)));
+      }
+    }
     if (plan.prepare.empty()) open_input(fill(plan.input, variant.point));
   }
   if (struct stat input{}; plan.input.empty() && fstat(STDIN_FILENO, &input) == 0 && S_ISREG(input.st_mode)) {
@@ -95,7 +102,7 @@ int command(const MeasureOptions& options) {
     return !summary.failed() && summary.typical.command.connections == 0;
   });
   if (unseen != results.variants.end()) {
-    results.warnings.push_back(explain_no_connection(fill(plan.command, unseen->variant.point)));
+    results.warnings.push_back(explain_no_connection(fill(plan.command, unseen->variant.point), true));
   }
 
   if (options.json != "-" && options.html != "-") write_file("-", as_text(results));

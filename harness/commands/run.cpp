@@ -11,10 +11,6 @@
 namespace nagle {
 namespace {
 
-std::string counted(double count, std::string_view noun) {
-  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
-}
-
 std::string heading_of(const Report& report) {
   const std::string_view host = report.host.data();
   const bool named = !host.empty() && host != report.peer.address.print().view();
@@ -27,7 +23,7 @@ std::string counters_of(const Report& report) {
   if (!report.final) return "no counts: the process was killed, or still holds the connection";
   const Sample sample = sample_of(report);
   const tcp_info& info = sample.info;
-  if (info.tcpi_segs_in == 0 || info.tcpi_rtt == 0) return "it never connected";
+  if (!has_connected(info)) return "it never connected";
   return fmt::format("sent {} in {}, received {} in {}\n  {}, round trip {} (least {})",
                      format_bytes(static_cast<double>(payload_sent(info))), counted(info.tcpi_segs_out, "segment"),
                      format_bytes(static_cast<double>(payload_received(info))), counted(info.tcpi_segs_in, "segment"),
@@ -75,7 +71,7 @@ int run_command(const RunOptions& options) {
   Policy policy;
   load_policy(options.policy, policy);
   const Command command{options.command, layered_environment(options.policy)};
-  if (const auto obstacle = preload_obstacle(options.command.front())) warn(printable(*obstacle));
+  if (const auto obstacle = preload_obstacle(options.command.front())) warn(printable(obstacle->advice()));
   if (options.stats) exit_like(run_with_statistics(command));
   execute(command);
 }

@@ -129,7 +129,12 @@ Diagnosis diagnose_download(const Evidence& evidence) {
   if (figures.base_rtt > 1ms && fills_window(figures.in_flight(), info.tcpi_rcv_ssthresh)) {
     return concluded(figures, Cause::buffer);
   }
-  if (figures.loss >= kOutOfOrderUnderLoss) return concluded(figures, Cause::loss, "", true);
+  if (figures.loss >= kOutOfOrderUnderLoss) {
+    // A sender that slows down for loss has about one loss in the square of its window, and each puts a window out of
+    // order. So it has a segment or two out of order in each round trip, where one that ignores loss has hundreds.
+    const bool ignores_loss = info.tcpi_rcv_mss > 0 && figures.loss * figures.in_flight() / info.tcpi_rcv_mss > 40;
+    return ignores_loss ? concluded(figures, Cause::link) : concluded(figures, Cause::loss, "", true);
+  }
   return evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu)
                                          : concluded(figures, Cause::program, "", true);
 }

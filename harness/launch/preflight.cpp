@@ -75,19 +75,21 @@ Reason privilege_of(const std::string& path) {
   return std::nullopt;
 }
 
-Reason build_of(const Executable& file) {
+std::optional<Obstacle> build_of(const Executable& file) {
+  using enum Obstacle::Kind;
   const ElfW(Ehdr) theirs = file.header();
   if (std::memcmp(theirs.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
   const Executable self("/proc/self/exe");
   const ElfW(Ehdr) ours = self.header();
   if (theirs.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || theirs.e_machine != ours.e_machine) {
-    return "is built for another architecture than the library";
+    return Obstacle{foreign, "is built for another architecture than the library"};
   }
-  if (file.is_go()) return "is a Go program, whose sockets bypass libc and so the library";
-  if (file.loader().empty()) return "is statically linked, so it cannot load the library";
+  const Obstacle go{bypasses, "is a Go program, whose own sockets bypass the library"};
+  if (file.loader().empty())
+    return file.is_go() ? go : Obstacle{bypasses, "is statically linked, so it cannot load the library"};
   const auto uses_musl = [](const Executable& program) { return program.loader().find("musl") != std::string::npos; };
-  if (uses_musl(file) != uses_musl(self)) return "is built for another libc than the library";
-  return std::nullopt;
+  if (uses_musl(file) != uses_musl(self)) return Obstacle{foreign, "is built for another libc than the library"};
+  return file.is_go() ? std::optional(go) : std::nullopt;
 }
 
 /// The program that a "#!" line runs, looking through env.
@@ -130,7 +132,15 @@ std::map<Key, std::string> shortfalls_here(const Settings& settings) {
   return shortfalls;
 }
 
-std::optional<std::string> preload_obstacle(const std::string& program) {
+std::string Obstacle::advice() const {
+  if (kind == Kind::privileged) return fact + "; to reach it from outside, use: sudo nagle CMD";
+  return fmt::format("{}{}; to reach it from outside, leave out `run`: nagle CMD", fact,
+                     kind == Kind::bypasses ? " (a child such as ssh is covered)" : "");
+}
+
+bool is_go_program(const std::string& path) { return Executable(path).is_go(); }
+
+std::optional<Obstacle> preload_obstacle(const std::string& program) {
   constexpr int kMostInterpreters = 4;  // the kernel's own limit
   std::optional<std::string> path = find_program(program);
   for (int depth = 0; path && depth <= kMostInterpreters; ++depth) {
@@ -139,17 +149,20 @@ std::optional<std::string> preload_obstacle(const std::string& program) {
       path = find_program(interpreter_in(start));
       continue;
     }
-    Reason reason = privilege_of(*path);
-    if (!reason) reason = build_of(file);
-    if (!reason) break;
-    return fmt::format("{} {}; once it runs, use: nagle attach -p POLICY PID", *path, *reason);
+    const Reason privilege = privilege_of(*path);
+    std::optional<Obstacle> obstacle = privilege ? Obstacle{Obstacle::Kind::privileged, *privilege} : build_of(file);
+    if (obstacle) obstacle->fact.insert(0, *path + ' ');
+    return obstacle;
   }
   return std::nullopt;
 }
 
-std::string explain_no_connection(const std::vector<std::string>& command) {
+std::string explain_no_connection(const std::vector<std::string>& command, bool supervised) {
   const std::string fact = "no TCP connection was seen";
-  if (const auto obstacle = preload_obstacle(command.front())) return fact + ": " + *obstacle;
+  if (const auto obstacle = preload_obstacle(command.front())) {
+    if (!supervised || obstacle->kind == Obstacle::Kind::privileged) return fact + ": " + obstacle->advice();
+    return fact + ": the command made none, or only brief ones, which cannot be seen from outside";
+  }
   if (runs_any_of(command, {"sudo", "doas", "su", "pkexec"})) {
     return fact + "; sudo and its like remove LD_PRELOAD, so put nagle after them";
   }
@@ -158,9 +171,8 @@ std::string explain_no_connection(const std::vector<std::string>& command) {
            ". If the command reached another host, ssh probably shared the connection of a ControlMaster; "
            "ssh -o ControlPath=none opens its own";
   }
-  return fact +
-         ": the command made none, or left it to a process without the library (a daemon, ssh's ControlMaster, "
-         "a static or Go program)";
+  return fact + ": the command made none, or left it to a process without the library (a daemon, ssh's ControlMaster" +
+         (supervised ? ")" : ", a static or Go program)");
 }
 
 }  // namespace nagle

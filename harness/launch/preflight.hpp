@@ -14,11 +14,26 @@ namespace nagle {
 /// With CAP_NET_ADMIN, trying a congestion control loads its module; that gets a warning.
 std::map<Key, std::string> shortfalls_here(const Settings& settings);
 
-/// A warning if the program, or the interpreter of a script, is static, Go, setuid or otherwise out of the library's
-/// reach. `program` is a path or a name on PATH. Nothing if it cannot be found or read.
-std::optional<std::string> preload_obstacle(const std::string& program);
+struct Obstacle {
+  enum class Kind : std::uint8_t {
+    bypasses,    ///< Go or static: its children still get the library
+    foreign,     ///< its loader would complain of the library, or fail
+    privileged,  ///< out of reach from outside too, except for root
+  };
+  Kind kind;
+  std::string fact;
+
+  /// The fact, and what would reach the program.
+  [[nodiscard]] std::string advice() const;
+};
+
+/// What keeps the program, or the interpreter of a script, out of the library's reach. `program` is a path or a name on
+/// PATH. Nothing if it cannot be found or read.
+std::optional<Obstacle> preload_obstacle(const std::string& program);
+
+bool is_go_program(const std::string& path);
 
 /// Says that no TCP connection was seen, with the likely reason.
-std::string explain_no_connection(const std::vector<std::string>& command);
+std::string explain_no_connection(const std::vector<std::string>& command, bool supervised = false);
 
 }  // namespace nagle

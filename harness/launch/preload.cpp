@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "launch/preflight.hpp"
 #include "policy/layers.hpp"
 #include "support/failure.hpp"
 #include "tcp/report.hpp"
@@ -92,30 +93,51 @@ std::optional<std::string> unless_empty(const std::string& text) {
   return text.empty() ? std::nullopt : std::optional(text);
 }
 
+std::string base_with(const PolicyFlags& flags) {
+  return flags.base.empty() ? std::string(variable(kBaseVariable)) : flags.base;
+}
+
+/// Where the library is or, if it is missing, where it should be.
+fs::path library_place() {
+  std::error_code ignored;
+  const fs::path bin = fs::read_symlink("/proc/self/exe", ignored).parent_path();
+  const fs::path installed = (fs::path("/") / bin / NAGLE_LIBRARY_FROM_BIN / kLibraryName).lexically_normal();
+  const fs::path built = fs::path("/") / bin.parent_path() / "lib" / kLibraryName;
+  return !fs::exists(installed, ignored) && fs::exists(built, ignored) ? built : installed;
+}
+
+EnvironmentChanges policy_variables(const PolicyFlags& flags) {
+  // Absolute, since the command's children may start in another directory.
+  const std::string config = config_with(flags);
+  return {{kBaseVariable, unless_empty(base_with(flags))},
+          {kConfigVariable, unless_empty(config.empty() ? config : fs::absolute(config).string())},
+          {kOverrideVariable, unless_empty(overrides_with(flags))}};
+}
+
 }  // namespace
 
 // Only a program that was started by the dynamic loader is told where that is.
 bool is_static_build() { return getauxval(AT_BASE) == 0; }
 
+// The static file may be copied anywhere, so a library beside it could be anybody's.
+bool library_is_installed() { return !is_static_build() && access(library_place().c_str(), F_OK) == 0; }
+
 std::string find_library() {
-  // The static file may be copied anywhere, so a library beside it could be anybody's.
+  if (library_is_installed()) return library_place();
   if (is_static_build()) {
     throw Failure(
         "this needs the library, libnagle.so, and this static nagle has none; use `nagle CMD`, which works "
         "without it, or install libnagle in full");
   }
-  const fs::path bin = fs::read_symlink("/proc/self/exe").parent_path();
-  const fs::path installed = (bin / NAGLE_LIBRARY_FROM_BIN / kLibraryName).lexically_normal();
-  for (const fs::path& candidate : {installed, bin.parent_path() / "lib" / kLibraryName}) {
-    if (fs::exists(candidate)) return candidate;
-  }
-  throw Failure(fmt::format("{} is missing; install it with this nagle", installed.string()));
+  throw Failure(fmt::format("{} is missing; install it with this nagle", library_place().string()));
 }
 
 void load_policy(const PolicyFlags& flags, Policy& policy) {
   const std::string config = config_with(flags);
   const std::string overrides = overrides_with(flags);
-  const Sources sources{config, variable("XDG_CONFIG_HOME"), variable("HOME"), variable(kPolicyVariable), overrides};
+  const std::string base = base_with(flags);
+  Sources sources{config, variable("XDG_CONFIG_HOME"), variable("HOME"), variable(kPolicyVariable), overrides};
+  sources.base = base;
   if (const auto error = load_layers(sources, policy)) throw WrongCall(error->c_str());
 }
 
@@ -129,25 +151,27 @@ Settings parse_alone(std::span<const std::string> layers) {
 }
 
 EnvironmentChanges layered_environment(const PolicyFlags& flags) {
-  // Absolute, since the command's children may start in another directory.
-  const std::string config = config_with(flags);
-  return {{"LD_PRELOAD", preloads_with_library()},
-          {"ASAN_OPTIONS", sanitizer_options()},
-          {kConfigVariable, unless_empty(config.empty() ? config : fs::absolute(config).string())},
-          {kOverrideVariable, unless_empty(overrides_with(flags))}};
+  EnvironmentChanges changes = policy_variables(flags);
+  changes.insert({{"LD_PRELOAD", preloads_with_library()}, {"ASAN_OPTIONS", sanitizer_options()}});
+  return changes;
+}
+
+EnvironmentChanges supervised_environment(const PolicyFlags& flags, const std::string& program) {
+  const std::optional<Obstacle> obstacle = preload_obstacle(program);
+  const bool foreign = obstacle && obstacle->kind == Obstacle::Kind::foreign;
+  return library_is_installed() && !foreign ? layered_environment(flags) : policy_variables(flags);
 }
 
 EnvironmentChanges standalone_environment(const std::string& policy) {
-  return {{"LD_PRELOAD", preloads_with_library()},
-          {"ASAN_OPTIONS", sanitizer_options()},
-          {kConfigVariable, "/dev/null"},
-          {kPolicyVariable, policy},
-          {kOverrideVariable, std::nullopt}};
+  return {{"LD_PRELOAD", preloads_with_library()}, {"ASAN_OPTIONS", sanitizer_options()},
+          {kConfigVariable, "/dev/null"},          {kPolicyVariable, policy},
+          {kBaseVariable, std::nullopt},           {kOverrideVariable, std::nullopt}};
 }
 
 EnvironmentChanges environment_without_library() {
   EnvironmentChanges changes{{"LD_PRELOAD", unless_empty(other_preloads())}};
-  for (const char* name : {kConfigVariable, kPolicyVariable, kOverrideVariable, kLogVariable, kReportVariable}) {
+  for (const char* name :
+       {kBaseVariable, kConfigVariable, kPolicyVariable, kOverrideVariable, kLogVariable, kReportVariable}) {
     changes[name] = std::nullopt;
   }
   return changes;

@@ -15,11 +15,13 @@ bool is_static_build();
 
 /// The absolute path of libnagle.so, found from this program's own place and never from the working directory.
 std::string find_library();
+bool library_is_installed();
 
 /// `-p` and `--config`, which go on top of the user's files and environment.
 struct PolicyFlags {
   std::vector<std::string> policies;
   std::string config;
+  std::string base{};  ///< a layer below the config files
 };
 
 /// Loads every layer that the library would load under these flags. Throws WrongCall.
@@ -31,6 +33,9 @@ inline Settings parse_alone(const std::string& policy) { return parse_alone(std:
 
 /// For `run`: the library first in LD_PRELOAD, with the flags as the strongest layers.
 EnvironmentChanges layered_environment(const PolicyFlags& flags);
+
+/// For `nagle CMD`: the same, but the command runs without the library if that is missing or would make it fail.
+EnvironmentChanges supervised_environment(const PolicyFlags& flags, const std::string& program);
 
 /// For comparisons: the library with this policy alone, whatever the user's files and environment say.
 EnvironmentChanges standalone_environment(const std::string& policy);

@@ -8,6 +8,7 @@
 #include "launch/preload.hpp"
 #include "measure/server.hpp"
 #include "monitor/reports.hpp"
+#include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 
@@ -49,19 +50,58 @@ Evidence busiest_sender(const Observation& seen, Seconds elapsed) {
   return {sample_of(report), std::nullopt, elapsed, is_ssh(report.program.data()), seen.cpu / elapsed};
 }
 
+/// Puts one process tree under a variant's policy, and collects the counts of its connections. The library reports
+/// even the briefest. The supervisor sees those that the library does not reach, and those of a process that is killed.
+class Tree {
+ public:
+  explicit Tree(const Variant& variant) : variant_(variant) {
+    if (const auto error = policy_.add_string(variant.policy, "-p")) throw WrongCall(error->c_str());
+  }
+
+  [[nodiscard]] Command prepared(Command command) const {
+    command.environment.merge(standalone_environment(variant_.policy));
+    reports_.announce(command.environment);
+    announce_supervisor(command.environment);
+    return command;
+  }
+
+  void supervise(pid_t root) {
+    const auto ended = [this](const Connection& connection, std::span<const Change>) {
+      seen_[connection.cookie] = report_of(connection);
+    };
+    supervisor_.emplace(root, policy_, Supervisor::Listener{.ended = ended});
+  }
+
+  void step() {
+    if (supervisor_) supervisor_->step();
+  }
+
+  [[nodiscard]] std::vector<Report> finish() {
+    if (supervisor_) supervisor_->finish();
+    std::vector<Report> reports = reports_.read();
+    for (Report& report : reports) {
+      auto outside = seen_.extract(report.cookie);
+      if (outside && !report.final) report = outside.mapped();
+    }
+    for (const auto& [cookie, report] : seen_) reports.push_back(report);
+    return reports;
+  }
+
+ private:
+  const Variant& variant_;
+  Policy policy_;
+  ReportFile reports_;
+  std::map<std::uint64_t, Report> seen_;  ///< from outside, by cookie
+  std::optional<Supervisor> supervisor_;
+};
+
 /// The command stays in the terminal's process group, where ssh can ask for a passphrase.
-Captured run_to_success(Command command, std::string_view role) {
+Captured run_to_success(Command command, std::string_view role, const std::function<bool(Child&)>& wait) {
   const Descriptor nothing = null_device();
   command.output = nothing.get();
-  Captured result = capture(std::move(command));
+  Captured result = capture(std::move(command), wait);
   if (result.exit.succeeded()) return result;
   throw Failure(with_output(fmt::format("{} ended with {}", role, result.exit.describe()), result.errors));
-}
-
-Command under(const Variant& variant, const ReportFile& reports, Command command) {
-  command.environment.merge(standalone_environment(variant.policy));
-  reports.announce(command.environment);
-  return command;
 }
 
 }  // namespace
@@ -91,19 +131,30 @@ Run run_once(const Plan& plan, const Variant& variant) {
   if (!plan.prepare.empty()) {
     Command prepare = fill_script(plan.prepare, variant.point);
     prepare.environment.merge(environment_without_library());
-    run_to_success(prepare, "--prepare");
+    run_to_success(prepare, "--prepare", [](Child& child) { return child.wait_for(Seconds::max()).has_value(); });
   }
 
-  const ReportFile server_reports;
+  Tree served(variant);
   std::optional<Server> server;
-  if (!plan.serve.empty()) server.emplace(under(variant, server_reports, fill_script(plan.serve, variant.point)));
+  if (!plan.serve.empty()) {
+    server.emplace(served.prepared(fill_script(plan.serve, variant.point)));
+    served.supervise(server->pid());
+  }
 
   const Descriptor input = open_input(fill(plan.input, variant.point));
   Command command{.arguments = fill(plan.command, variant.point), .input = input.get()};
-  const ReportFile reports;
+  Tree subject(variant);
+  const auto supervise = [&](Child& child) {
+    subject.supervise(child.pid());
+    while (!child.wait_for(Supervisor::kStepEvery)) {
+      subject.step();
+      served.step();
+    }
+    return true;
+  };
   Captured timed;
   try {
-    timed = run_to_success(under(variant, reports, std::move(command)), "the command");
+    timed = run_to_success(subject.prepared(std::move(command)), "the command", supervise);
   } catch (const Failure& failure) {
     // A server that has crashed is the likelier cause, so both are reported.
     try {
@@ -114,7 +165,7 @@ Run run_once(const Plan& plan, const Variant& variant) {
     throw;
   }
   const auto server_cpu = server ? server->stop() : Seconds::zero();
-  return run_of(timed.elapsed, {timed.exit.cpu, reports.read()}, {server_cpu, server_reports.read()});
+  return run_of(timed.elapsed, {timed.exit.cpu, subject.finish()}, {server_cpu, served.finish()});
 }
 
 }  // namespace nagle::measure

@@ -1,4 +1,4 @@
-// One run of one variant: prepare, start the server, time the command, and add up the library's reports.
+// One run of one variant: prepare, start the server, time the command, and add up what their connections did.
 #pragma once
 
 #include <array>

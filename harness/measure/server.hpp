@@ -11,6 +11,9 @@ class Server {
   /// Returns once the server listens on a TCP port and is idle. Throws Failure or Interrupted.
   explicit Server(Command command);
 
+  /// Of the process that the script descends from.
+  [[nodiscard]] pid_t pid() const { return reaper_.pid(); }
+
   /// Lets it finish what it is doing, ends it, and gives the CPU time that it used since it listened.
   /// Throws Failure if it had failed by itself.
   Seconds stop();

@@ -2,14 +2,23 @@
 
 #include <sys/stat.h>
 
-#include "support/failure.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle {
+namespace {
+
+int yama_scope() { return static_cast<int>(number_in(read_proc("/proc/sys/kernel/yama/ptrace_scope"))); }
+
+}  // namespace
+
+Unreachable::Unreachable(const Process& process, int error)
+    : Failure(fmt::format("cannot reach the sockets of {} (pid {}), so nothing was changed: {}", process.name,
+                          process.pid,
+                          explain_refusal({error, geteuid() == 0, process.user != getuid(), yama_scope()}))) {}
 
 Descriptor borrow_socket(const Process& process, const OpenSocket& socket) {
   const auto descriptor_from = [&process](long result) {
-    if (result < 0 && result != -ESRCH && result != -EBADF) refuse_borrow(process, static_cast<int>(-result));
+    if (result < 0 && result != -ESRCH && result != -EBADF) throw Unreachable(process, static_cast<int>(-result));
     return Descriptor(static_cast<int>(std::max(result, -1L)));
   };
   const Descriptor handle = descriptor_from(kernel::call(SYS_pidfd_open, process.pid, 0));
@@ -17,12 +26,6 @@ Descriptor borrow_socket(const Process& process, const OpenSocket& socket) {
   struct stat status {};
   const bool same = fstat(copy.get(), &status) == 0 && S_ISSOCK(status.st_mode) && status.st_ino == socket.inode;
   return same ? std::move(copy) : Descriptor();
-}
-
-void refuse_borrow(const Process& process, int error) {
-  const auto scope = static_cast<int>(number_in(read_proc("/proc/sys/kernel/yama/ptrace_scope")));
-  throw Failure(fmt::format("cannot reach the sockets of {} (pid {}), so nothing was changed: {}", process.name,
-                            process.pid, explain_refusal({error, geteuid() == 0, process.user != getuid(), scope})));
 }
 
 std::string explain_refusal(const Refusal& refusal) {

@@ -4,15 +4,18 @@
 #include <string>
 
 #include "support/descriptor.hpp"
+#include "support/failure.hpp"
 #include "support/procfs.hpp"
 
 namespace nagle {
 
-/// Empty if the process has gone, or if the descriptor no longer is that socket. Throws as refuse_borrow() does.
-Descriptor borrow_socket(const Process& process, const OpenSocket& socket);
+/// Says why a process's sockets are out of reach, and what would work.
+struct Unreachable : Failure {
+  Unreachable(const Process& process, int error);
+};
 
-/// Throws a Failure that says why the process's sockets are out of reach, and what would work.
-[[noreturn]] void refuse_borrow(const Process& process, int error);
+/// Empty if the process has gone, or if the descriptor no longer is that socket. Throws Unreachable.
+Descriptor borrow_socket(const Process& process, const OpenSocket& socket);
 
 /// What stood in the way of borrowing from a process.
 struct Refusal {

@@ -1,14 +1,19 @@
 #include "monitor/reports.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <filesystem>
+#include <random>
 #include <tuple>
 #include <unordered_map>
 
 #include "support/failure.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 namespace {
@@ -20,6 +25,18 @@ bool in_state(const tcp_info& info, std::initializer_list<TcpState> states) {
 auto progress_of(const Report& report) {
   const tcp_info info = report.info();
   return std::tuple{payload_sent(info) + info.tcpi_bytes_received, report.final};
+}
+
+std::vector<Report> reports_in(std::string_view bytes) {
+  std::vector<Report> reports;
+  for (std::size_t at = 0; at + sizeof(Report) <= bytes.size(); at += sizeof(Report)) {
+    Report report;
+    std::memcpy(static_cast<void*>(&report), &bytes[at], sizeof report);
+    if (report.magic != Report::kMagic) break;
+    report.program.back() = report.host.back() = 0;
+    reports.push_back(report);
+  }
+  return reports;
 }
 
 }  // namespace
@@ -34,14 +51,9 @@ ReportFile::~ReportFile() { unlink(path_.c_str()); }
 void ReportFile::announce(EnvironmentChanges& environment) const { environment[kReportVariable] = path_; }
 
 std::vector<Report> ReportFile::read() const {
-  const std::string bytes = read_all(file_.get());
   std::vector<Report> reports;
   std::unordered_map<std::uint64_t, std::size_t> position_of;
-  for (std::size_t at = 0; at + sizeof(Report) <= bytes.size(); at += sizeof(Report)) {
-    Report report;
-    std::memcpy(static_cast<void*>(&report), &bytes[at], sizeof report);
-    if (report.magic != Report::kMagic) break;
-    report.program.back() = report.host.back() = 0;
+  for (const Report& report : reports_in(read_all(file_.get()))) {
     const auto [entry, is_new] = position_of.try_emplace(report.cookie, reports.size());
     if (is_new) {
       reports.push_back(report);
@@ -50,6 +62,41 @@ std::vector<Report> ReportFile::read() const {
     }
   }
   return reports;
+}
+
+ReportPipe::ReportPipe() {
+  static_assert(sizeof(Report) <= PIPE_BUF, "the reports of several processes must not mix");
+  std::error_code ignored;
+  const std::filesystem::path directory = std::filesystem::temp_directory_path(ignored);
+  std::random_device random;
+  path_ = std::filesystem::absolute(directory, ignored) / fmt::format("nagle-{:x}{:x}", random(), random());
+  if (directory.empty() || mkfifo(path_.c_str(), 0600) != 0) {
+    has_gaps_ = true;
+    return;
+  }
+  pipe_ = Descriptor(open(path_.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOFOLLOW));
+  fcntl(pipe_.get(), F_SETPIPE_SZ, 1024 * 1024);
+  const auto page = static_cast<std::size_t>(getpagesize());
+  capacity_ = static_cast<std::size_t>(fcntl(pipe_.get(), F_GETPIPE_SZ)) / page * (page / sizeof(Report));
+}
+
+void ReportPipe::announce(EnvironmentChanges& environment) const {
+  if (pipe_) environment[kReportVariable] = path_;
+}
+
+std::vector<Report> ReportPipe::take() {
+  std::string bytes(static_cast<std::size_t>(kernel::queued(pipe_.get(), FIONREAD)), '\0');
+  if (bytes.empty() || read(pipe_.get(), bytes.data(), bytes.size()) < 0) return {};
+  std::vector<Report> reports = reports_in(bytes);
+  allowance_.spend(static_cast<double>(reports.size()));
+  if (!allowance_.remains()) close();
+  has_gaps_ = has_gaps_ || !pipe_ || reports.size() >= capacity_;
+  return reports;
+}
+
+void ReportPipe::close() {
+  if (pipe_) unlink(path_.c_str());
+  pipe_.close();
 }
 
 Sample sample_of(const Report& report) {
@@ -62,6 +109,26 @@ Sample sample_of(const Report& report) {
           .tos = static_cast<int>(granted(Key::tos).number),
           .send_buffer = buffer(Key::sndbuf, report.send_buffer),
           .receive_buffer = buffer(Key::rcvbuf, report.receive_buffer)};
+}
+
+Report report_of(const Connection& connection) {
+  const Sample& sample = connection.last.sample;
+  Report report;
+  report.cookie = connection.cookie;
+  report.local = connection.local;
+  report.peer = connection.peer;
+  if (connection.owner) connection.owner->name.copy(report.program.data(), report.program.size() - 1);
+  report.final = connection.state == Connection::State::destroyed || connection.state == Connection::State::draining;
+  report.send_buffer = static_cast<std::int32_t>(sample.send_buffer.size);
+  report.receive_buffer = static_cast<std::int32_t>(sample.receive_buffer.size);
+  const auto granted = [&report](Key key) -> Value& { return report.options.at(index_of(key)).granted; };
+  granted(Key::congestion) = Value::named(sample.congestion);
+  granted(Key::tos) = Value::of(sample.tos);
+  granted(Key::sndbuf) = Value::of(sample.send_buffer.fixed ? report.send_buffer / 2 : kAutotune);
+  granted(Key::rcvbuf) = Value::of(sample.receive_buffer.fixed ? report.receive_buffer / 2 : kAutotune);
+  std::memcpy(report.raw_info.data(), &sample.info, std::min(sizeof sample.info, report.raw_info.size()));
+  std::memcpy(&report.raw_info[Report::kTimeoutsOffset], &connection.timeouts, sizeof connection.timeouts);
+  return report;
 }
 
 bool kernel_counts_timeouts() {

@@ -5,10 +5,10 @@
 #include <linux/sock_diag.h>
 
 #include <array>
-#include <memory>
 
 #include "support/failure.hpp"
 #include "support/procfs.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 namespace {
@@ -39,7 +39,10 @@ int on_attribute(const nlattr* attribute, void* data) {
   const int type = mnl_attr_get_type(attribute);
   const int tos_type = socket.local.address.is_v4() ? INET_DIAG_TOS : INET_DIAG_TCLASS;
   if (type == tos_type) sample.tos = mnl_attr_get_u8(attribute) & 0xfc;
-  if (type == INET_DIAG_INFO) sample.info = payload_as<tcp_info>(attribute);
+  if (type == INET_DIAG_INFO) {
+    sample.info = payload_as<tcp_info>(attribute);
+    socket.timeouts = payload_as<std::array<std::uint16_t, Report::kTimeoutsOffset / 2 + 1>>(attribute).back();
+  }
   if (type == INET_DIAG_CONG) sample.congestion = CongestionName::of(mnl_attr_get_str(attribute));
   if (type == INET_DIAG_SKMEMINFO) {
     const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
@@ -55,6 +58,7 @@ int on_socket(const nlmsghdr* header, void* data) {
   socket.inode = message.idiag_inode;
   socket.cookie = std::uint64_t{message.id.idiag_cookie[1]} << 32 | message.id.idiag_cookie[0];
   socket.sample.time = now();
+  socket.device = message.id.idiag_if;
   socket.user = message.idiag_uid;
   socket.listening = TcpState{message.idiag_state} == TcpState::listening;
   socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
@@ -62,37 +66,93 @@ int on_socket(const nlmsghdr* header, void* data) {
   return mnl_attr_parse(header, sizeof message, on_attribute, &socket);
 }
 
-void dump(std::uint8_t family, std::vector<TcpSocket>& sockets) {
-  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
-  const std::unique_ptr<mnl_socket, int (*)(mnl_socket*)> netlink(mnl_socket_open2(NETLINK_SOCK_DIAG, SOCK_CLOEXEC),
-                                                                  mnl_socket_close);
-  checked(netlink ? 0 : -1, kWhat);
+constexpr std::size_t kBufferSize = 32 * 1024;
 
-  std::vector<char> buffer(32 * 1024);
-  nlmsghdr* header = mnl_nlmsg_put_header(buffer.data());
-  header->nlmsg_type = SOCK_DIAG_BY_FAMILY;
-  header->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-  auto& request = *static_cast<inet_diag_req_v2*>(mnl_nlmsg_put_extra_header(header, sizeof(inet_diag_req_v2)));
-  request.sdiag_family = family;
-  request.sdiag_protocol = IPPROTO_TCP;
-  request.idiag_states = kWantedStates;
+Descriptor open_netlink() { return Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)); }
+
+/// Asks for one socket or, with no `id`, for all of the family. Returns what send() does.
+ssize_t ask(const Descriptor& netlink, std::uint8_t family, const inet_diag_sockid* id) {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 request;
+  } message{};
+  message.header.nlmsg_len = sizeof message;
+  message.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
+  message.header.nlmsg_flags = id != nullptr ? NLM_F_REQUEST : NLM_F_REQUEST | NLM_F_DUMP;
+  message.request.sdiag_family = family;
+  message.request.sdiag_protocol = IPPROTO_TCP;
+  message.request.idiag_states = kWantedStates;
+  if (id != nullptr) message.request.id = *id;
   for (const int extension : {INET_DIAG_INFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
-    request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
+    message.request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
   }
-  checked(mnl_socket_sendto(netlink.get(), header, header->nlmsg_len), kWhat);
+  return send(netlink.get(), &message, sizeof message, 0);
+}
 
-  for (int state = MNL_CB_OK; state > MNL_CB_STOP;) {
-    const ssize_t length = checked(mnl_socket_recvfrom(netlink.get(), buffer.data(), buffer.size()), kWhat);
-    state = checked(mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0, on_socket, &sockets), kWhat);
-  }
+/// Adds the sockets of one datagram. Returns an MNL_CB_ value.
+int receive(const Descriptor& netlink, int flags, std::vector<char>& buffer, std::vector<TcpSocket>& sockets) {
+  const ssize_t length = recv(netlink.get(), buffer.data(), buffer.size(), flags);
+  if (length < 0) return MNL_CB_ERROR;
+  return mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0, on_socket, &sockets);
 }
 
 }  // namespace
 
 std::vector<TcpSocket> tcp_sockets() {
+  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
+  const Descriptor netlink = open_netlink();
+  checked(netlink.get(), kWhat);
+  std::vector<char> buffer(kBufferSize);
   std::vector<TcpSocket> sockets;
-  dump(AF_INET, sockets);
-  dump(AF_INET6, sockets);
+  for (const int family : {AF_INET, AF_INET6}) {
+    checked(ask(netlink, static_cast<std::uint8_t>(family), nullptr), kWhat);
+    while (checked(receive(netlink, 0, buffer, sockets), kWhat) > MNL_CB_STOP) {
+    }
+  }
+  return sockets;
+}
+
+SocketLookup::SocketLookup() : netlink_(open_netlink()), buffer_(kBufferSize) {}
+
+std::optional<TcpSocket> SocketLookup::find(const SocketId& socket) {
+  const auto& [cookie, local, peer, device] = socket;
+  inet_diag_sockid id{};
+  id.idiag_if = device;
+  id.idiag_sport = htons(local.port);
+  id.idiag_dport = htons(peer.port);
+  id.idiag_cookie[0] = static_cast<std::uint32_t>(cookie);
+  id.idiag_cookie[1] = static_cast<std::uint32_t>(cookie >> 32);
+  const std::size_t start = peer.address.is_v4() ? 12 : 0;
+  std::memcpy(id.idiag_src, &local.address.bytes[start], sizeof id.idiag_src - start);
+  std::memcpy(id.idiag_dst, &peer.address.bytes[start], sizeof id.idiag_dst - start);
+  std::vector<TcpSocket> found;
+  // The kernel answers within the call that asks.
+  if (ask(netlink_, start != 0 ? AF_INET : AF_INET6, &id) > 0) receive(netlink_, MSG_DONTWAIT, buffer_, found);
+  // What is left of a connection in TIME_WAIT has its cookie, but no counters.
+  if (found.empty() || found.front().sample.info.tcpi_state == 0) return std::nullopt;
+  return found.front();
+}
+
+DestroyedSockets::DestroyedSockets() : buffer_(kBufferSize) { listen(); }
+
+void DestroyedSockets::listen() {
+  netlink_ = open_netlink();
+  sockaddr_nl address{};
+  address.nl_family = AF_NETLINK;
+  address.nl_groups = 1U << (SKNLGRP_INET_TCP_DESTROY - 1) | 1U << (SKNLGRP_INET6_TCP_DESTROY - 1);
+  if (bind(netlink_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) netlink_.close();
+}
+
+std::vector<TcpSocket> DestroyedSockets::take() {
+  constexpr auto kPause = 10s;
+  if (!netlink_ && Clock::now() >= pause_end_) listen();
+  std::vector<TcpSocket> sockets;
+  for (; netlink_; allowance_.spend(1)) {
+    if (receive(netlink_, MSG_DONTWAIT, buffer_, sockets) == MNL_CB_ERROR && errno != ENOBUFS) break;
+    if (allowance_.remains()) continue;
+    netlink_.close();
+    pause_end_ = Clock::now() + kPause;
+  }
   return sockets;
 }
 

@@ -4,24 +4,61 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "policy/address.hpp"
+#include "support/allowance.hpp"
+#include "support/descriptor.hpp"
 #include "tcp/sample.hpp"
 
 namespace nagle {
 
-struct TcpSocket {
+struct SocketId {
+  std::uint64_t cookie = 0;  ///< the kernel's name for the socket, which it never uses again
+  Endpoint local{};
+  Endpoint peer{};
+  std::uint32_t device = 0;  ///< the index of the one that it is bound to, if any
+};
+
+struct TcpSocket : SocketId {
   std::uint64_t inode = 0;  ///< as in OpenSocket; 0 if no process holds it
-  std::uint64_t cookie = 0;
   uid_t user = 0;
   bool listening = false;
-  Endpoint local;
-  Endpoint peer;
-  Sample sample;  ///< whether its buffers are fixed is only a guess
+  Sample sample;               ///< whether its buffers are fixed is only a guess
+  std::uint16_t timeouts = 0;  ///< as in Report
 };
 
 /// Every user's listeners and connections over IPv4 and IPv6, except those in TIME_WAIT. Throws Failure.
 std::vector<TcpSocket> tcp_sockets();
+
+/// Reads single connections, at a cost that does not depend on how many others there are.
+class SocketLookup {
+ public:
+  SocketLookup();
+  /// Nothing if it has ended, or is in another network namespace.
+  [[nodiscard]] std::optional<TcpSocket> find(const SocketId& socket);
+
+ private:
+  Descriptor netlink_;
+  std::vector<char> buffer_;
+};
+
+/// Hears the last counters of each TCP socket that the kernel destroys, in any program. That makes each close a
+/// little dearer, so it stops listening for a while when they come fast.
+class DestroyedSockets {
+ public:
+  DestroyedSockets();
+  /// Those since the last call. Only `cookie`, `timeouts` and the sample's counters are of use.
+  [[nodiscard]] std::vector<TcpSocket> take();
+
+ private:
+  void listen();
+
+  Allowance allowance_{1000, 2000};
+  Clock::time_point pause_end_{};
+  Descriptor netlink_;
+  std::vector<char> buffer_;
+};
 
 }  // namespace nagle

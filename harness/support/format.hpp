@@ -22,6 +22,10 @@ std::string format_time(Seconds time);
 inline std::string format_seconds(double seconds) { return format_time(Seconds(seconds)); }
 /// "1,234,567"
 std::string format_count(double count);
+/// "1 segment", "2 segments"
+inline std::string counted(double count, std::string_view noun) {
+  return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
+}
 
 /// Text that cannot steer a terminal: control characters become \xNN. Line breaks and tabs stay if `lines` is set.
 std::string printable(std::string_view text, bool lines = false);

@@ -52,6 +52,7 @@ struct Image {
       if (stream >= 0 && (stream == target ? fcntl(stream, F_SETFD, 0) : dup2(stream, target)) < 0) return errno;
       ++target;
     }
+    if (command.blocked) sigprocmask(SIG_SETMASK, &*command.blocked, nullptr);
     execvpe(argv.front(), argv.data(), envp.data());
     return errno;
   }
@@ -166,6 +167,10 @@ void Child::send(int signal) const {
 }
 
 Captured capture(Command command, Seconds timeout) {
+  return capture(std::move(command), [timeout](Child& child) { return child.wait_for(timeout).has_value(); });
+}
+
+Captured capture(Command command, const std::function<bool(Child&)>& wait) {
   const Descriptor nothing = null_device();
   const Descriptor output = memory_file();
   const Descriptor errors = memory_file();
@@ -174,7 +179,7 @@ Captured capture(Command command, Seconds timeout) {
   command.errors = errors.get();
   const auto start = Clock::now();
   Child child(command);
-  const bool timed_out = !child.wait_for(timeout);
+  const bool timed_out = !wait(child);
   const Seconds elapsed = Clock::now() - start;
   return {child.stop(), read_all(output.get()), read_all(errors.get()), timed_out, elapsed};
 }
@@ -188,6 +193,10 @@ void exit_like(const Exit& exit) {
     setrlimit(RLIMIT_CORE, &no_core);
     std::signal(WTERMSIG(exit.wait_status), SIG_DFL);
     std::raise(WTERMSIG(exit.wait_status));
+    sigset_t others;
+    sigfillset(&others);
+    sigdelset(&others, WTERMSIG(exit.wait_status));
+    sigprocmask(SIG_SETMASK, &others, nullptr);
   }
   _exit(exit.status());
 }

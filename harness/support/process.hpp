@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
+#include <csignal>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,6 +24,8 @@ struct Command {
   int errors = -1;
   /// In a process group of its own, signals reach all its descendants, but it cannot read the terminal.
   bool own_group = false;
+  /// The signals that it starts with blocked; with nothing, ours.
+  std::optional<sigset_t> blocked{};
 
   static Command shell(const std::string& script) { return {{"/bin/sh", "-c", script}}; }
 };
@@ -82,6 +86,8 @@ struct Captured {
 /// Runs a command to its end, or until `timeout`, and keeps what it printed.
 /// Its input is /dev/null unless it has one, and an output of its own is not kept.
 Captured capture(Command command, Seconds timeout = Seconds::max());
+/// The same, where `wait` does the waiting and returns whether the command has ended.
+Captured capture(Command command, const std::function<bool(Child&)>& wait);
 
 /// Replaces this process. Throws CannotExecute.
 [[noreturn]] void execute(const Command& command);

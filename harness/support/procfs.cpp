@@ -1,31 +1,30 @@
 #include "support/procfs.hpp"
 
 #include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
 #include "support/descriptor.hpp"
-#include "support/failure.hpp"
 #include "sys/text.hpp"
 
 namespace nagle {
 namespace {
 
-/// The entries of a directory whose names are numbers. Empty, with errno set, if it cannot be opened.
-std::vector<int> numbered_entries(const std::string& path) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
-  std::vector<int> numbers;
-  while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
-    if (is_digit(entry->d_name[0])) numbers.push_back(static_cast<int>(number_in(entry->d_name)));
-  }
-  return numbers;
+/// The fields of /proc/PID/stat that follow the name in brackets, of which the state is the first.
+std::string stat_fields(pid_t pid) {
+  const std::string stat = read_proc(fmt::format("/proc/{}/stat", pid));
+  return std::string(trim(skip(stat, stat.rfind(')') + 1)));
 }
 
 /// Empty, with errno set, if it cannot be read.
-std::string link_target(const std::string& path) {
+std::string link_target(const std::string& path, int directory = AT_FDCWD) {
   std::array<char, 64> target{};
-  const ssize_t length = readlink(path.c_str(), target.data(), target.size());
+  const ssize_t length = readlinkat(directory, path.c_str(), target.data(), target.size());
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
 }
 
@@ -38,34 +37,37 @@ void add_process(std::vector<Process>& processes, std::int64_t pid) {
     const std::string_view field = take_until(value, ":");
     if (field == "Name") process.name = trim(value);
     if (field == "State") process.running = trim(value).starts_with('R') || trim(value).starts_with('D');
+    if (field == "State") process.zombie = trim(value).starts_with('Z');
     if (field == "Tgid") process.pid = static_cast<pid_t>(number_in(value));
     if (field == "PPid") process.parent = static_cast<pid_t>(number_in(value));
     if (field == "Uid") process.user = static_cast<uid_t>(number_in(value));
+    if (field == "Threads") {
+      process.zombie = process.zombie && number_in(value) <= 1;  // or else only the main thread has ended
+      break;
+    }
   }
   if (process.pid == pid) processes.push_back(std::move(process));
 }
 
-/// The kernel's lists of children cost the same however many other processes there are, but not every kernel has them.
-void add_children(std::vector<Process>& processes, pid_t parent) {
-  if (access("/proc/thread-self/children", R_OK) != 0) {
-    std::ranges::copy_if(all_processes(), std::back_inserter(processes),
-                         [parent](const Process& process) { return process.parent == parent; });
-    return;
-  }
-  for (const int thread : numbered_entries(fmt::format("/proc/{}/task", parent))) {
-    const std::string children = read_proc(fmt::format("/proc/{}/task/{}/children", parent, thread));
-    for (std::string_view list = children; !list.empty();) add_process(processes, number_in(take_until(list, " ")));
-  }
-}
-
 }  // namespace
 
-std::string read_proc(const std::string& path) {
-  try {
-    return read_file(path);
-  } catch (const Failure&) {
-    return "";
+std::vector<int> numbered_entries(const std::string& path) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
+  std::vector<int> numbers;
+  while (const dirent* entry = directory ? readdir(directory.get()) : nullptr) {
+    if (is_digit(entry->d_name[0])) numbers.push_back(static_cast<int>(number_in(entry->d_name)));
   }
+  return numbers;
+}
+
+std::string read_proc(const std::string& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text;
+  std::array<char, 4096> block{};
+  for (ssize_t count = 0; (count = read(file.get(), block.data(), block.size())) > 0;) {
+    text.append(block.data(), static_cast<std::size_t>(count));
+  }
+  return text;
 }
 
 std::int64_t number_in(std::string_view line, int index) {
@@ -81,29 +83,68 @@ std::vector<Process> all_processes() {
   return processes;
 }
 
+/// The kernel's lists of children cost the same however many other processes there are, but not every kernel has them.
+std::vector<pid_t> children_of(pid_t parent) {
+  static const bool has_lists = access("/proc/thread-self/children", R_OK) == 0;
+  std::vector<pid_t> children;
+  if (!has_lists) {
+    for (const Process& process : all_processes()) {
+      if (process.parent == parent) children.push_back(process.pid);
+    }
+    return children;
+  }
+  for (const int thread : numbered_entries(fmt::format("/proc/{}/task", parent))) {
+    const std::string text = read_proc(fmt::format("/proc/{}/task/{}/children", parent, thread));
+    for (std::string_view list = text; !list.empty();)
+      children.push_back(static_cast<pid_t>(number_in(take_until(list, " "))));
+  }
+  return children;
+}
+
 std::vector<Process> process_tree(pid_t root) {
   std::vector<Process> tree;
   add_process(tree, root);
-  for (std::size_t at = 0; at < tree.size(); ++at) add_children(tree, tree[at].pid);
+  for (std::size_t at = 0; at < tree.size(); ++at) {
+    for (const pid_t child : children_of(tree[at].pid)) add_process(tree, child);
+  }
   return tree;
 }
 
-std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid) {
+std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::function<int(int)>& next_wanted) {
   constexpr std::string_view kPrefix = "socket:[";
-  const std::string directory = fmt::format("/proc/{}", pid);
-  errno = 0;
-  const std::vector<int> descriptors = numbered_entries(directory + "/fd");
+  const Descriptor directory(open(fmt::format("/proc/{}/fd", pid).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // A zombie's directory belongs to root, but a zombie has no descriptors, and no memory.
-  if (errno == EACCES && read_proc(directory + "/status").find("\nVmSize") != std::string::npos) return std::nullopt;
+  const auto refused = [pid] {
+    return errno == EACCES && read_proc(fmt::format("/proc/{}/status", pid)).find("\nVmSize") != std::string::npos;
+  };
+  if (!directory && refused()) return std::nullopt;
   std::vector<OpenSocket> sockets;
-  for (const int fd : descriptors) {
-    const std::string target = link_target(fmt::format("{}/fd/{}", directory, fd));
-    if (target.empty() && errno == EACCES) return std::nullopt;
-    if (!target.starts_with(kPrefix)) continue;
-    sockets.push_back({fd, static_cast<std::uint64_t>(number_in(skip(target, kPrefix.size())))});
+  // The kernel works for each entry that it lists, so the batches are small, and each starts at a wanted number.
+  alignas(dirent64) std::array<char, 1024> batch{};
+  for (int next = 0;;) {
+    if (next_wanted) next = next_wanted(next);
+    lseek(directory.get(), next + 2, SEEK_SET);  // after . and ..
+    const long length = syscall(SYS_getdents64, directory.get(), batch.data(), batch.size());
+    if (length <= 0) return sockets;
+    for (const char* at = batch.data(); at < batch.data() + length;
+         at += reinterpret_cast<const dirent64*>(at)->d_reclen) {
+      const char* name = at + offsetof(dirent64, d_name);
+      const auto fd = static_cast<int>(number_in(name));
+      if (fd < next) continue;
+      next = next_wanted ? next_wanted(fd) : fd;
+      if (next != fd) continue;
+      ++next;
+      const std::string target = link_target(name, directory.get());
+      if (target.empty() && refused()) return std::nullopt;
+      if (!target.starts_with(kPrefix)) continue;
+      sockets.push_back({fd, static_cast<std::uint64_t>(number_in(skip(target, kPrefix.size())))});
+    }
   }
-  return sockets;
 }
+
+std::int64_t start_time(pid_t pid) { return number_in(stat_fields(pid), 19); }
+
+bool is_stopped(pid_t pid) { return stat_fields(pid).starts_with('T'); }
 
 std::optional<bool> has_library(pid_t pid) {
   const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid));
@@ -118,9 +159,8 @@ Seconds cpu_used(pid_t pid) {
 }
 
 Seconds cpu_of_reaped_children(pid_t pid) {
-  // proc(5): after the name in brackets come 13 other fields, then the children's user and system time in ticks.
-  const std::string stat = read_proc(fmt::format("/proc/{}/stat", pid));
-  const std::string_view fields = skip(stat, stat.rfind(')') + 1);
+  // proc(5): 13 other fields come before the children's user and system time in ticks.
+  const std::string fields = stat_fields(pid);
   return Seconds(number_in(fields, 13) + number_in(fields, 14)) / sysconf(_SC_CLK_TCK);
 }
 

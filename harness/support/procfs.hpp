@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@ struct Process {
   uid_t user = 0;
   std::string name;
   bool running = false;  ///< its main thread is on a core, or waits for one or for a disk
+  bool zombie = false;
 };
 
 std::vector<Process> all_processes();
@@ -25,13 +27,23 @@ std::vector<Process> all_processes();
 /// `root` first, then its descendants. Empty if there is no such process.
 std::vector<Process> process_tree(pid_t root);
 
+std::vector<pid_t> children_of(pid_t parent);
+
 struct OpenSocket {
   int fd;
   std::uint64_t inode;
 };
 
 /// Sockets of every kind. Nothing if this user may not look at the process's descriptors.
-std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid);
+/// `next_wanted` gives the first number, from its argument on, that is to be looked at.
+std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::function<int(int)>& next_wanted = nullptr);
+
+/// Tells a process from a later one with the same pid. 0 if there is none.
+std::int64_t start_time(pid_t pid);
+bool is_stopped(pid_t pid);
+
+/// The entries of a directory whose names are numbers. Empty if it cannot be opened.
+std::vector<int> numbered_entries(const std::string& path);
 
 /// Whether libnagle.so is mapped into the process; nothing if this user may not look.
 std::optional<bool> has_library(pid_t pid);

@@ -136,9 +136,10 @@ double progress_of(const Sample& sample, Flow flow) {
 /// ssh's busiest connection, with the CPU demand of its busiest process: behind a proxy, that need not be the owner.
 Connection busiest_connection(Monitor& monitor, const Session& session) {
   // A proxy can use UDP, or another process's connection. Then only ssh's own progress shows.
-  Connection busiest{.last = {{.time = Clock::now()}}};
+  Connection busiest;
+  busiest.last.sample.time = Clock::now();
   busiest.last.sample.info.tcpi_bytes_acked = busiest.last.sample.info.tcpi_bytes_received = session.moved();
-  if (const std::vector<Connection>& connections = monitor.poll(); !connections.empty()) {
+  if (const auto& connections = monitor.poll(); !connections.empty()) {
     busiest = std::ranges::max(connections, {}, [](const Connection& each) {
       return progress_of(each.last.sample, Flow::upload) + progress_of(each.last.sample, Flow::download);
     });

@@ -52,6 +52,7 @@ void capture_variable(std::string_view entry) {
   if (name == "HOME") sources.home = copies.of(entry);
   if (name == "XDG_CONFIG_HOME") sources.config_home = copies.of(entry);
   if (name == kPolicyVariable) sources.policy = copies.of(entry);
+  if (name == kBaseVariable) sources.base = copies.of(entry);
   if (name == kOverrideVariable) sources.overrides = copies.of(entry);
   if (name == kConfigVariable) sources.config = copies.of_path(entry);
   if (name == kLogVariable) {

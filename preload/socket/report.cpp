@@ -14,6 +14,10 @@ namespace nagle::report {
 namespace {
 
 constinit SparseArray<Report> reports;
+/// `nagle` removes its file when reports come too fast, and when it ends before this process.
+constinit Relaxed<bool> reader_has_gone;
+
+bool has_reader() { return !process::start().report.empty() && !reader_has_gone; }
 
 /// Null if nobody is listening.
 Report* report_of(const Socket& socket) { return reports.find(socket.index()); }
@@ -58,6 +62,9 @@ void fill_in(Report& report, const Socket& socket, int fd, const LockGuard& /*gu
 }
 
 void append_to_file(Report& report, Socket& socket, int fd, Moment moment) {
+  const kernel::File file(process::start().report.data(), O_WRONLY | O_APPEND | O_NOFOLLOW);
+  if (file.error() == ENOENT || file.error() == ENXIO) reader_has_gone = true;
+  if (!file) return;
   Report copy;
   {
     const LockGuard guard(socket.lock());
@@ -67,8 +74,7 @@ void append_to_file(Report& report, Socket& socket, int fd, Moment moment) {
     copy = report;
   }
   copy.final = moment == Moment::end;
-  const kernel::File file(process::start().report.data(), O_WRONLY | O_APPEND | O_NOFOLLOW);
-  if (file) write_harmlessly(file.fd(), {reinterpret_cast<const char*>(&copy), sizeof(Report)});
+  write_harmlessly(file.fd(), {reinterpret_cast<const char*>(&copy), sizeof(Report)});
 }
 
 void note_option(Socket& socket, int fd, const Option& option, const OptionReport& entry, std::string_view evidence) {
@@ -82,7 +88,7 @@ void note_option(Socket& socket, int fd, const Option& option, const OptionRepor
 
 }  // namespace
 
-bool enabled() { return log::enabled() || !process::start().report.empty(); }
+bool enabled() { return log::enabled() || has_reader(); }
 
 void reset(Socket& socket) {
   if (Report* report = enabled() ? reports.at(socket.index()) : nullptr) {
@@ -134,7 +140,7 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
 
 void publish(Socket& socket, int fd, Moment moment) {
   Report* report = report_of(socket);
-  if (report != nullptr && !process::start().report.empty() && socket.role() == Role::connected) {
+  if (report != nullptr && has_reader() && socket.role() == Role::connected) {
     on_spare_stack([&] { append_to_file(*report, socket, fd, moment); });
   }
 }

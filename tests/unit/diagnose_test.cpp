@@ -107,6 +107,21 @@ TEST(Diagnose, AProgramsStartDoesNotHideAFullSendBufferInAWholeRun) {
   EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
 }
 
+TEST(Diagnose, BlamesLossInADownloadOnlyIfTheSenderSlowsDownForIt) {
+  const auto cause_of = [](std::uint64_t bytes_per_second, std::uint32_t percent_out_of_order) {
+    Evidence evidence{.period = 1s};
+    tcp_info& info = evidence.sample.info;
+    info.tcpi_rtt = info.tcpi_min_rtt = 40'000;
+    info.tcpi_rcv_mss = 1448;
+    info.tcpi_bytes_received = bytes_per_second;
+    info.tcpi_data_segs_in = 100;
+    info.tcpi_rcv_ooopack = percent_out_of_order;
+    return diagnose_download(evidence).cause;
+  };
+  EXPECT_EQ(cause_of(400'000, 12), Cause::loss);
+  EXPECT_EQ(cause_of(11'000'000, 90), Cause::link);
+}
+
 TEST(Diagnose, TellsThePeersSmallBufferFromASlowPeer) {
   Evidence evidence = sending(640'000, 100ms, 101ms);
   evidence.sample.info.tcpi_rwnd_limited = 900'000;

@@ -29,7 +29,7 @@ struct Loopback {
 
   /// The client's end, as the monitor sees it now; null if it does not.
   Connection* poll(Monitor& monitor) const {
-    std::vector<Connection>& connections = monitor.poll();
+    std::list<Connection>& connections = monitor.poll();
     const auto found = std::ranges::find(connections, cookie, &Connection::cookie);
     return found == connections.end() ? nullptr : &*found;
   }

@@ -146,6 +146,9 @@ TEST_P(Completion, FinishesCommandsFlagsPoliciesLinksFilesAndTheCommandInside) {
   scratch.write("my.conf", "");
   const std::vector<std::pair<std::string, std::string>> cases{{"nagle mea", "sure"},
                                                                {"nagle run --st", "ats"},
+                                                               {"nagle -p los", "sy"},
+                                                               {"nagle -v nagle-rsy", "nc"},
+                                                               {"nagle rsync --bwl", "imit"},
                                                                {"nagle run -p los", "sy"},
                                                                {"nagle check -p lossy,max_", "rate="},
                                                                {"nagle attach -p tos=none,congestion=cub", "ic"},

@@ -76,7 +76,7 @@ TEST_F(RunCommand, WarnsOfAProgramThatCannotBePreloadedAndRunsIt) {
                                                                           {"script", "static is statically"}}) {
     const Result result = sh("nagle run -- ./" + program);
     EXPECT_EQ(result.status, 7) << result;
-    EXPECT_THAT(result.err, AllOf(HasSubstr(reason), HasSubstr("nagle attach")));
+    EXPECT_THAT(result.err, AllOf(HasSubstr(reason), HasSubstr("nagle CMD")));
   }
   EXPECT_EQ(sh("nagle run -- ./plain").err, "");
 }
@@ -108,14 +108,14 @@ TEST_F(RunCommand, StatsGiveTheLikelyReasonForNoConnection) {
               AllOf(HasSubstr("no TCP connection was seen"), HasSubstr("ControlPath=none")));
 }
 
-/// The command must not be able to tell whether nagle has replaced itself or waits to print statistics.
+/// The command must not be able to tell whether nagle has replaced itself or stays beside it.
 class Wrapping : public WithSink, public testing::WithParamInterface<const char*> {
  protected:
   [[nodiscard]] Result wrapped(const std::string& script) const {
-    return sh(script, {{"RUN", std::string("nagle run ") + GetParam()}});
+    return sh(script, {{"RUN", std::string("nagle ") + GetParam()}});
   }
 };
-INSTANTIATE_TEST_SUITE_P(Run, Wrapping, testing::Values("--", "--stats --"));
+INSTANTIATE_TEST_SUITE_P(Run, Wrapping, testing::Values("run --", "run --stats --", "--", "-v --"));
 
 TEST_P(Wrapping, LeavesStreamsAndExitStatusAlone) {
   const Result result = wrapped("echo in | $RUN sh -c 'cat; echo three >&3; echo err >&2; exit 42' 3>&1");
@@ -125,8 +125,7 @@ TEST_P(Wrapping, LeavesStreamsAndExitStatusAlone) {
 }
 
 TEST_P(Wrapping, GivesTheStatusesOfEnvForWhatCannotRun) {
-  EXPECT_EQ(wrapped("touch plain; $RUN ./plain; echo $?; $RUN ./missing; echo $?; $RUN; echo $?; ls tmp").out,
-            "126\n127\n125\n");
+  EXPECT_EQ(wrapped("touch plain; $RUN ./plain; echo $?; $RUN ./missing; echo $?; ls tmp").out, "126\n127\n");
 }
 
 TEST_P(Wrapping, DiesOfTheSignalThatKilledTheCommand) {

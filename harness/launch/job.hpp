@@ -1,0 +1,34 @@
+// Runs a command as a child, so that its caller cannot tell that from running it alone.
+#pragma once
+
+#include "support/descriptor.hpp"
+#include "support/process.hpp"
+
+namespace nagle {
+
+/// From its start this process blocks every signal and hands on those that were meant for the command. It stops when
+/// the command stops, and adopts the command's orphans, which Yama then still counts as its descendants.
+class Job {
+ public:
+  /// `unneeded` are descriptors that the command inherits. This process lets go of them, so that whoever is at their
+  /// other end sees the command close them. Throws CannotExecute.
+  Job(Command command, const std::vector<int>& unneeded);
+
+  /// Nothing if the command still runs after `timeout`.
+  std::optional<Exit> wait_for(Seconds timeout);
+
+ private:
+  void start_witness();
+  void end_witness();
+  [[nodiscard]] bool went_to_group(int signal) const;
+  void hand_on(const siginfo_t& info);
+  void stop_like_command(int signal) const;
+  std::optional<Exit> reap();
+
+  Child child_;
+  /// A process in the same group. A signal that reaches it too was sent to the group, so the command has it already.
+  pid_t witness_ = -1;
+  Descriptor witness_line_;
+};
+
+}  // namespace nagle

@@ -1,0 +1,157 @@
+#include "monitor/finder.hpp"
+
+#include <fmt/format.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+
+#include "sys/text.hpp"
+
+namespace nagle {
+namespace {
+
+/// The kernel's counters miss a socket that is passed on, accepted late or closed, and a process that ends.
+constexpr auto kSearchAnyway = 1s;
+
+/// The connections that were ever opened in this network namespace, in either direction. 0 if that is not known.
+std::int64_t tcp_opens() {
+  const std::string counters = read_proc("/proc/net/snmp");
+  const std::string_view line = skip(counters, counters.rfind("\nTcp:"));
+  return number_in(skip(line, 1), 5) + number_in(skip(line, 1), 6);  // ActiveOpens and PassiveOpens
+}
+
+/// Multipath TCP counts too.
+bool may_be_tcp(pid_t pid, int fd) {
+  std::array<char, 32> name{};
+  const std::string path = fmt::format("/proc/{}/fd/{}", pid, fd);
+  return getxattr(path.c_str(), "system.sockprotoname", name.data(), name.size() - 1) < 0 ||
+         std::string_view(name.data()).find("TCP") != std::string_view::npos;
+}
+
+}  // namespace
+
+SocketFinder::SocketFinder(std::optional<pid_t> root) : whole_machine_(!root) {
+  if (root) members_[*root] = {.process = {}, .start_time = start_time(*root)};
+}
+
+bool SocketFinder::is_worth_a_search() {
+  constexpr auto kAcceptWithin = 200ms;
+  const Clock::time_point time = Clock::now();
+  const std::int64_t opens = tcp_opens();
+  if (std::exchange(opens_, opens) != opens || opens == 0) last_open_ = time;
+  return spans_networks_ || time - last_open_ < kAcceptWithin || last_search_ < last_open_ ||
+         time - last_search_ >= kSearchAnyway;
+}
+
+void SocketFinder::update_members() {
+  std::map<pid_t, Member> before = std::exchange(members_, {});
+  const std::set<pid_t> was_excluded = std::exchange(excluded_, {});
+  const auto add = [&](const std::vector<Process>& processes) {
+    for (const Process& process : processes) {
+      const auto known = before.find(process.pid);
+      if (was_excluded.contains(process.pid) || excluded_.contains(process.parent)) excluded_.insert(process.pid);
+      if (process.zombie || excluded_.contains(process.pid) || members_.contains(process.pid)) continue;
+      const std::size_t rank = members_.size();
+      Member& member = members_[process.pid] = {process, start_time(process.pid), rank};
+      if (known != before.end()) member.slots = std::move(known->second.slots);
+    }
+  };
+  if (whole_machine_) return add(all_processes());
+  std::map<std::size_t, pid_t> by_rank;
+  for (const auto& [pid, member] : before) by_rank[member.rank] = pid;
+  for (const auto& [rank, pid] : by_rank) {
+    if (!members_.contains(pid) && start_time(pid) == before.at(pid).start_time) add(process_tree(pid));
+  }
+  spans_networks_ = std::ranges::any_of(members_, [](const auto& entry) { return !shares_our_network(entry.first); });
+}
+
+bool SocketFinder::has_grown() {
+  // The last field is the pid that was given out last. While that stays, no process has started.
+  const std::int64_t newest_pid = number_in(read_proc("/proc/loadavg"), 4);
+  if (std::exchange(newest_pid_, newest_pid) == newest_pid) return false;
+  const auto is_new = [this](pid_t pid) { return !members_.contains(pid) && !excluded_.contains(pid); };
+  return std::ranges::any_of(members_, [&](const auto& entry) {
+    return entry.second.may_have_changed && std::ranges::any_of(children_of(entry.first), is_new);
+  });
+}
+
+std::vector<HeldSocket> SocketFinder::search(bool thorough) {
+  last_search_ = Clock::now();
+  for (auto& [pid, member] : members_) {
+    const Seconds cpu = cpu_used(pid);
+    member.may_have_changed |= std::exchange(member.cpu, cpu) != cpu;
+  }
+  if (thorough || last_search_ - last_walk_ >= kSearchAnyway || has_grown()) {
+    last_walk_ = last_search_;
+    update_members();
+  }
+  unreadable_.clear();
+  std::map<std::size_t, Member*> by_rank;
+  for (auto& [pid, member] : members_) by_rank[member.rank] = &member;
+  std::vector<HeldSocket> found;
+  const pid_t self = getpid();
+  for (const auto& [rank, member] : by_rank) {
+    const std::size_t before = found.size();
+    if (member->may_have_changed && (thorough || member->process.pid != self)) search_member(*member, thorough, found);
+    member->may_have_changed = found.size() > before;  // the caller may leave some for the next search
+  }
+  return found;
+}
+
+void SocketFinder::search_member(Member& member, bool thorough, std::vector<HeldSocket>& found) {
+  const pid_t pid = member.process.pid;
+  auto& slots = member.slots;
+  const bool skips = !thorough && slots.size() >= kMany;
+  const auto past_connections = [&slots](int fd) {
+    for (auto slot = slots.find(fd); slot != slots.end() && slot->first == fd && slot->second.is_connection; ++slot)
+      ++fd;
+    return fd;
+  };
+  const auto sockets = skips ? open_sockets(pid, past_connections) : open_sockets(pid);
+  if (!sockets) return unreadable_.push_back(member.process);
+  if (!skips) {
+    std::erase_if(slots, [&sockets](const auto& slot) {
+      return !std::ranges::binary_search(*sockets, slot.first, {}, &OpenSocket::fd);
+    });
+  }
+  bool named = false;
+  for (const OpenSocket& socket : *sockets) {
+    if (const auto slot = slots.find(socket.fd); slot != slots.end() && slot->second.inode == socket.inode) continue;
+    slots.erase(socket.fd);
+    if (!may_be_tcp(pid, socket.fd)) {
+      slots[socket.fd] = {socket.inode, false};
+      continue;
+    }
+    // It may have executed another program since the tree was read.
+    if (!std::exchange(named, true)) member.process.name = trim(read_proc(fmt::format("/proc/{}/comm", pid)));
+    found.push_back({member.process, socket});
+  }
+}
+
+void SocketFinder::remember(const HeldSocket& held, bool is_connection) {
+  const auto member = members_.find(held.process.pid);
+  if (member != members_.end()) member->second.slots[held.socket.fd] = {held.socket.inode, is_connection};
+}
+
+void SocketFinder::forget(pid_t pid, const OpenSocket& socket) {
+  const auto member = members_.find(pid);
+  if (member == members_.end()) return;
+  const auto slot = member->second.slots.find(socket.fd);
+  if (slot != member->second.slots.end() && slot->second.inode == socket.inode) member->second.slots.erase(slot);
+}
+
+std::vector<HeldSocket> SocketFinder::holders_of(std::uint64_t inode) const {
+  std::vector<HeldSocket> holders;
+  for (const auto& [pid, member] : members_) {
+    for (const auto& [fd, slot] : member.slots) {
+      if (slot.inode == inode) holders.push_back({member.process, {fd, inode}});
+    }
+  }
+  return holders;
+}
+
+bool SocketFinder::is_empty() const { return members_.size() == members_.count(getpid()); }
+
+}  // namespace nagle

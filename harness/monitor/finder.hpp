@@ -1,0 +1,75 @@
+// Finds the TCP sockets that a process tree has opened since the last look, through /proc.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "support/procfs.hpp"
+
+namespace nagle {
+
+struct HeldSocket {
+  Process process;
+  OpenSocket socket;
+};
+
+/// A process stays in the tree until it ends, even if its parent ends first.
+class SocketFinder {
+ public:
+  /// With no root, it looks at every process.
+  explicit SocketFinder(std::optional<pid_t> root);
+
+  /// Leaves a process and its descendants out of the tree.
+  void exclude(pid_t pid) { excluded_.insert(pid); }
+
+  /// Whether a search may find something. This is far cheaper than the search.
+  [[nodiscard]] bool is_worth_a_search();
+
+  /// The TCP sockets that have not been remembered, parents' before children's. Unless `thorough`, it does not look
+  /// again at the descriptors of a process's connections if there are many, so forget() must tell it when one ends.
+  /// It then also passes over this process, and those that have not run since the last search.
+  std::vector<HeldSocket> search(bool thorough);
+  void remember(const HeldSocket& held, bool is_connection);
+  void forget(pid_t pid, const OpenSocket& socket);
+
+  /// Those who had the socket open at the last search.
+  [[nodiscard]] std::vector<HeldSocket> holders_of(std::uint64_t inode) const;
+  /// The processes whose descriptors the last search could not read.
+  [[nodiscard]] const std::vector<Process>& unreadable() const { return unreadable_; }
+  /// Whether every process but this one has ended.
+  [[nodiscard]] bool is_empty() const;
+
+  /// From so many connections in one process on, looking at each in every search costs too much.
+  static constexpr std::size_t kMany = 64;
+
+ private:
+  struct Slot {
+    std::uint64_t inode;
+    bool is_connection;
+  };
+  struct Member {
+    Process process;
+    std::int64_t start_time = 0;
+    std::size_t rank = 0;  ///< a parent's is below its children's
+    std::map<int, Slot> slots{};
+    Seconds cpu{-1};  ///< at the last search
+    bool may_have_changed = true;
+  };
+
+  [[nodiscard]] bool has_grown();
+  void update_members();
+  void search_member(Member& member, bool thorough, std::vector<HeldSocket>& found);
+
+  bool whole_machine_;
+  std::map<pid_t, Member> members_;
+  std::set<pid_t> excluded_;
+  std::vector<Process> unreadable_;
+  bool spans_networks_ = false;
+  std::int64_t opens_ = -1;
+  std::int64_t newest_pid_ = -1;
+  Clock::time_point last_open_{};
+  Clock::time_point last_search_{};
+  Clock::time_point last_walk_{};
+};
+
+}  // namespace nagle

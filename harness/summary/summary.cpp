@@ -1,0 +1,132 @@
+#include "summary/summary.hpp"
+
+#include "launch/preflight.hpp"
+#include "support/format.hpp"
+#include "support/json.hpp"
+
+namespace nagle {
+namespace {
+
+constexpr std::string_view kFarEndCommand =
+    "on the far end, run: sudo nagle attach --follow PID (for sshd: sudo systemctl enable --now nagle@ssh)";
+
+std::string_view receive_word(const Diagnosis& diagnosis) {
+  if (diagnosis.cause == Cause::program) return "sender";
+  return cause_word(diagnosis.cause == Cause::cpu ? Cause::program : diagnosis.cause);
+}
+
+bool is_download(const Totals& totals) { return totals.bytes_received > totals.bytes_sent; }
+
+std::string what_moved(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
+  const auto sent = static_cast<double>(totals.bytes_sent);
+  const auto received = static_cast<double>(totals.bytes_received);
+  return fmt::format("Sent {} and received {} in {} ({}), over {}{}.", format_bytes(sent), format_bytes(received),
+                     format_time(summary.elapsed), format_rate(std::max(sent, received) / summary.elapsed.count()),
+                     counted(static_cast<double>(totals.connections), "connection"),
+                     summary.complete ? "" : " and brief ones that were not counted");
+}
+
+std::string what_changed(const Totals& totals) {
+  std::vector<std::string> parts;
+  for (const auto& [change, count] : totals.changes) {
+    const std::string share = count == totals.connections ? "" : fmt::format(" (on {})", count);
+    parts.push_back(fmt::format("{}={}{}", option_of(change.first).name, change.second, share));
+  }
+  return parts.empty() ? "Nothing was changed." : fmt::format("Set {}.", join(parts, ", "));
+}
+
+std::string what_bbr_did(const Totals& totals) {
+  if (!totals.story) return "";
+  const auto& [former, loss, before, after, kept] = *totals.story;
+  if (!kept) return fmt::format("bbr was tried against loss, and taken back in favour of {}.", former);
+  // A shorter stretch is a round trip or two, which gives no rate.
+  const auto is_rate = [](const Stretch& stretch) { return stretch.time >= 100ms && stretch.bytes > 0; };
+  const char* subject = totals.connections == 1 ? "the upload" : "the busiest connection";
+  if (!is_lossy(loss) || !is_rate(after)) return "";
+  if (!is_rate(before)) {
+    return fmt::format("The path loses {:.1f}% of packets, which slows {}; under bbr {} ran at {}.", loss * 100, former,
+                       subject, format_rate(after.rate()));
+  }
+  return fmt::format("With {:.1f}% of packets lost, {} held {} at {}; bbr took it to {}.", loss * 100, former, subject,
+                     format_rate(before.rate()), format_rate(after.rate()));
+}
+
+std::string explain_download(const Diagnosis& diagnosis) {
+  switch (diagnosis.cause) {
+    case Cause::loss: return "Packets are lost on their way here, and the far end takes that for congestion.";
+    case Cause::program: return "The network would carry more than the far end sends.";
+    case Cause::link: return "The link is full while the far end sends.";
+    default: return explain_without_rate(diagnosis);
+  }
+}
+
+std::string what_limits(const Totals& totals) {
+  const Diagnosis& diagnosis = is_download(totals) ? totals.receiving : totals.sending;
+  if (diagnosis.cause == Cause::idle) return "The transfers were too small or too brief to tell what limits them.";
+  if (is_download(totals)) return explain_download(diagnosis);
+  // A diagnosis has the rate of one connection, which may have shared the link with others.
+  return totals.connections == 1 ? explain(diagnosis) : explain_without_rate(diagnosis);
+}
+
+std::string what_would_help(const Totals& totals) {
+  if (is_download(totals)) {
+    const Diagnosis& diagnosis = totals.receiving;
+    if (diagnosis.cause == Cause::loss) return fmt::format("Only the sender can cure that; {}", kFarEndCommand);
+    if (diagnosis.cause == Cause::buffer) return "A larger net.ipv4.tcp_rmem would help, or else -p rcvbuf=auto.";
+    if (diagnosis.cause != Cause::link || !totals.ssh) return "";
+    return fmt::format("If the link should be faster, sshd's bulk mark may hold it back; {}", kFarEndCommand);
+  }
+  const Diagnosis& diagnosis = totals.sending;
+  if (diagnosis.cause == Cause::loss) {
+    const auto refusals = shortfalls_here(settings_of({{Key::congestion, Value::named("bbr")}}));
+    if (!refusals.empty()) return "bbr would help, but " + refusals.begin()->second;
+    if (totals.story && !totals.story->kept) return "";
+  }
+  if (!diagnosis.cure.empty()) return fmt::format("This may help: nagle -p {} CMD", diagnosis.cure);
+  if (diagnosis.cause == Cause::buffer) {
+    return diagnosis.far_end ? fmt::format("A larger receive buffer would help; {}", kFarEndCommand)
+                             : "A larger net.ipv4.tcp_wmem would help.";
+  }
+  if (diagnosis.cause == Cause::sack) return "Setting net.ipv4.tcp_sack=1 at both ends would help.";
+  if (diagnosis.cause == Cause::ssh_window) return "Several transfers side by side would help.";
+  return "";
+}
+
+}  // namespace
+
+std::string summary_text(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
+  std::vector<std::string> lines{what_moved(summary), what_changed(totals), what_bbr_did(totals), what_limits(totals),
+                                 what_would_help(totals)};
+  if (totals.connections == 0) {
+    lines = {fmt::format("Nothing was changed in {}.", format_time(summary.elapsed)),
+             explain_no_connection(summary.command, true) + '.'};
+    lines.back().front() = 'N';
+  }
+  std::string text;
+  for (const std::string& line : lines) text += line.empty() ? "" : "nagle: " + printable(line) + '\n';
+  return text;
+}
+
+std::string summary_json(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
+  Json changes = Json::array();
+  for (const auto& [change, count] : totals.changes) {
+    changes.push_back({{"key", option_of(change.first).name}, {"value", change.second}, {"connections", count}});
+  }
+  const Diagnosis& main = is_download(totals) ? totals.receiving : totals.sending;
+  return print_json({{"format", 1},
+                     {"status", summary.status},
+                     {"seconds", summary.elapsed.count()},
+                     {"bytes_sent", totals.bytes_sent},
+                     {"bytes_received", totals.bytes_received},
+                     {"connections", totals.connections},
+                     {"complete", summary.complete},
+                     {"changes", changes},
+                     {"limit", cause_word(totals.sending.cause)},
+                     {"receive_limit", receive_word(totals.receiving)},
+                     {"queue_seconds", (main.rtt - main.base_rtt).count()}});
+}
+
+}  // namespace nagle

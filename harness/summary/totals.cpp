@@ -1,0 +1,166 @@
+#include "summary/totals.hpp"
+
+#include "support/lists.hpp"
+
+namespace nagle {
+namespace {
+
+constexpr auto kPeriod = 500ms;
+constexpr double kLeastBytes = 16 * 1024;
+
+std::pair<Key, std::string> setting(Key key, const Value& value) {
+  return {key, print_value(option_of(key), value).c_str()};
+}
+
+/// Whether the library's setting differs from what the program would have had.
+bool is_change(Key key, const OptionReport& option) {
+  if (!option.policy.is_set() || !option.granted.is_set() || option.granted == option.asked) return false;
+  if (key == Key::congestion) return option.granted == option.policy;
+  if (option.asked.is_set()) return true;
+  const bool is_buffer = key == Key::sndbuf || key == Key::rcvbuf;
+  const std::int64_t initial = key == Key::nagle ? 1 : is_buffer || key == Key::max_rate ? -1 : 0;
+  return option.granted.number != initial;
+}
+
+}  // namespace
+
+void Accountant::count(Account& account, const tcp_info& info) {
+  account.connected = account.connected || has_connected(info);
+  account.sent = std::max(account.sent, payload_sent(info));
+  account.received = std::max(account.received, payload_received(info));
+}
+
+void Accountant::read(Connection& connection) {
+  const Sample& sample = connection.last.sample;
+  Account& account = accounts_[connection.cookie];
+  account.monitored = true;
+  account.ssh = connection.owner && is_ssh(connection.owner->name);
+  if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
+  count(account, sample.info);
+  account.loss = sample.segments_lost() / std::max<double>(1, sample.info.tcpi_data_segs_out);
+
+  const std::uint64_t delivered = std::max(sample.bytes_delivered(), account.delivered);
+  const bool backlog = sample.info.tcpi_notsent_bytes > 0;
+  account.on_bbr = tolerates_loss(sample.congestion) && !tolerates_loss(account.first_congestion);
+  if (account.on_bbr) account.delivered_by_bbr += delivered - account.delivered;
+  if (backlog && account.backlog) {
+    Stretch& stretch = account.tried_bbr ? account.after : account.before;
+    stretch.bytes += static_cast<double>(delivered - account.delivered);
+    stretch.time += sample.time - account.time;
+  }
+  account.tried_bbr = account.tried_bbr || account.on_bbr;
+  account.time = sample.time;
+  account.delivered = delivered;
+  account.backlog = backlog;
+
+  // All connections share the periods' bounds, so that one reading of a process's CPU time serves them all.
+  const auto period_of = [](const Reading& reading) { return reading.sample.time.time_since_epoch() / kPeriod; };
+  if (period_of(connection.last) != period_of(connection.first) &&
+      sample.time - connection.first.sample.time >= kPeriod / 2) {
+    end_period(connection);
+  }
+}
+
+void Accountant::end_period(Connection& connection) {
+  connection.last.cpu = {};
+  const auto moved = [](const Reading& reading) {
+    return static_cast<double>(reading.sample.bytes_delivered() + reading.sample.info.tcpi_bytes_received);
+  };
+  if (connection.owner && moved(connection.last) - moved(connection.first) >= kLeastBytes) {
+    if (now() - cpu_time_ > 15ms) cpu_.clear();
+    if (cpu_.empty()) cpu_time_ = now();
+    const auto [entry, is_new] = cpu_.try_emplace(connection.owner->pid);
+    if (is_new) entry->second = cpu_demand(connection.owner->pid);
+    connection.last.cpu = entry->second;
+    Evidence evidence = connection.evidence();
+    if (connection.first.cpu == Seconds::zero()) evidence.cpu_share = 0;
+
+    const auto vote = [&evidence](Poll& poll, const Diagnosis& diagnosis) {
+      constexpr std::size_t kKept = 15;
+      const double bytes = diagnosis.rate * evidence.period.count();
+      if (bytes < kLeastBytes) return;
+      Votes& votes = poll[diagnosis.cause];
+      votes.bytes += bytes;
+      if (votes.recent.size() == kKept) votes.recent.erase(votes.recent.begin());
+      votes.recent.push_back(diagnosis);
+    };
+    vote(sending_, diagnose(evidence));
+    vote(receiving_, diagnose_download(evidence));
+  }
+  connection.first = connection.last;
+}
+
+void Accountant::ended(Connection& connection, std::span<const Change> changes) {
+  read(connection);
+  if (connection.last.sample.time - connection.first.sample.time >= kPeriod / 5) end_period(connection);
+  Account& account = accounts_[connection.cookie];
+  account.monitored = false;
+  for (const Change& change : changes) {
+    if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
+  }
+  retire(connection.cookie);
+}
+
+void Accountant::add(const Report& report) {
+  const bool is_new = !accounts_.contains(report.cookie);
+  Account& account = accounts_[report.cookie];
+  count(account, report.info());
+  account.ssh = account.ssh || is_ssh(report.program.data());
+  if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
+  for (const Option& option : kOptions) {
+    const OptionReport& entry = report.options.at(index_of(option.key));
+    if (!is_change(option.key, entry)) continue;
+    std::erase_if(account.changes, [&option](const auto& change) { return change.first == option.key; });
+    account.changes.push_back(setting(option.key, entry.granted));
+  }
+  if (is_new) retire(report.cookie);
+}
+
+void Accountant::retire(std::uint64_t cookie) {
+  constexpr std::size_t kKept = 2048;
+  retired_.push_back(cookie);
+  if (retired_.size() <= kKept) return;
+  const auto oldest = accounts_.find(retired_.front());
+  retired_.pop_front();
+  if (oldest == accounts_.end() || oldest->second.monitored) return;
+  close_account(oldest->second);
+  accounts_.erase(oldest);
+}
+
+void Accountant::close_account(const Account& account) {
+  if (!account.connected) return;
+  totals_.connections += 1;
+  totals_.bytes_sent += account.sent;
+  totals_.bytes_received += account.received;
+  if (account.received > most_received_) totals_.ssh = account.ssh;
+  most_received_ = std::max(most_received_, account.received);
+
+  auto changes = account.changes;
+  // A transfer can end during the check that follows a trial, or before a trial has been judged.
+  const bool kept = account.on_bbr || account.delivered_by_bbr > account.delivered / 2;
+  if (account.tried_bbr) {
+    std::erase_if(changes, [](const auto& change) { return change.first == Key::congestion; });
+    if (kept) changes.emplace_back(Key::congestion, "bbr");
+  }
+  for (const auto& change : changes) ++totals_.changes[change];
+  if (account.tried_bbr && account.sent > most_sent_) {
+    most_sent_ = account.sent;
+    totals_.story = {account.first_congestion.c_str(), account.loss, account.before, account.after, kept};
+  }
+}
+
+Totals Accountant::finish() {
+  for (const auto& [cookie, account] : std::exchange(accounts_, {})) close_account(account);
+  const auto winner = [](Poll& poll) {
+    if (poll.empty()) return Diagnosis{};
+    auto& recent =
+        std::ranges::max_element(poll, {}, [](const auto& each) { return each.second.bytes; })->second.recent;
+    std::ranges::sort(recent, {}, &Diagnosis::rate);
+    return recent[recent.size() / 2];
+  };
+  totals_.sending = winner(sending_);
+  totals_.receiving = winner(receiving_);
+  return totals_;
+}
+
+}  // namespace nagle

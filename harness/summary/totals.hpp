@@ -1,0 +1,95 @@
+// Adds up what a command's connections did, in memory that does not grow with the number that have ended.
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "monitor/reports.hpp"
+#include "supervise/driver.hpp"
+
+namespace nagle {
+
+/// Sending that had a backlog, so that the network set its rate.
+struct Stretch {
+  double bytes = 0;
+  Seconds time{};
+
+  [[nodiscard]] double rate() const { return bytes / time.count(); }
+};
+
+/// What a move to bbr did for one connection.
+struct CongestionStory {
+  std::string former;
+  double loss = 0;  ///< over its whole life
+  Stretch before;
+  Stretch after;
+  bool kept = false;
+};
+
+struct Totals {
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  std::uint64_t connections = 0;
+  /// How many connections had each key set to each value.
+  std::map<std::pair<Key, std::string>, std::uint64_t> changes;
+  /// For the limit under which most bytes moved, the diagnosis of a typical period.
+  Diagnosis sending;
+  Diagnosis receiving;
+  std::optional<CongestionStory> story;  ///< of the connection that sent most, among those that tried bbr
+  bool ssh = false;                      ///< OpenSSH had the connection that received most
+};
+
+/// Hears of a connection from the monitor, from the library or from both.
+class Accountant {
+ public:
+  /// It uses the connection's first reading as the start of the present period.
+  void read(Connection& connection);
+  void ended(Connection& connection, std::span<const Change> changes);
+  void add(const Report& report);
+
+  [[nodiscard]] Totals finish();
+
+ private:
+  struct Account {
+    std::uint64_t sent = 0;
+    std::uint64_t received = 0;
+    bool connected = false;
+    bool ssh = false;
+    bool monitored = false;
+    std::vector<std::pair<Key, std::string>> changes;
+    CongestionName first_congestion;
+    double loss = 0;
+    Time time{};  ///< of the last reading, like the next three
+    std::uint64_t delivered = 0;
+    bool backlog = false;
+    bool on_bbr = false;
+    bool tried_bbr = false;
+    std::uint64_t delivered_by_bbr = 0;
+    Stretch before;
+    Stretch after;
+  };
+
+  /// The periods that had one limit.
+  struct Votes {
+    double bytes = 0;
+    std::vector<Diagnosis> recent;
+  };
+  using Poll = std::map<Cause, Votes>;
+
+  static void count(Account& account, const tcp_info& info);
+  void end_period(Connection& connection);
+  void retire(std::uint64_t cookie);
+  void close_account(const Account& account);
+
+  std::unordered_map<std::uint64_t, Account> accounts_;  ///< by cookie
+  std::deque<std::uint64_t> retired_;                    ///< kept for a while, since another report may come
+  std::map<pid_t, Seconds> cpu_;
+  Time cpu_time_{};
+  Poll sending_;
+  Poll receiving_;
+  Totals totals_;
+  std::uint64_t most_sent_ = 0;
+  std::uint64_t most_received_ = 0;
+};
+
+}  // namespace nagle

@@ -1,0 +1,36 @@
+// Which program a process runs, and who drives its connections.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <string>
+
+#include "support/environment.hpp"
+#include "support/time.hpp"
+
+namespace nagle {
+
+/// Whether the library is loaded into the process, and its sockets go through libc.
+bool library_reaches(pid_t pid);
+
+/// Names this process as the supervisor of a command, so that one further up leaves the command's connections alone.
+void announce_supervisor(EnvironmentChanges& environment);
+
+struct Program {
+  std::string name;         ///< as in Subject
+  std::string invoked_as;   ///< as in Subject
+  bool has_driver = false;  ///< the library, or a nearer supervisor
+};
+
+/// Keeps its answers for a short time, since a process may execute another program, or still be loading its libraries.
+class Programs {
+ public:
+  const Program& of(pid_t pid);
+
+ private:
+  std::map<pid_t, Program> known_;
+  Clock::time_point expiry_{};
+};
+
+}  // namespace nagle

@@ -1,0 +1,125 @@
+#include "supervise/supervisor.hpp"
+
+namespace nagle {
+
+Supervisor::Supervisor(pid_t root, const Policy& policy, Listener listener)
+    : policy_(policy),
+      listener_(std::move(listener)),
+      monitor_(root),
+      callbacks_{.read = [this](Connection& connection) { on_reading(connection); },
+                 .ended = [this](Connection& connection) { on_end(connection); },
+                 .refused = [this](const Process& process, const Unreachable& why) { refuse(process, why); },
+                 .wants_final_counters = listener_.ended != nullptr},
+      names_(policy) {}
+
+void Supervisor::step() {
+  guarded([this] {
+    if (names_.update()) ++names_version_;
+    monitor_.step(callbacks_);
+  });
+}
+
+void Supervisor::finish() {
+  failed_ = false;
+  guarded([this] { monitor_.finish(callbacks_); });
+}
+
+void Supervisor::guarded(const std::function<void()>& work) {
+  try {
+    if (!failed_) work();
+  } catch (const std::exception& error) {
+    failed_ = true;
+    note_once("failure", {fmt::format("no longer supervising: {}", error.what()), std::nullopt, true});
+  }
+}
+
+void Supervisor::on_reading(Connection& connection) {
+  if (listener_.read) listener_.read(connection);
+  Entry& entry = entries_[connection.cookie];
+  if (!connection.owner || connection.state != Connection::State::open) return;
+  try {
+    if (entry.owner != connection.owner->pid || entry.names_seen != names_version_ ||
+        (connection.last_traffic >= entry.next_choice)) {
+      choose_driver(connection, entry);
+    }
+    if (!entry.driver) return;
+    entry.driver->advance(monitor_, connection, [this](Key key, const std::string& text) {
+      note_once(std::string(option_of(key).name), {text, key});
+    });
+  } catch (const Unreachable& refusal) {
+    refuse(*connection.owner, refusal);
+    entry.driver.reset();
+    entry.next_choice = Time::max();
+  }
+}
+
+/// A socket can pass to another process, and its process can execute another program, so the choice is made again,
+/// at ever longer intervals.
+void Supervisor::choose_driver(Connection& connection, Entry& entry) {
+  const Time time = connection.last.sample.time;
+  entry.next_choice = time + (entry.owner == connection.owner->pid ? 5s : Duration(200ms));
+  entry.owner = connection.owner->pid;
+  entry.names_seen = names_version_;
+  const Program& program = programs_.of(entry.owner);
+  if (program.invoked_as.empty() && entry.driver) return;  // the process is ending, or in the middle of exec
+  if (program.has_driver) return release(connection, entry);
+  const Settings& settings = settings_for(connection, program);
+  if (entry.driver) return entry.driver->change_settings(settings);
+  entry.driver = std::make_unique<Driver>(settings);
+}
+
+const Settings& Supervisor::settings_for(const Connection& connection, const Program& program) {
+  const Direction direction = monitor_.direction_of(connection);
+  const std::string host = direction == Direction::out ? names_.name_of(connection.peer.address)
+                                                       : std::string(connection.peer.address.print().view());
+  const Subject subject{.program = program.name,
+                        .invoked_as = program.invoked_as,
+                        .host = host,
+                        .peer = connection.peer.address,
+                        .port = direction == Direction::in ? connection.local.port : connection.peer.port,
+                        .direction = direction};
+  const Settings settings = policy_.resolve(subject).settings;
+  if (const auto known = std::ranges::find(settings_, settings); known != settings_.end()) return *known;
+
+  const std::string start = fmt::format("the library does not reach {}, and from outside", program.name);
+  for (const Option& option : kOptions) {
+    if (!settings[option.key].is_set() || works_from_outside(option, settings)) continue;
+    note_once(std::string(option.name),
+              {fmt::format("{} {} cannot work: {}", start, option.name, obstacle_from_outside(option)), option.key});
+  }
+  if (!names_.left_out().empty()) {
+    note_once("host",
+              {fmt::format("{} host={} cannot match; give whole names, or address=", start, names_.left_out())});
+  }
+  return settings_.emplace_back(settings);
+}
+
+void Supervisor::release(Connection& connection, Entry& entry) {
+  if (const std::unique_ptr<Driver> driver = std::move(entry.driver)) driver->leave(monitor_, connection);
+}
+
+void Supervisor::on_end(Connection& connection) {
+  const auto node = entries_.extract(connection.cookie);
+  Driver* driver = node ? node.mapped().driver.get() : nullptr;
+  try {
+    if (driver != nullptr) driver->leave(monitor_, connection);
+  } catch (const Unreachable& refusal) {
+    if (connection.owner) refuse(*connection.owner, refusal);
+  }
+  if (listener_.ended) listener_.ended(connection, driver != nullptr ? driver->changes() : std::span<const Change>{});
+}
+
+void Supervisor::refuse(const Process& process, const Unreachable& refusal) {
+  const std::string topic = "program " + process.name;
+  if (noted_.contains(topic)) return;
+  // Where the library is, nothing is lost. A process that hides its descriptors hides that too.
+  if (programs_.of(process.pid).has_driver) return;
+  note_once(topic, {refusal.what(), std::nullopt, true});
+}
+
+void Supervisor::note_once(const std::string& topic, const Note& note) {
+  constexpr std::size_t kMost = 64;
+  if (noted_.size() < kMost && noted_.insert(topic).second && listener_.note) listener_.note(note);
+}
+
+}  // namespace nagle

@@ -1,0 +1,78 @@
+// Watches the connections of a process tree, and drives those that the library does not reach.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <set>
+
+#include "supervise/driver.hpp"
+#include "supervise/hosts.hpp"
+#include "supervise/program.hpp"
+
+namespace nagle {
+
+/// Something that the supervisor cannot do. Each is said once.
+struct Note {
+  std::string text;
+  std::optional<Key> key{};  ///< the one that it concerns
+  bool concerns_all_keys = false;
+};
+
+class Supervisor {
+ public:
+  /// So often step() is to be called. With the step's own time, a new connection is then found within 50 ms.
+  static constexpr auto kStepEvery = 30ms;
+
+  /// Each may be null.
+  struct Listener {
+    std::function<void(const Note&)> note{};
+    /// A connection under either driver is new, or has a new reading.
+    std::function<void(Connection&)> read{};
+    /// The changes are those that were made from outside.
+    std::function<void(Connection&, std::span<const Change>)> ended{};
+  };
+
+  /// `policy` must outlive it.
+  Supervisor(pid_t root, const Policy& policy, Listener listener);
+
+  /// Leaves a process and its descendants alone.
+  void exclude(pid_t pid) { monitor_.exclude(pid); }
+
+  /// A failure ends the supervision with a note, and is not thrown: the command must go on.
+  void step();
+  /// Takes back the trials that are in progress, and ends every connection for the listener.
+  void finish();
+
+  [[nodiscard]] bool has_processes() const { return !failed_ && monitor_.has_processes(); }
+
+ private:
+  struct Entry {
+    std::unique_ptr<Driver> driver;  ///< null if the connection has another, or is out of reach
+    pid_t owner = 0;                 ///< when the driver was chosen
+    unsigned names_seen = 0;         ///< the same for `names_version_`
+    Time next_choice{};
+  };
+
+  void on_reading(Connection& connection);
+  void on_end(Connection& connection);
+  void choose_driver(Connection& connection, Entry& entry);
+  const Settings& settings_for(const Connection& connection, const Program& program);
+  void release(Connection& connection, Entry& entry);
+  void refuse(const Process& process, const Unreachable& refusal);
+  void note_once(const std::string& topic, const Note& note);
+  void guarded(const std::function<void()>& work);
+
+  const Policy& policy_;
+  Listener listener_;
+  Monitor monitor_;
+  Monitor::Listener callbacks_;
+  Programs programs_;
+  HostNames names_;
+  unsigned names_version_ = 0;
+  std::list<Settings> settings_;                      ///< connections with equal settings share one copy
+  std::unordered_map<std::uint64_t, Entry> entries_;  ///< by cookie
+  std::set<std::string> noted_;
+  bool failed_ = false;
+};
+
+}  // namespace nagle

@@ -1,0 +1,276 @@
+// `nagle CMD` and `attach --follow` on loopback: what they do to connections that the library does not reach.
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "transfer.hpp"
+
+namespace nagle::test {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+class Supervising : public WithSink {
+ protected:
+  /// Runs `script`, in which $PEER runs `python` without the library, after importing tests/programs/peer.py.
+  [[nodiscard]] Result with_peer(const std::string& script, const std::string& python) const {
+    write("main.py", "from peer import *\n" + python);
+    return sh(script,
+              {{"PEER", "env -u LD_PRELOAD python3 -B main.py"}, {"PYTHONPATH", source_path("tests/programs")}});
+  }
+
+  [[nodiscard]] json summary() const { return json::parse(read("summary.json")); }
+};
+
+TEST_F(Supervising, RemovesABulkMarkEachTimeAndLeavesOtherSettings) {
+  const Result result = with_peer("nagle $PEER", R"(
+client, server = pair()
+client.setsockopt(*NODELAY, 1)
+server.setsockopt(*TOS, 0x48)
+for _ in range(3):
+    client.setsockopt(*TOS, 0x20)
+    assert becomes(client, TOS, 0)
+print(client.getsockopt(*NODELAY), server.getsockopt(*TOS)))");
+  EXPECT_EQ(result.out + result.err, "1 72\n");
+}
+
+TEST_F(Supervising, SetsAForcedKeyAgainAfterTheProgramHas) {
+  const Result result = with_peer("nagle -p nagle=on,tos=ef $PEER", R"(
+client, server = pair()
+assert becomes(client, TOS, 0xb8)
+time.sleep(1.5)
+client.setsockopt(*NODELAY, 1)
+client.send(b"x")
+assert becomes(client, NODELAY, 0))");
+  EXPECT_EQ(result.status, 0) << result;
+}
+
+TEST_F(Supervising, ReachesAStaticProgramAndAnOrphan) {
+  ASSERT_EQ(sh("c++ -std=c++17 -static -o static " + source_path("tests/programs/hold_connection.cpp")).status, 0);
+  const Result result = sh(R"(
+    nagle -p tos=ef bash -c '(sleep 1 | setsid ./static >found &); until grep -qs found found; do sleep 0.05; done')");
+  EXPECT_THAT(read("found"), HasSubstr("tos=184 carries=1")) << result;
+}
+
+TEST_F(Supervising, ReachesIpv6AndAnotherNetworkNamespace) {
+  if (sh("unshare -rn ip link set lo up && hold_connection 6").status != 0) GTEST_SKIP() << "no namespaces, or no ::1";
+  const Result result = sh(R"(
+    sleep 1 | nagle -p tos=ef env -u LD_PRELOAD hold_connection 6
+    sleep 2 | nagle env -u LD_PRELOAD unshare -rn sh -c 'ip link set lo up; exec hold_connection')");
+  EXPECT_THAT(result.out, AllOf(HasSubstr("tos=184 carries=1"), HasSubstr("tos=0 carries=1"))) << result;
+}
+
+TEST_F(Supervising, FindsEachOfManyConnectionsAlsoOnADescriptorThatIsUsedAgain) {
+  const Result result = with_peer("nagle -p tos=ef $PEER", R"(
+pairs = [pair() for _ in range(300)]
+assert all(becomes(end, TOS, 0xb8) for ends in pairs for end in ends)
+for at in (7, 150):
+    for end in pairs[at]:
+        end.close()
+    pairs[at] = pair()
+    assert becomes(pairs[at][0], TOS, 0xb8, 5))");
+  EXPECT_EQ(result.status, 0) << result;
+}
+
+TEST_F(Supervising, AppliesMatchRulesByProgramDirectionAndHost) {
+  write("rules", R"(
+[match program=python3* direction=in]
+tos = af21
+[match program=python3* direction=out host=localhost]
+tos = ef
+[match program=other]
+tos = cs7
+)");
+  const Result result = with_peer("nagle --config rules $PEER", R"(
+client, server = pair()
+print(becomes(client, TOS, 0xb8), becomes(server, TOS, 0x48)))");
+  EXPECT_EQ(result.out + result.err, "True True\n");
+}
+
+TEST_F(Supervising, AutoIsTheWeakestLayerForTheLibraryToo) {
+  write("keys", "keepalive = 60s\n");
+  write("off", "profile = off\n");
+  const Result result = with_sink("for file in /dev/null keys off; do nagle --config $file transfer send port 1; done");
+  EXPECT_EQ(result.out + result.err, "nodelay=1 tos=0\nnodelay=1 tos=0\nnodelay=1 tos=8\n");
+}
+
+TEST_F(Supervising, LeavesAConnectionToTheLibraryOrToANearerSupervisor) {
+  const Result result = sh(R"(
+    sleep 1 | nagle -p tos=ef nagle run -p tos=af21 -- hold_connection &
+    sleep 1 | nagle -p tos=ef nagle -p tos=keep env -u LD_PRELOAD hold_connection; wait)");
+  EXPECT_THAT(result.out, AllOf(HasSubstr("tos=72 "), HasSubstr("tos=8 "))) << result;
+}
+
+TEST_F(Supervising, WorksWithNoLibrary) {
+  const Result result = sh(R"sh(mkdir -p alone/bin; cp "$(command -v nagle)" alone/bin
+    sleep 1 | alone/bin/nagle -p tos=ef hold_connection)sh");
+  EXPECT_THAT(result.out, HasSubstr("tos=184 carries=1")) << result;
+  EXPECT_EQ(result.err, "");
+}
+
+TEST_F(Supervising, DoesNotDelayAFin) {
+  const Result result = with_peer("nagle -p tos=ef $PEER", R"(
+import signal
+client, server = pair()
+assert becomes(client, TOS, 0xb8) and becomes(server, TOS, 0xb8)
+supervisor = os.getppid()
+# A stopped supervisor cannot let go of a copy, so the FIN shows that it keeps none between its steps.
+while "sigtimedwait" not in open(f"/proc/{supervisor}/wchan").read() and time.process_time() < 1:
+    pass
+os.kill(supervisor, signal.SIGSTOP)
+client.close()
+server.settimeout(5)
+try:
+    print(server.recv(1))
+finally:
+    os.kill(supervisor, signal.SIGCONT))");
+  EXPECT_EQ(result.out, "b''\n") << result;
+}
+
+TEST_F(Supervising, SaysOnceWhatCannotWorkButOnlyIfAskedOrVerbose) {
+  write("rules", "coalesce = cork\ntos = ef\n");
+  const std::string python = "assert all(becomes(pair()[0], TOS, 0xb8) for _ in range(2))";
+  EXPECT_EQ(with_peer("nagle --config rules $PEER", python).err, "");
+  EXPECT_EQ(with_peer("nagle -q -p coalesce=cork,tos=ef $PEER", python).err, "");
+  for (const std::string flags : {"-v --config rules", "-p coalesce=cork,tos=ef"}) {
+    EXPECT_EQ(with_peer("nagle " + flags + " $PEER 2>&1 | grep -c 'coalesce cannot work'", python).out, "1\n") << flags;
+  }
+}
+
+TEST_F(Supervising, SaysOnceThatItMayNotReachAProcessAndRunsIt) {
+  const Result result = sh(R"sh(
+    cp "$(command -v nagle)" "$(command -v hold_connection)" . && chmod 755 . nagle hold_connection
+    ((EUID)) || as_user='setpriv --reuid=65534 --regid=65534 --clear-groups'
+    sleep 1 | $as_user ./nagle -p tos=ef ./hold_connection 4 protected 2>errors
+    grep -c 'cannot reach the sockets of hold_connection' errors)sh");
+  EXPECT_THAT(result.out, testing::ContainsRegex("tos=8 carries=1.*\n1\n")) << result;
+}
+
+TEST_F(Supervising, SummarisesOnATerminalOrWhenVerbose) {
+  const auto lines = [this](const std::string& call) { return std::stoi(with_sink(call + " | grep -c nagle:").out); };
+  EXPECT_EQ(lines("nagle transfer send port 1 2>&1"), 0);
+  EXPECT_EQ(lines("script -qec 'nagle -q transfer send port 1' typescript"), 0);
+  for (const char* call : {"script -qec 'nagle transfer send port 1' typescript", "nagle -v true 2>&1"}) {
+    EXPECT_THAT(lines(call), AllOf(testing::Ge(2), testing::Le(5))) << call;
+  }
+  EXPECT_THAT(with_sink("nagle -v transfer send port 2048").err,
+              AllOf(HasSubstr("Sent 2.00 KiB"), HasSubstr("Set tos=none.")));
+}
+
+TEST_F(Supervising, CountsBriefConnectionsOfTheLibraryExactly) {
+  const Result result = with_sink(
+      "nagle --json summary.json sh -c 'for n in 1 2 3; do transfer send port ${n}000; done; exit 3'; echo $? `ls "
+      "tmp`");
+  EXPECT_THAT(result.out, testing::EndsWith("\n3\n")) << result;
+  json expected = json::parse(R"({"format": 1, "status": 3, "bytes_sent": 6000, "bytes_received": 0, "connections": 3,
+      "complete": true, "changes": [{"key": "tos", "value": "none", "connections": 3}]})");
+  for (const auto& [name, value] : expected.items()) EXPECT_EQ(summary().at(name), value) << name;
+}
+
+/// The last bytes leave just before the kill, so only the kernel's final counters have them.
+const std::string kSendsAndIsKilled = R"(
+client = socket.create_connection(("127.0.0.1", int(open("port").read())))
+client.setsockopt(*TOS, 0x20)
+becomes(client, TOS, 0, 1)
+time.sleep(0.2)
+client.sendall(bytes(300000))
+os.kill(os.getpid(), 9))";
+const std::string kStartSink = "transfer sink port & until [[ -s port.pid ]]; do sleep 0.01; done\n";
+
+TEST_F(Supervising, CountsAKilledChildUnderEitherDriver) {
+  for (const std::string child : {"$PEER", "python3 -B main.py"}) {
+    const Result result =
+        with_peer("rm -f port.pid; " + kStartSink + "nagle --json summary.json " + child, kSendsAndIsKilled);
+    EXPECT_EQ(summary()["status"], 137) << result;
+    EXPECT_EQ(summary()["bytes_sent"], 300000) << child;
+    EXPECT_EQ(summary()["connections"], 1) << child;
+  }
+}
+
+TEST_F(Supervising, MeasureKeepsTheCountsOfAKilledChild) {
+  const Result result =
+      with_peer(kStartSink + "nagle measure -p auto --runs 1 --json summary.json -- sh -c 'python3 -B main.py; true'",
+                kSendsAndIsKilled);
+  for (const json& variant : summary().at("variants")) {
+    EXPECT_EQ(variant["bytes_sent"], 300000) << result;
+    EXPECT_EQ(variant["unfinished_connections"], 0);
+  }
+}
+
+TEST_F(Supervising, StopsAskingABusyProgramForReportsAndSaysSo) {
+  const Result result = with_peer("nagle --json summary.json python3 -B main.py", R"(
+report = os.environ["NAGLE_REPORT"]
+assert wait_until(lambda: pair() and not os.path.exists(report), 60))");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_EQ(summary()["complete"], false);
+}
+
+/// rclone is written in Go, and Debian's is linked dynamically: it loads the library and bypasses it.
+class WithRclone : public Supervising {
+ protected:
+  /// `call` goes before an upload of a second's length. Its output is what ss saw of the sender, then the checksums.
+  [[nodiscard]] Result upload(const std::string& call) const {
+    return sh(R"sh(
+      head -c 1M /dev/urandom >data; mkdir served
+      rclone serve webdav --addr 127.0.0.1:0 served 2>log &
+      until port=$(ss -Htlnp | awk "/pid=$!,/"' { sub(/.*:/, "", $4); print $4 }'); [[ $port ]]; do sleep 0.05; done
+      while sleep 0.05; do ss -Htn --tos dport = ":$port"; done >seen &
+      )sh" + call +
+              R"sh( rclone -q copy -I --bwlimit 1M --webdav-url "http://127.0.0.1:$port" data :webdav: &&
+      cmp data served/data)sh");
+  }
+};
+
+TEST_F(WithRclone, IsDrivenFromOutsideAndCounted) {
+  const Result result = upload("nagle -p tos=ef,nagle=on --json summary.json");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(read("seen"), HasSubstr("tos:0xb8"));
+  EXPECT_NEAR(summary()["bytes_sent"].get<double>(), 1024 * 1024, 10'000);
+  EXPECT_THAT(summary()["changes"].dump(), AllOf(HasSubstr(R"("value":"ef")"), HasSubstr(R"("value":"on")")));
+}
+
+TEST_F(WithRclone, IsMeasuredUnderEachPolicy) {
+  const Result result = upload("nagle measure -p tos=ef --runs 1 --json summary.json --");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(result.err, Not(HasSubstr("warning")));
+  EXPECT_THAT(read("seen"), AllOf(HasSubstr("tos:0xb8"), HasSubstr("tos:0 ")));
+  for (const json& variant : summary().at("variants"))
+    EXPECT_NEAR(variant["bytes_sent"].get<double>(), 1 << 20, 10'000);
+}
+
+TEST_F(Supervising, FollowReachesLaterConnectionsAndAChildThatOutlivesTheServer) {
+  const Result result = with_peer(R"(
+    $PEER & until [[ -e ready ]]; do sleep 0.02; done
+    nagle attach --follow $! | { read -r line; echo "$line"; touch followed; cat; }
+    echo "${PIPESTATUS[0]}"; cat result)",
+                                  R"(
+touch("ready")
+wait_for_file("followed")
+parent = os.getpid()
+seen = False
+if os.fork() == 0:
+    os.setsid()
+    for turn in range(2):
+        client, server = pair()
+        server.setsockopt(*TOS, 0x08)
+        seen = becomes(server, TOS, 0)
+        touch("first")
+        wait_until(lambda: os.getppid() != parent)
+    print(seen, file=open("result", "w"), flush=True)
+wait_for_file("first"))");
+  EXPECT_THAT(result.out, testing::MatchesRegex("Following python3.*\n0\nTrue\n")) << result;
+}
+
+TEST_F(Supervising, FollowEndsWellOnSigtermAndFailsWithoutAProcess) {
+  const Result result = sh(R"(
+    sleep 30 & nagle attach --follow $! >out &
+    until [[ -s out ]]; do sleep 0.02; done; kill $!; wait $!; echo $?
+    nagle attach --follow 2147483647; echo $?)");
+  EXPECT_EQ(result.out, "0\n1\n") << result;
+}
+
+}  // namespace
+}  // namespace nagle::test
