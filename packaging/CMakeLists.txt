@@ -37,6 +37,7 @@ install(FILES systemd/modules-load.conf DESTINATION lib/modules-load.d RENAME li
 
 if(NAGLE_HARNESS)
   add_subdirectory(static)
+  install(FILES systemd/nagle@.service DESTINATION lib/systemd/system)
 
   set(pages README run check measure tune status attach lab)
   list(TRANSFORM pages REPLACE ".+" "${docs}/commands/\\0.md")

@@ -37,6 +37,7 @@ modprobe --quiet tcp_bbr 2>/dev/null || :
 %{_bindir}/nagle*
 %{_libdir}/libnagle.so
 %{_prefix}/lib/modules-load.d/libnagle.conf
+%{_prefix}/lib/systemd/system/nagle@.service
 %{_mandir}/man?/*nagle*
 %doc %{_datadir}/doc/libnagle
 %{_datadir}/bash-completion
