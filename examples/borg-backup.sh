@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A borg backup under a policy. Copy it and adapt it; `nagle tune HOST` finds the policy for your path.
+# A borg backup under nagle. Copy it and adapt it. It needs no policy, but takes one.
 # usage: borg-backup.sh REPOSITORY PATH...
 #        NAGLE_POLICY=lossy,max_rate=20Mbit borg-backup.sh ssh://backup.example.org/./laptop ~/Documents
 set -euo pipefail
@@ -10,5 +10,5 @@ if (($# < 2)); then
 fi
 
 # borg hands the library on to its ssh, so BORG_RSH can stay as it is. With no policy here or in a config file, the
-# connection gets `bulk`. --stats reports on it afterwards.
-exec nagle run --stats -- borg create "$1::{hostname}-{now}" "${@:2}"
+# connection gets `auto`. -v prints the summary into a log too, and not only on a terminal.
+exec nagle -v borg create "$1::{hostname}-{now}" "${@:2}"

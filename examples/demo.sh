@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Shows ssh, rsync, borg and a chatty writer without and with a policy. It installs what is missing, builds, and then
-# takes about a minute. No packet leaves this machine.
+# Shows ssh, borg, rsync, rclone, a restore and a chatty writer without and with nagle. It installs what is missing,
+# builds, and then takes about a minute. No packet leaves this machine.
 set -euo pipefail
+shopt -s inherit_errexit
 # shellcheck source=support/common.sh
 source "$(dirname "$0")/support/common.sh"
 self=$(realpath "$0")
@@ -13,38 +14,83 @@ scene() {
   printf '%s\n' "${@:2}" ''
 }
 
+# timed KIND WORDS OPTION OF nagle lab...
+# Runs that transfer once, with WORDS before it, checks what arrived, and prints the seconds that it took.
+timed() {
+  local words status=0
+  read -ra words <<<"$2"
+  choose_transfer "$1"
+  next-transfer.sh "$1"
+  # shellcheck disable=SC2016
+  nagle lab "${@:3}" -- bash -c 'TIMEFORMAT=%1R; { time "$@" >&3 2>&3; } 3>&2 2>&1' - "${words[@]}" "${transfer[@]}" \
+    <source/data 2>messages || status=$?
+  # The repository was made by its local path, so borg remarks that it has moved.
+  sed '/was previously located/d; /BORG_RELOCATED/d' messages >&2
+  ((status == 0)) || return "$status"
+  next-transfer.sh "$1"
+  rm -rf received
+}
+
+# report LABEL SECONDS LABEL SECONDS
+report() {
+  awk -v a="$1" -v before="$2" -v b="$3" -v after="$4" 'BEGIN {
+    printf "  %-26s %5.1f s\n  %-26s %5.1f s", a, before, b, after
+    print(before > 1.2 * after ? sprintf("   %.1f times faster", before / after) : "   no real gain") }'
+}
+
+# before_and_after KIND LINK [OPTION OF nagle lab]...
+before_and_after() {
+  local before after
+  before=$(timed "$1" '' --link "${@:2}")
+  after=$(timed "$1" 'nagle -v' --link "${@:2}" 2>&4)
+  report "$1" "$before" "nagle $1" "$after"
+} 4>&1
+
 transfers() {
-  echo "Real ssh, rsync and borg talk to a throwaway sshd over an emulated link. Every copy is checked by checksum."
-  echo "OpenSSH's default marking varies with its version, so the demo sets IPQoS=cs1 itself."
+  echo "Real programs talk to throwaway servers over an emulated link, once alone and once with \`nagle\` before them."
+  echo "Every copy is checked by checksum. OpenSSH's default marking varies with its version, so the demo sets IPQoS=cs1."
 
-  make_source 1M
-  scene "ssh sends 1 MiB over Wi-Fi that demotes marked packets" \
-    "The link, wifi-qos, is a model: packets marked as bulk get 13% of 28 Mbit/s. The profile bulk removes the mark."
-  measure_transfer ssh wifi-qos --runs 3 -p bulk
+  make_source 2M
+  scene "ssh sends 2 MiB over Wi-Fi that demotes marked packets" \
+    "The link, wifi-qos, is a model: packets marked as bulk get 13% of 28 Mbit/s."
+  before_and_after ssh wifi-qos
 
-  scene "borg backs up 1 MiB over the same link" "borg hands the library on to its ssh."
-  measure_transfer borg wifi-qos --runs 3 -p bulk
+  scene "borg backs up 2 MiB over the same link" "nagle reaches the ssh that borg starts."
+  before_and_after borg wifi-qos
 
+  local link=wifi-qos size=2 sshd before after
   if bbr_is_loaded; then
-    make_source 2M
-    scene "rsync sends 2 MiB over a path that loses 1% of its packets" \
-      "cubic slows down at every loss. The profile lossy changes to bbr, which does not."
-    measure_transfer rsync lossy --runs 3 -p lossy
+    link=lossy size=4
+    make_source 4M
+    scene "rsync sends 4 MiB over a path that loses 1% of its packets" "cubic slows down at every loss, and bbr does not."
+    before_and_after rsync lossy
+
+    scene "rclone sends 4 MiB over the same path" \
+      "It is written in Go, which no preloaded library reaches, so nagle changes its connections from outside."
+    before_and_after rclone lossy --far 'rclone serve webdav --quiet --config= --addr lab:8080 .'
   else
-    scene "rsync sends 1 MiB over the same link" \
-      "The case of a lossy path is left out, since bbr is not loaded. To see it: $load_bbr"
-    measure_transfer rsync wifi-qos --runs 3 -p bulk
+    scene "rsync sends 2 MiB over the same link" \
+      "The cases of a lossy path are left out, since bbr is not loaded. To see them: $load_bbr"
+    before_and_after rsync wifi-qos
   fi
 
-  make_source 1M
-  scene "Where nothing helps: ssh sends 1 MiB over a link that treats all packets alike" \
+  scene "A restore: rsync pulls $size MiB back" \
+    "Now the server sends, so the change has to be made there." "On a real one: systemctl enable --now nagle@ssh"
+  # A second sshd with the lab's keys, since an ordinary user's nagle may follow only its own descendants under Yama.
+  sshd="$(PATH=$PATH:/usr/sbin command -v sshd) -D -f /run/nagle-lab/sshd_config -o IPQoS=cs1 -p 2222"
+  before=$(timed restore '' --link $link --far "$sshd")
+  after=$(timed restore '' --link $link --far "$sshd & exec nagle attach --follow \$! >/dev/null")
+  report rsync "$before" "rsync, with sshd followed" "$after"
+
+  make_source 4M
+  scene "Where nothing helps: ssh sends 4 MiB over a link that treats all packets alike" \
     "ssh already fills the link, so expect no speed-up."
-  measure_transfer ssh rate=28Mbit,rtt=4ms,queue=200 --runs 4 -p bulk
+  before_and_after ssh rate=28Mbit,rtt=4ms,queue=200
 }
 
 without_lab() {
   echo "${1#nagle: }"
-  echo "So ssh, rsync and borg are left out. To see them: sudo $self"
+  echo "So the real programs are left out. To see them: sudo $self"
   bbr_is_loaded || echo "The case of a lossy path also needs bbr: $load_bbr"
 
   scene "A client writes, writes and reads, 20 times, over loopback" \
@@ -62,4 +108,4 @@ scene "A chatty program makes 300,000 writes of 64 bytes, over loopback" \
   "cork joins them in the kernel and saves packets. buffer joins them in the process and saves system calls too."
 measure_loopback 'writes=300000 nodelay' --runs 3 -p coalesce=cork -p coalesce=buffer
 
-printf '\nTo find what helps on a path of your own: %s tune HOST\n' "$NAGLE_BUILD/bin/nagle"
+printf '\nTo try it on a path of your own, put this before any command: %s\n' "$NAGLE_BUILD/bin/nagle"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# An rsync copy under a policy. Copy it and adapt it; `nagle tune HOST` finds the policy for your path.
+# An rsync copy under nagle. Copy it and adapt it. It needs no policy, but takes one.
 # usage: rsync-mirror.sh [OPTION OF rsync]... SOURCE... HOST:DIRECTORY
 #        NAGLE_POLICY=lossy rsync-mirror.sh ~/Photos nas.example.org:backup
 set -euo pipefail
@@ -9,7 +9,7 @@ if (($# < 2)); then
   exit 2
 fi
 
-# rsync hands the library on to its ssh. With no policy here or in a config file, the connection gets `bulk`.
+# rsync hands the library on to its ssh. With no policy here or in a config file, the connection gets `auto`.
 # An ssh that goes through a ControlMaster opens no connection of its own, and so would get no policy.
 export RSYNC_RSH=${RSYNC_RSH:-ssh -o ControlPath=none}
-exec nagle-rsync --archive --partial "$@"
+exec nagle rsync --archive --partial "$@"

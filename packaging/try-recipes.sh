@@ -7,7 +7,8 @@ if (($$ != 1)); then
   echo "$0: this rewrites /etc; run packaging/try.sh recipes instead" >&2
   exit 2
 fi
-recipes=$(<"$(dirname "$0")/../docs/recipes.md")
+source=$(realpath "$(dirname "$0")/..")
+recipes=$(<"$source/docs/recipes.md")
 
 # block HEADING [NUMBER]
 block() {
@@ -17,7 +18,7 @@ block() {
     inside && fences == 2 * wanted - 1' <<<"$recipes"
 }
 
-# expect_marking TOS NAME COMMAND...: ssh asks for 0x20, and every recipe's policy removes that.
+# expect_marking TOS NAME COMMAND...: ssh asks for 0x20, and the config below puts 0x28 in its place.
 expect_marking() {
   : >/run/seen
   "${@:3}"
@@ -26,7 +27,7 @@ expect_marking() {
   [[ $seen == "tos:$1" ]] || { echo "FAILED: $2: wanted tos:$1, and saw '$seen'" >&2 && exit 1; }
   echo "recipe: $2"
 }
-works() { expect_marking 0 "$@"; }
+works() { expect_marking 0x28 "$@"; }
 
 for folder in /root /run /srv /mnt /etc/cron.d /var/spool/cron /etc/ssh /etc/nagle.conf.d; do
   mount -t tmpfs -o mode=755 tmpfs $folder
@@ -44,11 +45,33 @@ ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
 ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519
 cp .ssh/id_ed25519.pub .ssh/authorized_keys
 printf '%s\n' 'IPQoS cs1' 'StrictHostKeyChecking no' 'LogLevel error' >.ssh/config
-printf '%s\n' 'UsePAM yes' 'Subsystem sftp /usr/lib/openssh/sftp-server' >/etc/ssh/sshd_config
-echo 'ss -tn --tos state established dport = :22 >>/run/seen' >/etc/ssh/sshrc
+printf '%s\n' 'UsePAM yes' 'IPQoS cs1' 'Subsystem sftp /usr/lib/openssh/sftp-server' >/etc/ssh/sshd_config
+# watch dport|sport: the client's socket or the server's, at each login. The pause is for a supervisor to find it.
+watch() { echo "sleep 0.2; ss -tn --tos state established $1 = :22 >>/run/seen" >/etc/ssh/sshrc; }
+watch dport
 /usr/sbin/sshd
+# auto changes nothing on loopback, so this shows that a recipe has reached the socket.
+echo 'tos = 0x28' >/etc/nagle.conf.d/00-probe.conf
 
 expect_marking 0x20 'none, as a control' borg init --encryption=none ssh://backup/./repo
+
+mkdir -p .config/rclone
+printf '%s\n' '[backup]' 'type = sftp' 'host = backup' 'key_file = /root/.ssh/id_ed25519' >.config/rclone/rclone.conf
+works rclone bash -ec "$(block 'rclone and restic' 1); cmp /srv/file mirror/file; rm -r mirror"
+
+restic_once() {
+  export RESTIC_PASSWORD=secret
+  restic --quiet --repo restic init
+  rclone serve restic --addr 127.0.0.1:8000 restic &
+  local server=$!
+  until ss -Htln sport = :8000 | grep -q .; do sleep 0.1; done
+  bash -ec "$(block 'rclone and restic' 2)" &
+  while kill -0 $! 2>/dev/null; do ss -Htn --tos dport = :8000 | grep -v 'tos:0 ' >>/run/seen || sleep 0.01; done
+  wait $!
+  kill $server
+  restic --quiet --repo restic dump latest /srv/file | cmp /srv/file
+}
+works restic restic_once
 
 units=/etc/systemd/system
 mkdir $units/backup.service.d
@@ -59,7 +82,7 @@ complaints=$(systemd-analyze verify backup.service backup.timer 2>&1)
 [[ $complaints != *backup* ]] || { echo "FAILED: $complaints" >&2 && exit 1; }
 read -ra words <<<"$(sed -n 's/^Environment=//p' $units/backup.service.d/nagle.conf)"
 works "a service's environment, without systemd" env "${words[@]}" ssh backup true
-read -ra words <<<"$(sed -n 's/^Environment=//p; s/^ExecStart=//p' $units/backup.service | xargs)"
+read -ra words <<<"$(sed -n 's/^ExecStart=//p' $units/backup.service | xargs)"
 works "a timer's command, without systemd" env "${words[@]}"
 
 cron_once() {
@@ -87,13 +110,27 @@ works "borgmatic's ssh_command" borgmatic create
 git init --quiet --bare --initial-branch=main remote.git
 git clone --quiet backup:remote.git clone
 git -C clone -c user.name=test -c user.email=test@example.org commit --quiet --allow-empty --message=first
-works git bash -ec "cd clone; $(block git)"
+works git bash -ec "cd clone; $(block git 1)"
+works "git's sshCommand" bash -ec "cd clone; $(block git 2)"
 
 works sshfs bash -ec "$(block sshfs); cmp /srv/file /mnt/mirror/file; umount /mnt"
 
 expect_marking 0x20 'sudo drops LD_PRELOAD' env LD_PRELOAD=libnagle.so sudo ssh backup true
 works sudo bash -ec "$(block sudo)"
 
+watch sport
+restore=(rsync -a backup:mirror/ restored/)
+expect_marking 0x20 'a restore, as a control' "${restore[@]}"
+works 'a restore, without systemd' bash -ec "$(block 'A restore' 2)"$'\n"$@"; kill $!' - "${restore[@]}"
+# --now needs a running systemd, so the script starts what the command has enabled.
+bash -ec "$(block 'A restore' 1 | sed 's/ --now//')"
+TMPDIR=/run "$source/tests/support/systemd-unit.sh" $units/ssh.service.wants/nagle@ssh.service ssh "$(</run/sshd.pid)" &
+works "a restore, by the unit's command" "${restore[@]}"
+kill $!
+systemctl disable nagle@ssh
+watch dport
+
+rm /etc/nagle.conf.d/00-probe.conf
 block 'A fleet' 1 >/etc/nagle.conf.d/50-backup.conf
-works 'a fleet' bash -ec "$(block 'A fleet' 2)"
-expect_marking 0x20 "a fleet's other hosts" nagle-ssh localhost true
+expect_marking 0 'a fleet' bash -ec "$(block 'A fleet' 2)"
+expect_marking 0x20 "a fleet's other hosts" nagle ssh localhost true

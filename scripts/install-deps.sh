@@ -11,10 +11,11 @@ usage() {
 packages_of() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config libfmt-dev libcli11-dev nlohmann-json3-dev libmnl-dev ;;
-    demo) echo openssh-server openssh-client rsync borgbackup iperf3 netcat-openbsd iproute2 ;;
+    demo) echo openssh-server openssh-client rsync borgbackup iperf3 netcat-openbsd iproute2 rclone ;;
     test)
       packages_of demo
-      echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish rclone
+      echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
+      echo restic systemd
       ;;
     lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;

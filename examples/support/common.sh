@@ -84,15 +84,18 @@ make_source() {
   head -c "$1" /dev/urandom | if (($# > 1)); then split -a 4 -b "$2" - source/; else cat >source/data; fi
 }
 
-# choose_transfer ssh|rsync|borg
+# choose_transfer ssh|rsync|borg|rclone|restore
 # Sets `transfer` to a command that copies ./source to ./received by way of the host `lab`. ssh reads source/data from
 # its input. The marking that ssh gives a transfer depends on its version, so these ask for the commonest, cs1.
+# rclone needs `rclone serve webdav` on port 8080 of `lab`. In a restore `lab` sends, from an sshd on port 2222.
 choose_transfer() {
   local ssh=(ssh -o IPQoS=cs1)
   export BORG_BASE_DIR=$PWD/received/borg BORG_UNKNOWN_UNENCRYPTED_REPO_ACCESS_IS_OK=yes BORG_RELOCATED_REPO_ACCESS_IS_OK=yes
   case $1 in
     ssh) transfer=("${ssh[@]}" lab "cat >'$PWD/received/source/data'") ;;
     rsync) transfer=(rsync -a -e "${ssh[*]}" source "lab:$PWD/received") ;;
+    restore) transfer=(rsync -a -e "${ssh[*]} -p 2222" "lab:$PWD/source" received) ;;
+    rclone) transfer=(rclone copy --config= --webdav-url http://lab:8080 source :webdav:received/source) ;;
     borg) transfer=(borg create --rsh "${ssh[*]}" "ssh://lab$PWD/received/repository::backup" source) ;;
   esac
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks that the last transfer, if there was one, brought ./source to ./received, then makes ready for the next.
 # Without a fresh destination, rsync and borg would have nothing to send the second time.
-# usage: next-transfer.sh ssh|rsync|borg
+# usage: next-transfer.sh ssh|rsync|borg|rclone|restore
 set -euo pipefail
 unset LD_PRELOAD
 

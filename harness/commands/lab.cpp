@@ -1,6 +1,8 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <filesystem>
+
 #include "commands/commands.hpp"
 #include "lab/emulator.hpp"
 #include "lab/files.hpp"
@@ -33,6 +35,16 @@ EnvironmentChanges far_environment(const std::vector<std::string>& policies) {
   return environment;
 }
 
+/// Under a policy the script runs as `nagle CMD` does, since the server may be one that the library cannot reach.
+Command far_command(const LabOptions& options, const EnvironmentChanges& environment) {
+  Command command{Command::shell(options.far).arguments, environment};
+  if (options.far_policies.empty()) return command;
+  const std::string self = std::filesystem::read_symlink("/proc/self/exe");
+  command.arguments.insert(command.arguments.begin(),
+                           {self, "-q", "-p", "off", "-p", join(options.far_policies, ","), "--"});
+  return command;
+}
+
 /// This process stays between the two hosts, in a third namespace, and carries their packets.
 Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
   const EnvironmentChanges environment = far_environment(options.far_policies);
@@ -46,7 +58,7 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
 
   const std::unique_ptr<Child> sshd = lab::start_sshd(far, environment);
   const std::unique_ptr<Child> script =
-      options.far.empty() ? nullptr : lab::start_far_script(far, options.far, environment);
+      options.far.empty() ? nullptr : lab::start_far_script(far, far_command(options, environment));
   const Exit exit = start_on(near, {options.command}).wait_forwarding_signals();
   // From now on this process reaps the orphans, since in a container init may never do so.
   prctl(PR_SET_CHILD_SUBREAPER, 1UL);

@@ -100,14 +100,13 @@ std::unique_ptr<Child> start_sshd(const NetworkNamespace& far, const Environment
   return server;
 }
 
-std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script,
-                                        const EnvironmentChanges& environment) {
+std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const Command& script) {
   constexpr auto kListenTimeout = 5s;
   constexpr auto kDaemonTimeout = 1s;
   constexpr auto kBetweenServers = 200ms;
 
   const std::size_t known = count_servers(far);
-  std::unique_ptr<Child> child = start_on(far, {Command::shell(script).arguments, environment}, STDERR_FILENO);
+  std::unique_ptr<Child> child = start_on(far, script, STDERR_FILENO);
   if (!await_server(far, known, child.get(), kListenTimeout)) {
     const std::optional<Exit> exit = child->wait_for(0s);
     if (exit && !exit->succeeded()) throw Failure("the --far command ended with " + exit->describe());

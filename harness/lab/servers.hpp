@@ -14,7 +14,6 @@ namespace nagle::lab {
 std::unique_ptr<Child> start_sshd(const NetworkNamespace& far, const EnvironmentChanges& environment);
 
 /// Starts the script of `--far`, with its output on stderr. Returns once it listens, or seems not to be a server.
-std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const std::string& script,
-                                        const EnvironmentChanges& environment);
+std::unique_ptr<Child> start_far_script(const NetworkNamespace& far, const Command& script);
 
 }  // namespace nagle::lab

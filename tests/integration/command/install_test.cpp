@@ -61,6 +61,10 @@ TEST_F(Installed, NothingIsPutWhereItWouldChangeAProgramByItself) {
             "");
 }
 
+TEST_F(Installed, TheTemplateIsWhereSystemdLooks) {
+  EXPECT_EQ(output_of("ls tree/lib/systemd/system"), "nagle@.service\n");
+}
+
 TEST_F(Installed, BbrIsLoadedAtBoot) {
   EXPECT_EQ(output_of("grep -hv '^#' tree/lib/modules-load.d/*.conf"), "tcp_bbr\n");
 }
@@ -158,6 +162,11 @@ TEST_P(Completion, FinishesCommandsFlagsPoliciesLinksFilesAndTheCommandInside) {
                                                                {"nagle check --config my.c", "onf"},
                                                                {"nagle run -p mss=500 -- nagle-rsy", "nc"},
                                                                {"nagle lab -- nagle measure -p interac", "tive"},
+                                                               {"nagle ssh-keyg", "en"},
+                                                               {"nagle -q -p mss=500 rsync --bwl", "imit"},
+                                                               {"nagle -- ssh-keys", "can"},
+                                                               {"nagle lab --far-policy los", "sy"},
+                                                               {"nagle attach --fol", "low"},
                                                                {"nagle-rsync --bwl", "imit"}};
   std::vector<std::string> typed;
   typed.reserve(cases.size());

@@ -44,6 +44,21 @@ TEST_F(StaticNagle, StatusSeesAConnectionAndAttachChangesIt) {
               AllOf(ContainsRegex("hold_connection[^\n]*127.0.0.1"), HasSubstr("tos=40 carries=1 congestion=reno")));
 }
 
+TEST_F(StaticNagle, SupervisesACommand) {
+  const Result result = in_empty_root("hold alone nagle -p tos=0x28 hold_connection; await_marking 0x28; release");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(result.out, HasSubstr("tos=40 carries=1"));
+}
+
+TEST_F(StaticNagle, FollowsAProcessUntilItEnds) {
+  const Result result = in_empty_root(R"sh(
+    hold alone hold_connection
+    chroot root nagle attach --follow -p tos=0x28 $held 3>&- & follower=$!
+    await_marking 0x28; release; wait $follower)sh");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(result.out, HasSubstr("tos=40 carries=1"));
+}
+
 TEST_F(StaticNagle, CheckResolvesANameWithoutLoadingAModule) {
   write("root/etc/nsswitch.conf", "hosts: mdns4 files\n");
   write("root/etc/hosts", "192.0.2.7 backup\n");

@@ -25,7 +25,7 @@ TEST_F(Examples, WithoutUserNamespacesTheDemoGivesTheSudoCommandAndShowsLoopback
                                 HasSubstr("nothing helps"), Not(HasSubstr("== ssh"))));
 }
 
-TEST_F(Examples, TheLaunchersDeliverTheirData) {
+TEST_F(Examples, TheScriptsDeliverTheirData) {
   const Result result = sh(R"sh(
     export BORG_UNKNOWN_UNENCRYPTED_REPO_ACCESS_IS_OK=yes BORG_RELOCATED_REPO_ACCESS_IS_OK=yes
     head -c 100K /dev/urandom >data
@@ -35,7 +35,22 @@ TEST_F(Examples, TheLaunchersDeliverTheirData) {
     nagle lab -- "$EXAMPLES/borg-backup.sh" "ssh://lab$PWD/repository" data
     borg extract --stdout "repository::$(borg list --short repository)" | cmp data)sh");
   EXPECT_EQ(result.status, 0) << result;
-  EXPECT_THAT(result.err, HasSubstr("198.18.0.2"));
+  EXPECT_THAT(result.err, HasSubstr("nagle: "));
+}
+
+TEST_F(Examples, TheResticScriptDeliversItsDataUnderThePolicy) {
+  scratch_.write("back-up", R"sh(
+    NAGLE_POLICY=tos=0x28 "$EXAMPLES/restic-backup.sh" rest:http://lab:8000/ data &
+    while kill -0 $! 2>/dev/null; do ss -Htn --tos dport = :8000 >>seen; sleep 0.02; done
+    wait $!)sh");
+  const Result result = sh(R"sh(
+    export RESTIC_PASSWORD=secret
+    head -c 100K /dev/urandom >data
+    restic --repo repository init
+    nagle lab --link dsl --far 'rclone serve restic --config= --addr lab:8000 repository' -- bash back-up
+    restic --repo repository dump latest /data | cmp data)sh");
+  EXPECT_EQ(result.status, 0) << result;
+  EXPECT_THAT(scratch_.read("seen"), HasSubstr("tos:0x28"));
 }
 
 TEST_F(Examples, TheConfigGivesWhatItsCommentsSay) {

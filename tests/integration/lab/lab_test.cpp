@@ -130,6 +130,15 @@ TEST_F(Lab, TheFarPolicyAloneReachesTheSocketsOfSshdAndOfTheFarCommand) {
   EXPECT_THAT(scratch_.read("near"), AllOf(HasSubstr("tos:0 "), HasSubstr(" cubic ")));
 }
 
+TEST_F(Lab, TheFarPolicyReachesAGoServer) {
+  scratch_.write("look", R"sh(
+    exec 3<>/dev/tcp/lab/8000
+    for _ in {1..20}; do ssh lab ss -Htn --tos sport = :8000 | grep tos:0x28 && exit; done)sh");
+  EXPECT_THAT(
+      output_of("nagle lab --far 'rclone serve http --config= --addr lab:8000 .' --far-policy tos=0x28 -- bash look"),
+      HasSubstr("198.18.0.2:8000"));
+}
+
 TEST_F(Lab, BothEndsAndLoopbackUseTheLinksCongestionControl) {
   for (const auto& [link, control] : {std::pair{"lan", "cubic"}, {"congestion=reno", "reno"}}) {
     EXPECT_EQ(output_of(fmt::format(R"sh(

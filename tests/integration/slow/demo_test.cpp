@@ -15,13 +15,14 @@ Result run(const std::string& script) {
 
 auto shows_every_program() {
   return AllOf(HasSubstr("IPQoS"), HasSubstr("== ssh"), HasSubstr("== rsync"), HasSubstr("== borg"),
-               HasSubstr("== A chatty"), HasSubstr("nothing helps"), HasSubstr("faster"));
+               HasSubstr("== A restore"), HasSubstr("== A chatty"), HasSubstr("nothing helps"), HasSubstr("faster"));
 }
 
 TEST(Demo, ShowsEveryProgramBeforeAndAfter) {
   const Result result = run("\"$DEMO\"");
   EXPECT_EQ(result.status, 0) << result;
-  EXPECT_THAT(result.out, shows_every_program());
+  EXPECT_THAT(result.out, AllOf(shows_every_program(), testing::ContainsRegex("nagle rclone [^\n]*faster"),
+                                testing::ContainsRegex("sshd followed [^\n]*faster")));
 }
 
 TEST(Demo, WithoutBbrGivesTheSudoCommandAndShowsTheRest) {
