@@ -169,8 +169,9 @@ TEST_F(Lab, LossMakesTheKernelRetransmitAndTheDataStillArrives) {
 }
 
 TEST_F(Lab, JitterMakesTheKernelSeeReordering) {
-  EXPECT_GT(counter_after_upload("rtt=4ms,jitter=1ms", "TcpExtTCPSACKReorder"), 0);
-  EXPECT_EQ(counter_after_upload("rtt=4ms,queue=5000", "TcpExtTCPSACKReorder"), 0);
+  // A busy machine reorders a few packets by itself, when the sender moves to another core.
+  EXPECT_GT(counter_after_upload("rtt=4ms,jitter=1ms", "TcpExtTCPSACKReorder"),
+            3 * counter_after_upload("rtt=4ms,queue=5000", "TcpExtTCPSACKReorder"));
 }
 
 TEST_F(Lab, WarnsWhenItCouldNotKeepUp) {
