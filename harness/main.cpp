@@ -5,11 +5,13 @@
 
 #include "commands/commands.hpp"
 #include "commands/usage.hpp"
+#include "launch/witness.hpp"
 #include "policy/values.hpp"
 #include "support/environment.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/process.hpp"
+#include "support/procfs.hpp"
 
 namespace nagle {
 namespace {
@@ -255,6 +257,7 @@ int report_failure(const std::exception& error, int status) {
 }
 
 int run_main(std::string_view called_as, std::vector<std::string> words) {
+  if (called_as == Witness::kName && words.size() == 1) Witness::run(static_cast<pid_t>(number_in(words.front())));
   if (called_as == "nagle-ssh" || called_as == "nagle-rsync" || called_as == "nagle-borg") {
     words.insert(words.begin(), {"run", "--", std::string(called_as.substr(called_as.find('-') + 1))});
   }

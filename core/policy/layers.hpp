@@ -15,6 +15,8 @@ inline constexpr const char* kLogVariable = "NAGLE_LOG";
 inline constexpr const char* kOverrideVariable = "NAGLE_OVERRIDE";
 /// How `nagle CMD` puts `auto` below the config files.
 inline constexpr const char* kBaseVariable = "NAGLE_BASE";
+/// How a quiet `nagle CMD` names the only keys that the library may warn of, each between two commas.
+inline constexpr const char* kWarningsVariable = "NAGLE_WARNINGS";
 
 using Path = Text<4095>;
 

@@ -12,7 +12,7 @@ long invoke(long number, long a, long b, long c, long d, long e, long f) {
   static constinit std::atomic<Syscall> known{};
   Syscall libc_syscall = known.load(std::memory_order_relaxed);
   if (libc_syscall == nullptr) {
-    libc_syscall = reinterpret_cast<Syscall>(find_next_symbol("syscall"));
+    libc_syscall = reinterpret_cast<Syscall>(find_libc_symbol("syscall"));
     known.store(libc_syscall, std::memory_order_relaxed);
   }
   const int saved = errno;

@@ -80,4 +80,13 @@ void* find_next_symbol(const char* name) {
   return next != nullptr ? next : dlsym(RTLD_DEFAULT, name);
 }
 
+void* find_libc_symbol(const char* name) {
+  for (const link_map* object = _r_debug.r_map; object != nullptr; object = object->l_next) {
+    const SymbolTable table(*object);
+    if (!table.searchable() || table.find("gnu_get_libc_version") == nullptr) continue;
+    if (const Symbol* symbol = table.find(name)) return reinterpret_cast<void*>(object->l_addr + symbol->st_value);
+  }
+  return find_next_symbol(name);
+}
+
 }  // namespace nagle

@@ -6,4 +6,7 @@ namespace nagle {
 /// allocation and its resetting of dlerror: safe in a signal handler, inside malloc, and before any constructor.
 void* find_next_symbol(const char* name);
 
+/// libc's own function, whatever has been preloaded. It is as safe.
+void* find_libc_symbol(const char* name);
+
 }  // namespace nagle

@@ -111,7 +111,9 @@ int follow(const AttachOptions& options) {
   catch_interrupts();
   std::signal(SIGPIPE, SIG_IGN);
   Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
-  if (library_reaches(options.pid)) warn("the process has the library, which keeps its connections; it is not changed");
+  if (Programs().of(options.pid).has_driver) {
+    warn("the process has the library or another nagle, which keeps its connections; it is not changed");
+  }
   fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);
   std::fflush(stdout);
   try {

@@ -1,8 +1,11 @@
 // nagle CMD: runs a command under `auto`, stays beside it as its supervisor, and says what happened.
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 
 #include "commands/commands.hpp"
 #include "launch/job.hpp"
+#include "policy/layers.hpp"
 #include "summary/summary.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/format.hpp"
@@ -15,7 +18,9 @@ class Voice {
  public:
   explicit Voice(const SuperviseOptions& options) {
     // A stderr that is a TCP socket is the command's own connection.
-    if (options.quiet || fcntl(STDERR_FILENO, F_GETFD) < 0 || read_counters(STDERR_FILENO)) return;
+    if (fcntl(STDERR_FILENO, F_GETFD) < 0 || read_counters(STDERR_FILENO)) return;
+    may_lose_json_ = !options.json.empty();
+    if (options.quiet) return;
     talks_ = options.verbose || isatty(STDERR_FILENO) != 0;
     for (const std::string& layer : options.policy.policies) {
       Policy alone;
@@ -28,22 +33,37 @@ class Voice {
   }
 
   [[nodiscard]] bool talks() const { return talks_; }
-  [[nodiscard]] bool may_speak() const { return talks_ || !asked_.empty(); }
+  [[nodiscard]] bool may_speak() const { return talks_ || may_lose_json_ || !asked_.empty(); }
+
+  /// Makes the library keep to the same rule.
+  void announce(EnvironmentChanges& environment) const {
+    if (talks_) return;
+    std::string keys = ",";
+    for (const Key key : asked_) keys.append(option_of(key).name) += ',';
+    environment[kWarningsVariable] = keys;
+  }
 
   void say(const Note& note) const {
     const bool was_asked = note.key ? asked_.contains(*note.key) : note.concerns_all_keys && !asked_.empty();
-    if (talks_ || was_asked) warn(printable(note.text));
+    // To wait for a stderr that is full would hold up the command's signals.
+    pollfd room{STDERR_FILENO, POLLOUT, 0};
+    if ((talks_ || was_asked) && poll(&room, 1, 200) > 0) warn(printable(note.text));
   }
 
  private:
   bool talks_ = false;
+  bool may_lose_json_ = false;
   std::set<Key> asked_;
 };
 
-/// The descriptors that this process was started with, less those that it will write to.
+/// The descriptors that this process was started with, less those that it will write to. Regular files stay open too,
+/// since closing one would drop the locks that the caller took before it executed nagle.
 std::vector<int> unneeded_descriptors(bool needs_stderr) {
   std::vector<int> descriptors = numbered_entries("/proc/self/fd");
-  std::erase_if(descriptors, [=](int fd) { return fcntl(fd, F_GETFD) < 0 || (fd == STDERR_FILENO && needs_stderr); });
+  std::erase_if(descriptors, [=](int fd) {
+    struct stat status {};
+    return fstat(fd, &status) != 0 || S_ISREG(status.st_mode) || (fd == STDERR_FILENO && needs_stderr);
+  });
   return descriptors;
 }
 
@@ -64,11 +84,12 @@ int supervise_command(const SuperviseOptions& options) {
   Policy policy;
   load_policy(flags, policy);
   const Voice voice(options);
-  const std::vector<int> unneeded = unneeded_descriptors(voice.may_speak() || !options.json.empty());
+  const std::vector<int> unneeded = unneeded_descriptors(voice.may_speak());
   const Descriptor json = open_json(options.json);
 
   Command command{options.command, supervised_environment(flags, options.command.front())};
   announce_supervisor(command.environment);
+  voice.announce(command.environment);
   // Counting has a cost for each connection, so it is done only if somebody will read the result.
   Accountant accountant;
   std::optional<ReportPipe> reports;
@@ -100,6 +121,7 @@ int supervise_command(const SuperviseOptions& options) {
   if (reports) {
     take_reports();
     reports->close();
+    Job::unblock_signals();
     const RunSummary summary{options.command, exit->status(), elapsed, accountant.finish(), !reports->has_gaps()};
     try {
       if (voice.talks()) std::fputs(summary_text(summary).c_str(), stderr);

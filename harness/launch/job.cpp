@@ -1,38 +1,20 @@
 #include "launch/job.hpp"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
+#include <algorithm>
 
 #include "support/procfs.hpp"
 
 namespace nagle {
 namespace {
 
-/// In place of a signal's number, these tell the witness that this process is about to stop, and that it runs again.
-constexpr char kStopping = 0;
-constexpr auto kRunning = static_cast<char>(0xff);
-
 sigset_t all_signals() {
   sigset_t all;
   sigfillset(&all);
   return all;
-}
-
-sigset_t only(int signal) {
-  sigset_t set;
-  sigemptyset(&set);
-  sigaddset(&set, signal);
-  return set;
-}
-
-bool is_readable(int fd, std::chrono::milliseconds timeout) {
-  pollfd entry{fd, POLLIN, 0};
-  return poll(&entry, 1, static_cast<int>(timeout.count())) > 0;
 }
 
 /// Signals are blocked before the fork, so that none can end this process and leave the command behind.
@@ -43,24 +25,10 @@ Command with_signals_held(Command command) {
   return command;
 }
 
-/// Answers, for each signal's number that it reads, whether it has received that signal.
-[[noreturn]] void run_witness(int line, pid_t parent, pid_t command) {
-  prctl(PR_SET_NAME, "signal-witness");  // `pkill nagle` must not look like a signal to the group
-  for (char signal = 0; read(line, &signal, 1) == 1;) {
-    if (signal == kRunning) continue;
-    if (signal == kStopping) {
-      // Whoever stopped the command by its pid will continue it by its pid, which the stopped parent cannot notice.
-      while (is_stopped(command) && !is_readable(line, 100ms)) {
-      }
-      while (!is_readable(line, 20ms)) kill(parent, SIGCONT);
-      continue;
-    }
-    const sigset_t wanted = only(signal);
-    const timespec patience{0, 5'000'000};  // systemd signals the processes of a unit one by one
-    const char answer = sigtimedwait(&wanted, nullptr, &patience) == signal ? 1 : 0;
-    send(line, &answer, 1, MSG_NOSIGNAL);
-  }
-  _exit(0);
+/// Makes `to` the terminal's foreground group if `from` is that now, and `is_needed`.
+bool move_foreground(pid_t from, pid_t to, const std::function<bool()>& is_needed = nullptr) {
+  const Descriptor terminal(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NONBLOCK));
+  return tcgetpgrp(terminal.get()) == from && (!is_needed || is_needed()) && tcsetpgrp(terminal.get(), to) == 0;
 }
 
 }  // namespace
@@ -71,51 +39,24 @@ Job::Job(Command command, const std::vector<int>& unneeded) : child_(with_signal
   for (const int fd : unneeded) {
     if (fd != nothing && (fd > STDERR_FILENO || dup2(nothing, fd) < 0)) close(fd);
   }
-  start_witness();
+  witness_.emplace(child_.pid());
 }
 
-void Job::start_witness() {
-  std::array<int, 2> ends{};
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) return;
-  witness_line_ = Descriptor(ends[0]);
-  const Descriptor theirs(ends[1]);
-  const pid_t parent = getpid();
-  witness_ = fork();
-  if (witness_ != 0) return;
-  for (const int fd : numbered_entries("/proc/self/fd")) {
-    if (fd != theirs.get()) close(fd);
-  }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  run_witness(theirs.get(), parent, child_.pid());
-}
+/// A command that has made a group of its own, as timeout does, would have been the leader of this one if run alone.
+bool Job::has_left_the_group() const { return getpgrp() == getpid() && getpgid(child_.pid()) == child_.pid(); }
 
-void Job::end_witness() {
-  if (witness_ > 0 && kill(witness_, SIGKILL) == 0) waitpid(witness_, nullptr, 0);
-  witness_ = -1;
-}
-
-bool Job::went_to_group(int signal) const {
-  const int line = witness_line_.get();
-  auto byte = static_cast<char>(signal);
-  for (char late = 0; recv(line, &late, 1, MSG_DONTWAIT) == 1;) {
-  }
-  if (send(line, &byte, 1, MSG_NOSIGNAL) != 1) return false;
-  // After SIGSTOP to the group, this process alone may have been continued.
-  bool woken = false;
-  for (int tries = 0; tries < 100 && !is_readable(line, 10ms); ++tries) {
-    if (witness_ > 0 && is_stopped(witness_)) woken = kill(witness_, SIGCONT) == 0;
-  }
-  return recv(line, &byte, 1, MSG_DONTWAIT) == 1 && byte != 0 && !(woken && signal == SIGCONT);
+/// The rest of a pipeline then loses the terminal, so this waits until one of the command's processes has stopped.
+bool Job::pass_terminal() const {
+  const auto wants_it = [this] { return std::ranges::any_of(process_tree(child_.pid()), is_stopped, &Process::pid); };
+  return has_left_the_group() && move_foreground(getpid(), child_.pid(), wants_it) && kill(-child_.pid(), SIGCONT) == 0;
 }
 
 void Job::hand_on(const siginfo_t& info) {
   const int signal = info.si_signo;
   const bool from_a_process = info.si_code == SI_USER || info.si_code == SI_QUEUE;
-  if (from_a_process && (info.si_pid == getpid() || info.si_pid == witness_)) return;  // such as our own SIGPIPE
-  const pid_t group = getpgid(child_.pid());
-  if (went_to_group(signal)) {
-    // A command that has made a group of its own would, alone, have been the leader of this one.
-    if (group == child_.pid() && getpgrp() == getpid()) kill(-group, signal);
+  if (from_a_process && (info.si_pid == getpid() || info.si_pid == witness_->pid())) return;  // such as SIGPIPE
+  if (witness_->has_received(signal)) {
+    if (has_left_the_group()) kill(-child_.pid(), signal);
     if (signal != SIGCONT || !is_stopped(child_.pid())) return;
   }
   if (info.si_code == SI_QUEUE) {
@@ -127,14 +68,14 @@ void Job::hand_on(const siginfo_t& info) {
 
 /// Returns once this process has been continued.
 void Job::stop_like_command(int signal) const {
-  send(witness_line_.get(), &kStopping, 1, MSG_NOSIGNAL);
-  const sigset_t stop = only(signal);
+  witness_->announce_stop();
+  const sigset_t stop = set_of(signal);
   const auto before = std::signal(signal, SIG_DFL);
   std::raise(signal);
   sigprocmask(SIG_UNBLOCK, &stop, nullptr);
   sigprocmask(SIG_BLOCK, &stop, nullptr);
   if (before != SIG_ERR) std::signal(signal, before);
-  send(witness_line_.get(), &kRunning, 1, MSG_NOSIGNAL);
+  witness_->announce_running();
 }
 
 std::optional<Exit> Job::reap() {
@@ -143,16 +84,18 @@ std::optional<Exit> Job::reap() {
     if (waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return std::nullopt;
     const bool stopped = info.si_code == CLD_STOPPED || info.si_code == CLD_TRAPPED;
     if (info.si_pid == child_.pid() && !stopped) {
-      end_witness();
+      witness_->end();
+      if (has_left_the_group()) move_foreground(child_.pid(), getpid());
       return child_.wait();
     }
     siginfo_t taken{};
     waitid(P_PID, static_cast<id_t>(info.si_pid), &taken, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
-    if (info.si_pid == witness_ && !stopped) witness_ = -1;
+    if (info.si_pid == witness_->pid() && !stopped) witness_->was_reaped();
     if (taken.si_pid != child_.pid()) continue;
     // If this process was stopped too and has been continued since, stopping again would discard that signal.
-    const sigset_t resume = only(SIGCONT);
+    const sigset_t resume = set_of(SIGCONT);
     if (const timespec no_wait{}; sigtimedwait(&resume, &taken, &no_wait) == SIGCONT) hand_on(taken);
+    if ((info.si_status == SIGTTIN || info.si_status == SIGTTOU) && pass_terminal()) continue;
     if (is_stopped(child_.pid())) stop_like_command(info.si_status);
   }
 }
@@ -160,19 +103,31 @@ std::optional<Exit> Job::reap() {
 std::optional<Exit> Job::wait_for(Seconds timeout) {
   const sigset_t all = all_signals();
   const auto deadline = Clock::now() + timeout;
+  bool quiet = true;
   for (Seconds left = timeout; left > Seconds::zero(); left = deadline - Clock::now()) {
     const auto nanoseconds = std::chrono::duration_cast<std::chrono::nanoseconds>(left).count();
     const timespec span{static_cast<time_t>(nanoseconds / 1'000'000'000),
                         static_cast<long>(nanoseconds % 1'000'000'000)};
     siginfo_t info{};
     const int signal = sigtimedwait(&all, &info, &span);
+    quiet = quiet && signal < 0;
     if (signal == SIGCHLD) {
       if (const std::optional<Exit> exit = reap()) return exit;
     } else if (signal > 0) {
       hand_on(info);
     }
   }
+  if (quiet) pass_terminal();  // not just after a stop that was handed on
   return std::nullopt;
+}
+
+void Job::unblock_signals() {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    const sigset_t set = set_of(signal);
+    const timespec no_wait{};
+    sigtimedwait(&set, nullptr, &no_wait);
+    sigprocmask(SIG_UNBLOCK, &set, nullptr);
+  }
 }
 
 }  // namespace nagle

@@ -1,7 +1,7 @@
 // Runs a command as a child, so that its caller cannot tell that from running it alone.
 #pragma once
 
-#include "support/descriptor.hpp"
+#include "launch/witness.hpp"
 #include "support/process.hpp"
 
 namespace nagle {
@@ -17,18 +17,18 @@ class Job {
   /// Nothing if the command still runs after `timeout`.
   std::optional<Exit> wait_for(Seconds timeout);
 
+  /// After the command's end, lets signals end this process again. Those that have come so far were the command's.
+  static void unblock_signals();
+
  private:
-  void start_witness();
-  void end_witness();
-  [[nodiscard]] bool went_to_group(int signal) const;
+  [[nodiscard]] bool has_left_the_group() const;
+  bool pass_terminal() const;
   void hand_on(const siginfo_t& info);
   void stop_like_command(int signal) const;
   std::optional<Exit> reap();
 
   Child child_;
-  /// A process in the same group. A signal that reaches it too was sent to the group, so the command has it already.
-  pid_t witness_ = -1;
-  Descriptor witness_line_;
+  std::optional<Witness> witness_;
 };
 
 }  // namespace nagle

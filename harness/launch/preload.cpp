@@ -111,7 +111,8 @@ EnvironmentChanges policy_variables(const PolicyFlags& flags) {
   const std::string config = config_with(flags);
   return {{kBaseVariable, unless_empty(base_with(flags))},
           {kConfigVariable, unless_empty(config.empty() ? config : fs::absolute(config).string())},
-          {kOverrideVariable, unless_empty(overrides_with(flags))}};
+          {kOverrideVariable, unless_empty(overrides_with(flags))},
+          {kWarningsVariable, std::nullopt}};
 }
 
 }  // namespace
@@ -165,13 +166,14 @@ EnvironmentChanges supervised_environment(const PolicyFlags& flags, const std::s
 EnvironmentChanges standalone_environment(const std::string& policy) {
   return {{"LD_PRELOAD", preloads_with_library()}, {"ASAN_OPTIONS", sanitizer_options()},
           {kConfigVariable, "/dev/null"},          {kPolicyVariable, policy},
-          {kBaseVariable, std::nullopt},           {kOverrideVariable, std::nullopt}};
+          {kBaseVariable, std::nullopt},           {kOverrideVariable, std::nullopt},
+          {kWarningsVariable, std::nullopt}};
 }
 
 EnvironmentChanges environment_without_library() {
   EnvironmentChanges changes{{"LD_PRELOAD", unless_empty(other_preloads())}};
-  for (const char* name :
-       {kBaseVariable, kConfigVariable, kPolicyVariable, kOverrideVariable, kLogVariable, kReportVariable}) {
+  for (const char* name : {kBaseVariable, kConfigVariable, kPolicyVariable, kOverrideVariable, kLogVariable,
+                           kReportVariable, kWarningsVariable}) {
     changes[name] = std::nullopt;
   }
   return changes;

@@ -66,7 +66,7 @@ class Tree {
   }
 
   void supervise(pid_t root) {
-    const auto ended = [this](const Connection& connection, std::span<const Change>) {
+    const auto ended = [this](const Connection& connection, const ChangesFromOutside&) {
       seen_[connection.cookie] = report_of(connection);
     };
     supervisor_.emplace(root, policy_, Supervisor::Listener{.ended = ended});

@@ -1,5 +1,7 @@
 #include "monitor/monitor.hpp"
 
+#include <sys/stat.h>
+
 #include <thread>
 
 #include "sys/kernel.hpp"
@@ -53,6 +55,13 @@ std::list<Connection>& read_cpu(std::list<Connection>& connections) {
     if (connection.first.sample.time == connection.last.sample.time) connection.first = connection.last;
   }
   return connections;
+}
+
+bool owner_holds(const Connection& connection) {
+  if (!connection.owner) return false;
+  struct stat status {};
+  const std::string path = fmt::format("/proc/{}/fd/{}", connection.owner->pid, connection.descriptor.fd);
+  return stat(path.c_str(), &status) == 0 && status.st_ino == connection.descriptor.inode;
 }
 
 Seconds own_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID).time_since_epoch(); }
@@ -109,8 +118,10 @@ Connection* Monitor::adopt(const HeldSocket& held, const Listing* listing) {
     connection->borrowed = listing == nullptr;
     connection->listed = listing != nullptr || lookup_.find(*connection);
   }
-  connection->owner = held.process;
-  connection->descriptor = held.socket;
+  if (!steps_ || !owner_holds(*connection)) {
+    connection->owner = held.process;
+    connection->descriptor = held.socket;
+  }
   finder_.remember(held, connection->state == State::open);
   return is_new ? connection : nullptr;
 }
@@ -157,7 +168,7 @@ void Monitor::read(Connection& connection) {
 void Monitor::step(const Listener& listener) {
   constexpr std::size_t kMostBusy = 80;
   constexpr std::size_t kMostIdle = 48;
-  borrows_ = true;
+  borrows_ = steps_ = true;
   take_final_counters();
   read_some(idle_, kMostIdle, listener);
   read_some(connections_, kMostBusy, listener);
@@ -270,6 +281,10 @@ bool Monitor::with_socket(Connection& connection, const std::function<void(int)>
   read_options(socket.get(), connection.last.sample);
   connection.borrowed = true;
   return true;
+}
+
+void Monitor::update_owner(Connection& connection) {
+  if (!owner_holds(connection)) with_socket(connection, [](int) {});
 }
 
 Direction Monitor::direction_of(const Connection& connection) const {

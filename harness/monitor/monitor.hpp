@@ -32,8 +32,10 @@ struct Connection : SocketId {
     destroyed,  ///< and the last reading has its final counters
   };
 
-  std::optional<Process> owner{};  ///< nothing if this user may not see it; of several, the last to get it
-  OpenSocket descriptor{};         ///< in the owner
+  /// Nothing if this user may not see it. Of several, poll() takes the last to get it, and step() the first, until
+  /// that one closes it: a child may have inherited it by accident.
+  std::optional<Process> owner{};
+  OpenSocket descriptor{};  ///< in the owner
   Reading first{};
   Reading last{};
   Time last_traffic{};
@@ -79,6 +81,9 @@ class Monitor {
   /// connection has gone. Throws Unreachable.
   bool with_socket(Connection& connection, const std::function<void(int)>& action);
 
+  /// Finds the next owner if this one has closed the socket. Throws Unreachable.
+  void update_owner(Connection& connection);
+
   [[nodiscard]] Direction direction_of(const Connection& connection) const;
   [[nodiscard]] bool has_processes() const { return !finder_.is_empty(); }
 
@@ -101,6 +106,7 @@ class Monitor {
   std::optional<DestroyedSockets> destroyed_;
   bool whole_machine_;
   bool borrows_ = false;
+  bool steps_ = false;
   std::list<Connection> connections_;
   std::list<Connection> idle_;  ///< only step() moves connections here
   std::unordered_map<std::uint64_t, Connection*> by_inode_;

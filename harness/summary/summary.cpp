@@ -19,12 +19,14 @@ bool is_download(const Totals& totals) { return totals.bytes_received > totals.b
 
 std::string what_moved(const RunSummary& summary) {
   const Totals& totals = summary.totals;
-  const auto sent = static_cast<double>(totals.bytes_sent);
+  const auto sent = static_cast<double>(totals.bytes_sent - std::min(totals.bytes_queued, totals.bytes_sent));
+  const auto queued = static_cast<double>(totals.bytes_queued);
   const auto received = static_cast<double>(totals.bytes_received);
-  return fmt::format("Sent {} and received {} in {} ({}), over {}{}.", format_bytes(sent), format_bytes(received),
+  return fmt::format("Sent {} and received {} in {} ({}), over {}{}.{}", format_bytes(sent), format_bytes(received),
                      format_time(summary.elapsed), format_rate(std::max(sent, received) / summary.elapsed.count()),
                      counted(static_cast<double>(totals.connections), "connection"),
-                     summary.complete ? "" : " and brief ones that were not counted");
+                     summary.complete ? "" : " and brief ones that were not counted",
+                     queued > sent / 100 ? fmt::format(" {} more is still queued.", format_bytes(queued)) : "");
 }
 
 std::string what_changed(const Totals& totals) {
@@ -33,7 +35,10 @@ std::string what_changed(const Totals& totals) {
     const std::string share = count == totals.connections ? "" : fmt::format(" (on {})", count);
     parts.push_back(fmt::format("{}={}{}", option_of(change.first).name, change.second, share));
   }
-  return parts.empty() ? "Nothing was changed." : fmt::format("Set {}.", join(parts, ", "));
+  const std::string known = parts.empty() ? "" : fmt::format("Set {}.", join(parts, ", "));
+  if (totals.unreported == 0) return parts.empty() ? "Nothing was changed." : known;
+  return fmt::format("{}{}What was set on {} was not reported.", known, parts.empty() ? "" : " ",
+                     counted(static_cast<double>(totals.unreported), "connection"));
 }
 
 std::string what_bbr_did(const Totals& totals) {
@@ -122,7 +127,7 @@ std::string summary_json(const RunSummary& summary) {
                      {"bytes_sent", totals.bytes_sent},
                      {"bytes_received", totals.bytes_received},
                      {"connections", totals.connections},
-                     {"complete", summary.complete},
+                     {"complete", summary.complete && totals.unreported == 0},
                      {"changes", changes},
                      {"limit", cause_word(totals.sending.cause)},
                      {"receive_limit", receive_word(totals.receiving)},

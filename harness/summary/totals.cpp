@@ -90,13 +90,19 @@ void Accountant::end_period(Connection& connection) {
   connection.first = connection.last;
 }
 
-void Accountant::ended(Connection& connection, std::span<const Change> changes) {
+void Accountant::ended(Connection& connection, const ChangesFromOutside& changes) {
   read(connection);
   if (connection.last.sample.time - connection.first.sample.time >= kPeriod / 5) end_period(connection);
   Account& account = accounts_[connection.cookie];
   account.monitored = false;
-  for (const Change& change : changes) {
-    if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
+  if (connection.state < Connection::State::gone)
+    totals_.bytes_queued += connection.last.sample.info.tcpi_notsent_bytes;
+  account.has_other_driver = !changes;
+  if (changes) {
+    account.chose_congestion = std::ranges::find(*changes, Key::congestion, &Change::key) == changes->end();
+    for (const Change& change : *changes) {
+      if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
+    }
   }
   retire(connection.cookie);
 }
@@ -105,6 +111,9 @@ void Accountant::add(const Report& report) {
   const bool is_new = !accounts_.contains(report.cookie);
   Account& account = accounts_[report.cookie];
   count(account, report.info());
+  account.reported = true;
+  const OptionReport& congestion = report.options.at(index_of(Key::congestion));
+  if (congestion.asked.is_set() && !is_change(Key::congestion, congestion)) account.chose_congestion = true;
   account.ssh = account.ssh || is_ssh(report.program.data());
   if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
   for (const Option& option : kOptions) {
@@ -130,6 +139,8 @@ void Accountant::retire(std::uint64_t cookie) {
 void Accountant::close_account(const Account& account) {
   if (!account.connected) return;
   totals_.connections += 1;
+  const bool unreported = account.has_other_driver && !account.reported;
+  totals_.unreported += unreported ? 1 : 0;
   totals_.bytes_sent += account.sent;
   totals_.bytes_received += account.received;
   if (account.received > most_received_) totals_.ssh = account.ssh;
@@ -138,12 +149,13 @@ void Accountant::close_account(const Account& account) {
   auto changes = account.changes;
   // A transfer can end during the check that follows a trial, or before a trial has been judged.
   const bool kept = account.on_bbr || account.delivered_by_bbr > account.delivered / 2;
-  if (account.tried_bbr) {
+  const bool tried_bbr = account.tried_bbr && !account.chose_congestion && !unreported;
+  if (tried_bbr) {
     std::erase_if(changes, [](const auto& change) { return change.first == Key::congestion; });
     if (kept) changes.emplace_back(Key::congestion, "bbr");
   }
   for (const auto& change : changes) ++totals_.changes[change];
-  if (account.tried_bbr && account.sent > most_sent_) {
+  if (tried_bbr && account.sent > most_sent_) {
     most_sent_ = account.sent;
     totals_.story = {account.first_congestion.c_str(), account.loss, account.before, account.after, kept};
   }

@@ -29,7 +29,9 @@ struct CongestionStory {
 struct Totals {
   std::uint64_t bytes_sent = 0;
   std::uint64_t bytes_received = 0;
+  std::uint64_t bytes_queued = 0;  ///< the part of `bytes_sent` that had not left when the command ended
   std::uint64_t connections = 0;
+  std::uint64_t unreported = 0;  ///< connections whose driver did not say what it changed
   /// How many connections had each key set to each value.
   std::map<std::pair<Key, std::string>, std::uint64_t> changes;
   /// For the limit under which most bytes moved, the diagnosis of a typical period.
@@ -44,7 +46,7 @@ class Accountant {
  public:
   /// It uses the connection's first reading as the start of the present period.
   void read(Connection& connection);
-  void ended(Connection& connection, std::span<const Change> changes);
+  void ended(Connection& connection, const ChangesFromOutside& changes);
   void add(const Report& report);
 
   [[nodiscard]] Totals finish();
@@ -56,6 +58,9 @@ class Accountant {
     bool connected = false;
     bool ssh = false;
     bool monitored = false;
+    bool has_other_driver = false;
+    bool reported = false;
+    bool chose_congestion = false;  ///< the program did, so no move to bbr is ours
     std::vector<std::pair<Key, std::string>> changes;
     CongestionName first_congestion;
     double loss = 0;

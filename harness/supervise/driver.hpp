@@ -17,6 +17,9 @@ struct Change {
   Value after;   ///< what the kernel granted
 };
 
+/// Nothing for a connection that another driver has.
+using ChangesFromOutside = std::optional<std::span<const Change>>;
+
 class Driver {
  public:
   /// Hears what the kernel refused or clamped.

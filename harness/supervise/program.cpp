@@ -33,11 +33,12 @@ std::string name_of(pid_t pid) {
   return start.size() == kKept && file.starts_with(start) ? file : start;
 }
 
-}  // namespace
-
+/// A Go program may load the library, but its sockets do not go through libc.
 bool library_reaches(pid_t pid) {
   return !is_go_program(fmt::format("/proc/{}/exe", pid)) && has_library(pid).value_or(false);
 }
+
+}  // namespace
 
 void announce_supervisor(EnvironmentChanges& environment) {
   environment[std::string(kSupervisorVariable)] = fmt::format("{} {}", getpid(), start_time(getpid()));

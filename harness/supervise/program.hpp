@@ -11,9 +11,6 @@
 
 namespace nagle {
 
-/// Whether the library is loaded into the process, and its sockets go through libc.
-bool library_reaches(pid_t pid);
-
 /// Names this process as the supervisor of a command, so that one further up leaves the command's connections alone.
 void announce_supervisor(EnvironmentChanges& environment);
 

@@ -56,12 +56,17 @@ void Supervisor::on_reading(Connection& connection) {
 /// A socket can pass to another process, and its process can execute another program, so the choice is made again,
 /// at ever longer intervals.
 void Supervisor::choose_driver(Connection& connection, Entry& entry) {
+  if (entry.owner != 0) monitor_.update_owner(connection);
   const Time time = connection.last.sample.time;
   entry.next_choice = time + (entry.owner == connection.owner->pid ? 5s : Duration(200ms));
   entry.owner = connection.owner->pid;
   entry.names_seen = names_version_;
   const Program& program = programs_.of(entry.owner);
-  if (program.invoked_as.empty() && entry.driver) return;  // the process is ending, or in the middle of exec
+  if (program.invoked_as.empty()) {
+    entry.owner = 0;  // the process is ending, or in the middle of exec: ask again
+    return;
+  }
+  entry.has_other_driver = program.has_driver;
   if (program.has_driver) return release(connection, entry);
   const Settings& settings = settings_for(connection, program);
   if (entry.driver) return entry.driver->change_settings(settings);
@@ -106,7 +111,10 @@ void Supervisor::on_end(Connection& connection) {
   } catch (const Unreachable& refusal) {
     if (connection.owner) refuse(*connection.owner, refusal);
   }
-  if (listener_.ended) listener_.ended(connection, driver != nullptr ? driver->changes() : std::span<const Change>{});
+  ChangesFromOutside changes;
+  if (!node || !node.mapped().has_other_driver) changes.emplace();
+  if (driver != nullptr) changes = driver->changes();
+  if (listener_.ended) listener_.ended(connection, changes);
 }
 
 void Supervisor::refuse(const Process& process, const Unreachable& refusal) {

@@ -28,8 +28,7 @@ class Supervisor {
     std::function<void(const Note&)> note{};
     /// A connection under either driver is new, or has a new reading.
     std::function<void(Connection&)> read{};
-    /// The changes are those that were made from outside.
-    std::function<void(Connection&, std::span<const Change>)> ended{};
+    std::function<void(Connection&, const ChangesFromOutside&)> ended{};
   };
 
   /// `policy` must outlive it.
@@ -48,8 +47,9 @@ class Supervisor {
  private:
   struct Entry {
     std::unique_ptr<Driver> driver;  ///< null if the connection has another, or is out of reach
-    pid_t owner = 0;                 ///< when the driver was chosen
-    unsigned names_seen = 0;         ///< the same for `names_version_`
+    bool has_other_driver = false;
+    pid_t owner = 0;          ///< when the driver was chosen
+    unsigned names_seen = 0;  ///< the same for `names_version_`
     Time next_choice{};
   };
 

@@ -20,8 +20,7 @@ namespace {
 
 }  // namespace
 
-/// Nothing can be preloaded into a static program, so libc's own function is the next one.
-void* find_next_symbol(const char* name) {
+void* find_libc_symbol(const char* name) {
   return std::string_view(name) == "syscall" ? reinterpret_cast<void*>(&syscall) : nullptr;
 }
 

@@ -28,6 +28,13 @@ void write_line(int fd, const auto&... parts) {
 
 bool is_stderr() { return process::start().log == "stderr"; }
 
+bool is_wanted(Problem problem) {
+  const std::string_view keys = process::start().warnings;
+  if (keys.empty() || problem == Problem::bad_policy || problem == Problem::lost_bytes) return true;
+  const Key key = problem == Problem::no_thread ? Key::coalesce : static_cast<Key>(problem);
+  return keys.find(Word::of(',', option_of(key).name, ',').view()) != std::string_view::npos;
+}
+
 }  // namespace
 
 bool enabled() { return !process::start().log.empty(); }
@@ -48,7 +55,7 @@ void note(std::string_view text) {
 }
 
 void warn(Problem problem, std::string_view text) {
-  if (is_first(problem) && !is_stderr()) write_line(STDERR_FILENO, text);
+  if (is_first(problem) && !is_stderr() && is_wanted(problem)) write_line(STDERR_FILENO, text);
   note(text);
 }
 

@@ -60,6 +60,7 @@ void capture_variable(std::string_view entry) {
     captured.log = entry == "stderr" ? captured.log_as_given : copies.of_path(entry);
   }
   if (name == kReportVariable) captured.report = copies.of(entry);
+  if (name == kWarningsVariable) captured.warnings = copies.of(entry);
 }
 
 // Beside the loader's own tables, on pages that every process has mapped already.

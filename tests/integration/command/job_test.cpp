@@ -57,6 +57,45 @@ TEST_F(JobControl, ASignalToTheGroupArrivesOnce) {
   EXPECT_EQ(result.out, "SIGRTMIN 0\n") << result;
 }
 
+TEST_F(JobControl, ASignalToEveryProcessThatLooksLikeNagleArrives) {
+  const Result result = with_job(R"(
+time.sleep(0.5)
+for pid in [*map(int, open(f"/proc/{job.pid}/task/{job.pid}/children").read().split()), job.pid]:
+    if "nagle" in os.readlink(f"/proc/{pid}/exe") + open(f"/proc/{pid}/comm").read() + \
+            open(f"/proc/{pid}/cmdline").read() and pid != command:
+        os.kill(pid, SIGRTMIN)
+finish())");
+  EXPECT_EQ(result.out, "SIGRTMIN 0\n") << result;
+}
+
+TEST_F(JobControl, ASignalToTheWitnessDoesNotCancelALaterOne) {
+  const Result result = with_job(R"(
+time.sleep(0.2)
+[witness] = set(map(int, open(f"/proc/{job.pid}/task/{job.pid}/children").read().split())) - {command}
+os.kill(witness, SIGRTMIN)
+while "ShdPnd:\t0000000000000000" not in open(f"/proc/{witness}/status").read():
+    time.sleep(0.05)
+os.kill(job.pid, SIGRTMIN)
+finish())");
+  EXPECT_EQ(result.out, "SIGRTMIN 0\n") << result;
+}
+
+TEST_F(JobControl, ASummaryThatNobodyReadsDoesNotBlockSignals) {
+  write("caller.py", R"(
+import fcntl, os, subprocess
+unread, full = os.pipe()
+os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+job = subprocess.Popen(["nagle", "-v", "true"], stderr=full)
+for _ in range(40):
+    try:
+        exit(print(job.wait(0.5)))
+    except subprocess.TimeoutExpired:
+        job.terminate()
+job.kill()
+)");
+  EXPECT_EQ(sh("python3 caller.py").out, "-15\n");
+}
+
 TEST_F(JobControl, TheCallerSeesTheCommandStopAndGoOn) {
   const Result result = with_job(R"(
 for stop, go in ((lambda: os.kill(job.pid, SIGTSTP), lambda: os.kill(job.pid, SIGCONT)),
@@ -89,6 +128,36 @@ TEST_F(JobControl, ABackgroundJobStopsForTheTerminalButNotForTheSummary) {
     echo 'stty tostop; nagle true & wait $!; echo $? >quiet'; await quiet
     echo 'nagle echo text & wait $!; echo $? >stopped; fg; echo $? >status'; await status)");
   EXPECT_EQ(sh("cat quiet stopped status").out, "0\n150\n0\n") << result;
+}
+
+TEST_F(JobControl, ACommandThatMakesItsOwnGroupStillReadsTheTerminal) {
+  write("job", "touch ready; read -r line; echo $line >got\n");
+  const Result result = typed("echo 'nagle timeout 15 sh job; echo $? >status'; await ready; echo typed; await status");
+  EXPECT_EQ(sh("cat got status").out, "typed\n0\n") << result;
+}
+
+TEST_F(JobControl, ALockThatTheCallerTookBeforeExecutingNagleHolds) {
+  write("caller.py", R"(
+import fcntl, os
+os.set_inheritable(lock := os.open("lock", os.O_RDWR | os.O_CREAT), True)
+fcntl.lockf(lock, fcntl.LOCK_EX)
+os.execlp("nagle", "nagle", "python3", "-c",
+          'import fcntl, time; time.sleep(0.3); fcntl.lockf(open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)')
+)");
+  EXPECT_THAT(sh("python3 caller.py").err, testing::HasSubstr("BlockingIOError"));
+}
+
+TEST_F(JobControl, AStderrThatIsAConnectionEndsWhenTheCommandClosesIt) {
+  write("caller.py", R"(
+import socket, subprocess
+listener = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(listener.getsockname(), timeout=20)
+job = subprocess.Popen(["nagle", "--json", "out", "sh", "-c", "exec 2>&-; cat"], stdin=subprocess.PIPE,
+                       stderr=listener.accept()[0])
+print(client.recv(1))
+job.communicate()
+)");
+  EXPECT_EQ(sh("python3 caller.py").out, "b''\n");
 }
 
 TEST_F(JobControl, KillingNagleLeavesTheCommandToItsEnd) {

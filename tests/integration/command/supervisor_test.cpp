@@ -104,6 +104,32 @@ TEST_F(Supervising, LeavesAConnectionToTheLibraryOrToANearerSupervisor) {
   EXPECT_THAT(result.out, AllOf(HasSubstr("tos=72 "), HasSubstr("tos=8 "))) << result;
 }
 
+TEST_F(Supervising, AChildThatOnlyInheritsASocketGetsItWhenItsParentClosesIt) {
+  write("rules", "[match program=python3*]\ntos = af21\n[match program=sleep]\ntos = ef\n");
+  const Result result = with_peer("nagle --config rules $PEER", R"(
+import subprocess
+client, server = pair()
+assert becomes(client, TOS, 0x48)
+child = subprocess.Popen(["sleep", "30"], pass_fds=[client.fileno()])
+print(becomes(client, TOS, 0xb8, 2))
+seen = ["ss", "-Htn", "--tos", "sport", f"= :{client.getsockname()[1]}"]
+client.close()
+print(wait_until(lambda: server.send(b"x") and b"tos:0xb8" in subprocess.check_output(seen)))
+child.kill())");
+  EXPECT_EQ(result.out + result.err, "False\nTrue\n");
+}
+
+TEST_F(Supervising, ALibraryInNagleItselfDoesNotTouchWhatNagleSets) {
+  const Result result = sh(R"sh(
+    library=$(nagle run -- printenv LD_PRELOAD)
+    sleep 1 | NAGLE_POLICY=tos=af21 LD_PRELOAD=$library nagle -p tos=ef env -u LD_PRELOAD hold_connection
+    sleep 2 | hold_connection >attached &
+    until NAGLE_POLICY=tos=af21 LD_PRELOAD=$library nagle attach -p tos=ef $! >out 2>&1 || ! kill -0 $!; do :; done
+    wait)sh");
+  EXPECT_THAT(result.out, HasSubstr("tos=184 ")) << result;
+  EXPECT_THAT(read("attached"), HasSubstr("tos=184 ")) << read("out");
+}
+
 TEST_F(Supervising, WorksWithNoLibrary) {
   const Result result = sh(R"sh(mkdir -p alone/bin; cp "$(command -v nagle)" alone/bin
     sleep 1 | alone/bin/nagle -p tos=ef hold_connection)sh");
@@ -140,6 +166,16 @@ TEST_F(Supervising, SaysOnceWhatCannotWorkButOnlyIfAskedOrVerbose) {
   }
 }
 
+TEST_F(Supervising, TheLibraryWarnsByTheSameRule) {
+  write("rules", "congestion = absent\n");
+  for (const std::string flags : {"--config rules", "-q -p congestion=absent", "--config rules -p tos=ef"}) {
+    EXPECT_EQ(with_sink("nagle " + flags + " transfer send port 1").err, "") << flags;
+  }
+  for (const std::string flags : {"-v --config rules", "-p congestion=absent", "-q nagle run --config rules --"}) {
+    EXPECT_THAT(with_sink("nagle " + flags + " transfer send port 1").err, HasSubstr("libnagle: transfer")) << flags;
+  }
+}
+
 TEST_F(Supervising, SaysOnceThatItMayNotReachAProcessAndRunsIt) {
   const Result result = sh(R"sh(
     cp "$(command -v nagle)" "$(command -v hold_connection)" . && chmod 755 . nagle hold_connection
@@ -168,6 +204,37 @@ TEST_F(Supervising, CountsBriefConnectionsOfTheLibraryExactly) {
   json expected = json::parse(R"({"format": 1, "status": 3, "bytes_sent": 6000, "bytes_received": 0, "connections": 3,
       "complete": true, "changes": [{"key": "tos", "value": "none", "connections": 3}]})");
   for (const auto& [name, value] : expected.items()) EXPECT_EQ(summary().at(name), value) << name;
+}
+
+TEST_F(Supervising, TakesNoCreditForAProgramsOwnMoveToBbr) {
+  if (sh("grep -qw bbr /proc/sys/net/ipv4/tcp_available_congestion_control").status != 0) GTEST_SKIP() << "no bbr";
+  for (const std::string child : {"$PEER", "python3 -B main.py"}) {
+    const Result result = with_peer("nagle --json summary.json " + child, R"(
+client, server = pair()
+for name in (b"reno", b"bbr"):
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, name)
+    time.sleep(0.3)
+    client.send(b"x"))");
+    EXPECT_EQ(result.status, 0) << result;
+    EXPECT_EQ(summary()["changes"].dump(), "[]") << child;
+  }
+}
+
+TEST_F(Supervising, SaysSoIfTheLibraryCouldNotReport) {
+  const Result result =
+      with_peer("nagle -v --json summary.json env -u NAGLE_REPORT python3 -B main.py", "ends = pair(); time.sleep(1)");
+  EXPECT_THAT(result.err, AllOf(HasSubstr("2 connections was not reported"), Not(HasSubstr("Nothing was changed"))));
+  EXPECT_EQ(summary()["complete"], false);
+}
+
+TEST_F(Supervising, DoesNotCallQueuedBytesSent) {
+  const Result result = sh(R"sh(python3 -c '
+import socket, subprocess
+listener = socket.create_server(("127.0.0.1", 0))
+listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+subprocess.run(["nagle", "-v", "bash", "-c",
+                f"exec 3>/dev/tcp/127.0.0.1/{listener.getsockname()[1]}; sleep 0.5; head -c 20000 /dev/zero >&3"])')sh");
+  EXPECT_THAT(result.err, testing::ContainsRegex("Sent [0-8]\\.[0-9]+ KiB.* 1[0-9.]+ KiB more is still queued"));
 }
 
 /// The last bytes leave just before the kill, so only the kernel's final counters have them.
@@ -262,6 +329,13 @@ if os.fork() == 0:
     print(seen, file=open("result", "w"), flush=True)
 wait_for_file("first"))");
   EXPECT_THAT(result.out, testing::MatchesRegex("Following python3.*\n0\nTrue\n")) << result;
+}
+
+TEST_F(Supervising, FollowSaysThatAProcessHasAnotherSupervisor) {
+  const Result result = sh(R"(
+    nagle env -u LD_PRELOAD sh -c 'echo $$ >pid; exec sleep 1' &
+    until [[ -s pid ]]; do sleep 0.02; done; nagle attach --follow $(<pid))");
+  EXPECT_THAT(result.err, HasSubstr("another nagle"));
 }
 
 TEST_F(Supervising, FollowEndsWellOnSigtermAndFailsWithoutAProcess) {
