@@ -19,3 +19,9 @@ target_compile_definitions(nagle_core PRIVATE _FILE_OFFSET_BITS=64)
 nagle_freestanding(nagle_core -Os)
 set_source_files_properties(policy/match.cpp policy/glob.cpp policy/address.cpp policy/resolve.cpp sys/kernel.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
+# The files that have no options of their own compile as one unit, except the one that the static nagle replaces.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(nagle_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_source_files_properties(sys/next_symbol.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
