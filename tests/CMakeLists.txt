@@ -41,6 +41,7 @@ if(NAGLE_HARNESS)
 
   nagle_tests(unit_tests unit unit)
   target_sources(unit_tests PRIVATE fuzz/policy_fuzzer.cpp)
+  target_include_directories(unit_tests PRIVATE ../preload)
   nagle_tests(library_tests library integration/library)
   add_dependencies(library_tests host coroutine early allocator)
   target_compile_definitions(library_tests PRIVATE NAGLE_IS_DEBUG=$<CONFIG:Debug>)

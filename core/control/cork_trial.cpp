@@ -35,9 +35,8 @@ void CorkTrial::watch(const Sample& sample, DecisionSink sink) {
   // A slower writer spends too little of its time on packets. Where Nagle's algorithm or a backlog joins the writes
   // already, there is little left to gain.
   constexpr double kLeastWritesPerMs = 10;
-  constexpr std::uint32_t kMostWritesPerSegment = 8;
   const bool qualifies = window_.writes_per_ms() >= kLeastWritesPerMs && window_.is_one_way() &&
-                         window_.segments_out >= window_.writes / kMostWritesPerSegment;
+                         window_.segments_out >= window_.writes - window_.writes / 8;
   if (!qualifies || !retry_.is_over(sample.time)) window_ = {};
   if (window_.time < 16ms || window_.writes < 1024) return;
   decide(sink, Key::coalesce, mode(Coalesce::cork), "a trial: ", window_.writes, " small writes in ",

@@ -50,9 +50,15 @@ void AutoDriver::reset() {
   skipping_ = Call::none;
   opening_ = Opening::unasked;
   for (auto* count : {&quickacks_, &run_, &run_pushes_, &pauses_, &reader_}) *count = 0;
-  for (auto* flag : {&needs_push_, &needs_ack_, &has_answered_, &duplex_, &queue_is_short_, &queue_is_stuck_})
+  for (auto* flag :
+       {&needs_push_, &needs_ack_, &has_answered_, &hears_peer_, &duplex_, &queue_is_short_, &queue_is_stuck_})
     *flag = false;
   for (auto* time : {&last_call_time_, &last_write_time_, &last_sample_time_}) *time = Time{};
+}
+
+/// A read through stdio shows only as a gap between writes, too short for the cheaper clock.
+[[gnu::always_inline]] inline Time AutoDriver::clock() const {
+  return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now();
 }
 
 [[gnu::noinline]] void AutoDriver::sample(int fd, Time time, ProgramCalls calls) {
@@ -75,7 +81,9 @@ void AutoDriver::reset() {
   if (news.delivery) queue_is_stuck_ = false;
   // Where no hook sees the reads, only the kernel can tell that a run of writes was several requests.
   if (news.input && last_call_ == Call::write) run_ = 1;
+  hears_peer_ = news.input;
   skipping_ = Call::none;
+  last_call_time_ = clock();  // or the sample's own time would look like a read
 }
 
 /// A sample takes four system calls, so it waits for time to pass and for traffic that dwarfs them.
@@ -157,11 +165,6 @@ bool AutoDriver::unseen_wait_may_follow() const {
   return reader_ != 0 && reader_ != thread_tag() && request_.may_be_over();
 }
 
-/// A read through stdio shows only as a gap between writes, too short for the cheaper clock.
-[[gnu::always_inline]] inline Time AutoDriver::clock() const {
-  return pending_.socket().has(Fact::stream_reads) ? now() : coarse_now();
-}
-
 void AutoDriver::uncorked(int fd) {
   if (overrides_nodelay(pending_.socket())) push_for_program(fd, false);
 }
@@ -188,7 +191,10 @@ void AutoDriver::before_write(int fd) {
   const Time time = clock();
   const Duration pause = time - last_call_time_.get();
   const bool reads_stream = pending_.socket().has(Fact::stream_reads);
-  if (reads_stream && pause >= 4us) request_.ended();
+  if (reads_stream && pause >= 4us) {
+    request_.ended();
+    if (hears_peer_ && request_.will_go_on()) run_ = 0;  // which spares the sample that would say so
+  }
   if (!may_be_delayed_ack(pause)) return;
   // The program waited where no hook saw it, perhaps for an answer. One that merely writes at this pace is asked about
   // ever less often.

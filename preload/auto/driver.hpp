@@ -119,6 +119,7 @@ class AutoDriver {
 
   Relaxed<std::uint8_t> closes_;
   Relaxed<bool> has_answered_;  ///< a write has followed a read, from which on the kernel delays ACKs
+  Relaxed<bool> hears_peer_;    ///< data arrived between the last two samples
   enum class Opening : std::uint8_t { unasked, granted, refused };
   Relaxed<Opening> opening_;
   Relaxed<std::uint8_t> pauses_;  ///< that were sampled in vain

@@ -11,7 +11,7 @@ namespace nagle::adaptive {
 class RequestLength {
  public:
   void reset() {
-    for (auto* count : {&writes_, &last_, &misses_}) *count = 0;
+    for (auto* count : {&writes_, &last_, &shortest_, &misses_}) *count = 0;
   }
 
   void wrote() {
@@ -20,18 +20,20 @@ class RequestLength {
   void ended() {
     if (writes_ == 0) return;
     misses_ = static_cast<std::uint8_t>(writes_ == last_ ? std::max(misses_ - 1, 0) : std::min(misses_ + 2, 16));
+    shortest_ = last_ == 0 ? writes_.get() : std::min(last_.get(), writes_.get());
     last_ = writes_.get();
     writes_ = 0;
   }
 
   [[nodiscard]] bool has_just_begun() const { return writes_ == 1; }
   /// False also where the lengths vary too much to tell.
-  [[nodiscard]] bool may_be_over() const { return misses_ <= 4 && writes_ >= last_; }
+  [[nodiscard]] bool may_be_over() const { return misses_ <= 8 && writes_ >= shortest_; }
   [[nodiscard]] bool will_go_on() const { return misses_ == 0 && writes_ < last_; }
 
  private:
   Relaxed<std::uint8_t> writes_;
   Relaxed<std::uint8_t> last_;
+  Relaxed<std::uint8_t> shortest_;  ///< of the last two, since two requests count as one if the read was not noticed
   Relaxed<std::uint8_t> misses_;
 };
 

@@ -159,7 +159,7 @@ TEST(Controller, CorksOnlyALastingOneWayStreamThatNothingJoins) {
   EXPECT_TRUE(corks(3, 200U));
   EXPECT_FALSE(corks(2, 200U));
   EXPECT_FALSE(corks(100, 5U));
-  EXPECT_FALSE(corks(100, 2000U, 100U));
+  EXPECT_FALSE(corks(100, 2000U, 2U));
   EXPECT_FALSE(corks(100, 200U, 1U, 100U));
 }
 
