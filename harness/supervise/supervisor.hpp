@@ -21,7 +21,7 @@ struct Note {
 class Supervisor {
  public:
   /// So often step() is to be called. With the step's own time, a new connection is then found within 50 ms.
-  static constexpr auto kStepEvery = 30ms;
+  static constexpr auto kStepEvery = 40ms;
 
   /// Each may be null.
   struct Listener {
