@@ -248,9 +248,9 @@ os.kill(os.getpid(), 9))";
 const std::string kStartSink = "transfer sink port & until [[ -s port.pid ]]; do sleep 0.01; done\n";
 
 TEST_F(Supervising, CountsAKilledChildUnderEitherDriver) {
+  const std::string launch = "rm -f port.pid; " + kStartSink + "nagle --json summary.json ";
   for (const std::string child : {"$PEER", "python3 -B main.py"}) {
-    const Result result =
-        with_peer("rm -f port.pid; " + kStartSink + "nagle --json summary.json " + child, kSendsAndIsKilled);
+    const Result result = with_peer(launch + child, kSendsAndIsKilled);
     EXPECT_EQ(summary()["status"], 137) << result;
     EXPECT_EQ(summary()["bytes_sent"], 300000) << child;
     EXPECT_EQ(summary()["connections"], 1) << child;
