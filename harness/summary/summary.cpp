@@ -53,8 +53,9 @@ std::string what_bbr_did(const Totals& totals) {
     return fmt::format("The path loses {:.1f}% of packets, which slows {}; under bbr {} ran at {}.", loss * 100, former,
                        subject, format_rate(after.rate()));
   }
-  return fmt::format("With {:.1f}% of packets lost, {} held {} at {}; bbr took it to {}.", loss * 100, former, subject,
-                     format_rate(before.rate()), format_rate(after.rate()));
+  // A short stretch still has the speed of slow start, so its rate is not the one that would have lasted.
+  return fmt::format("With {:.1f}% of packets lost, {} held {} at {} for {}; bbr took it to {}.", loss * 100, former,
+                     subject, format_rate(before.rate()), format_time(before.time), format_rate(after.rate()));
 }
 
 std::string explain_download(const Diagnosis& diagnosis) {
