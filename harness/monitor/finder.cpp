@@ -1,5 +1,6 @@
 #include "monitor/finder.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -16,8 +17,10 @@ namespace {
 constexpr auto kSearchAnyway = 1s;
 
 /// The connections that were ever opened in this network namespace, in either direction. 0 if that is not known.
-std::int64_t tcp_opens() {
-  const std::string counters = read_proc("/proc/net/snmp");
+std::int64_t tcp_opens(const Descriptor& snmp) {
+  std::array<char, 4096> text{};
+  const ssize_t length = pread(snmp.get(), text.data(), text.size(), 0);
+  const std::string_view counters(text.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0)));
   const std::string_view line = skip(counters, counters.rfind("\nTcp:"));
   return number_in(skip(line, 1), 5) + number_in(skip(line, 1), 6);  // ActiveOpens and PassiveOpens
 }
@@ -32,14 +35,15 @@ bool may_be_tcp(pid_t pid, int fd) {
 
 }  // namespace
 
-SocketFinder::SocketFinder(std::optional<pid_t> root) : whole_machine_(!root) {
+SocketFinder::SocketFinder(std::optional<pid_t> root)
+    : whole_machine_(!root), snmp_(open("/proc/net/snmp", O_RDONLY | O_CLOEXEC)) {
   if (root) members_[*root] = {.process = {}, .start_time = start_time(*root)};
 }
 
 bool SocketFinder::is_worth_a_search() {
   constexpr auto kAcceptWithin = 200ms;
   const Clock::time_point time = Clock::now();
-  const std::int64_t opens = tcp_opens();
+  const std::int64_t opens = tcp_opens(snmp_);
   if (std::exchange(opens_, opens) != opens || opens == 0) last_open_ = time;
   return spans_networks_ || time - last_open_ < kAcceptWithin || last_search_ < last_open_ ||
          time - last_search_ >= kSearchAnyway;
@@ -100,28 +104,34 @@ std::vector<HeldSocket> SocketFinder::search(bool thorough) {
   return found;
 }
 
+std::vector<SocketFinder::Slot>::iterator SocketFinder::slot_from(std::vector<Slot>& slots, int fd) {
+  return std::ranges::lower_bound(slots, fd, {}, &Slot::fd);
+}
+
 void SocketFinder::search_member(Member& member, bool thorough, std::vector<HeldSocket>& found) {
   const pid_t pid = member.process.pid;
   auto& slots = member.slots;
   const bool skips = !thorough && slots.size() >= kMany;
   const auto past_connections = [&slots](int fd) {
-    for (auto slot = slots.find(fd); slot != slots.end() && slot->first == fd && slot->second.is_connection; ++slot)
-      ++fd;
+    for (auto slot = slot_from(slots, fd); slot != slots.end() && slot->fd == fd && slot->is_connection; ++slot) ++fd;
     return fd;
   };
   const auto sockets = skips ? open_sockets(pid, past_connections) : open_sockets(pid);
   if (!sockets) return unreadable_.push_back(member.process);
   if (!skips) {
-    std::erase_if(slots, [&sockets](const auto& slot) {
-      return !std::ranges::binary_search(*sockets, slot.first, {}, &OpenSocket::fd);
+    std::erase_if(slots, [&sockets](const Slot& slot) {
+      return !std::ranges::binary_search(*sockets, slot.fd, {}, &OpenSocket::fd);
     });
   }
   bool named = false;
   for (const OpenSocket& socket : *sockets) {
-    if (const auto slot = slots.find(socket.fd); slot != slots.end() && slot->second.inode == socket.inode) continue;
-    slots.erase(socket.fd);
+    auto slot = slot_from(slots, socket.fd);
+    if (slot != slots.end() && slot->fd == socket.fd) {
+      if (slot->inode == socket.inode) continue;
+      slot = slots.erase(slot);
+    }
     if (!may_be_tcp(pid, socket.fd)) {
-      slots[socket.fd] = {socket.inode, false};
+      slots.insert(slot, {socket.fd, socket.inode, false});
       continue;
     }
     // It may have executed another program since the tree was read.
@@ -132,21 +142,26 @@ void SocketFinder::search_member(Member& member, bool thorough, std::vector<Held
 
 void SocketFinder::remember(const HeldSocket& held, bool is_connection) {
   const auto member = members_.find(held.process.pid);
-  if (member != members_.end()) member->second.slots[held.socket.fd] = {held.socket.inode, is_connection};
+  if (member == members_.end()) return;
+  auto& slots = member->second.slots;
+  auto slot = slot_from(slots, held.socket.fd);
+  if (slot != slots.end() && slot->fd == held.socket.fd) slot = slots.erase(slot);
+  slots.insert(slot, {held.socket.fd, held.socket.inode, is_connection});
 }
 
 void SocketFinder::forget(pid_t pid, const OpenSocket& socket) {
   const auto member = members_.find(pid);
   if (member == members_.end()) return;
-  const auto slot = member->second.slots.find(socket.fd);
-  if (slot != member->second.slots.end() && slot->second.inode == socket.inode) member->second.slots.erase(slot);
+  auto& slots = member->second.slots;
+  const auto slot = slot_from(slots, socket.fd);
+  if (slot != slots.end() && slot->fd == socket.fd && slot->inode == socket.inode) slots.erase(slot);
 }
 
 std::vector<HeldSocket> SocketFinder::holders_of(std::uint64_t inode) const {
   std::vector<HeldSocket> holders;
   for (const auto& [pid, member] : members_) {
-    for (const auto& [fd, slot] : member.slots) {
-      if (slot.inode == inode) holders.push_back({member.process, {fd, inode}});
+    for (const Slot& slot : member.slots) {
+      if (slot.inode == inode) holders.push_back({member.process, {slot.fd, inode}});
     }
   }
   return holders;

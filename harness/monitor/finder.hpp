@@ -3,7 +3,9 @@
 
 #include <map>
 #include <set>
+#include <vector>
 
+#include "support/descriptor.hpp"
 #include "support/procfs.hpp"
 
 namespace nagle {
@@ -44,23 +46,27 @@ class SocketFinder {
 
  private:
   struct Slot {
+    int fd;
     std::uint64_t inode;
     bool is_connection;
   };
   struct Member {
     Process process;
     std::int64_t start_time = 0;
-    std::size_t rank = 0;  ///< a parent's is below its children's
-    std::map<int, Slot> slots{};
-    Seconds cpu{-1};  ///< at the last search
+    std::size_t rank = 0;       ///< a parent's is below its children's
+    std::vector<Slot> slots{};  ///< sorted by descriptor; every search walks them, which is too slow in a tree
+    Seconds cpu{-1};            ///< at the last search
     bool may_have_changed = true;
   };
 
+  /// The slot of `fd`, or else the place where it belongs.
+  static std::vector<Slot>::iterator slot_from(std::vector<Slot>& slots, int fd);
   [[nodiscard]] bool has_grown();
   void update_members();
   void search_member(Member& member, bool thorough, std::vector<HeldSocket>& found);
 
   bool whole_machine_;
+  Descriptor snmp_;  ///< stays open, since opening it costs more than reading it
   std::map<pid_t, Member> members_;
   std::set<pid_t> excluded_;
   std::vector<Process> unreadable_;

@@ -9,7 +9,7 @@ import sys
 import time
 
 TOS = (socket.IPPROTO_IP, socket.IP_TOS)
-WINDOW = 4  # seconds
+WINDOW = 10  # seconds; it then always holds one of the full searches, which come as often
 # With the summary, which is the dearer case. The subject drops the library, so that it is driven from outside.
 NAGLE = ["nagle", "--json", "summary.json"]
 OUTSIDE = ["env", "-u", "LD_PRELOAD"]
