@@ -127,8 +127,12 @@ void CongestionTrial::check(const Sample& sample, const Tally& step, DecisionSin
     tolerated_loss_ = std::max(kTolerableGrowth / 400, 2 * bbr_loss_);
     enter(Phase::confirmed);
   } else if (seen.sent * bbr_loss_ >= 20 || window_.busy >= round_trips(kLongestCheck, sample)) {
-    decide(sink, Key::congestion, Value::named(former_), "the loss was congestion: ", seen.lost, " of ", seen.sent,
-           " segments lost at a lower rate");
+    if (seen.sent == 0) {
+      decide(sink, Key::congestion, Value::named(former_), "the loss was no limit: the rate holds without bbr");
+    } else {
+      decide(sink, Key::congestion, Value::named(former_), "the loss was congestion: ", seen.lost, " of ", seen.sent,
+             " segments lost at a lower rate");
+    }
     retry_.start(sample.time, 20s);
     enter(Phase::watching);
   }

@@ -87,8 +87,22 @@ TEST(AutoInTheLab, KeepsCubicWhereAFullQueueDropsAndRemovesTheBulkMark) {
 
 TEST(AutoInTheLab, EndsOnCubicWhereItsOwnRateCausesTheLoss) {
   if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
-  for (const std::string link : {"rate=20Mbit,rtt=20ms,queue=5", "rate=100Mbit,rtt=20ms,police=20Mbit"})
-    EXPECT_THAT(after_upload(link, "12M"), HasSubstr("cubic")) << link;
+  const Scratch scratch;
+  // A trial of bbr may start at any time, so the upload goes on until the last one has been judged.
+  scratch.write("upload", R"sh(
+    : >log
+    on_trial() { grep -E 'a trial|the loss (was|is)' log | tail -1 | grep -q 'a trial'; }
+    for megabytes in {1..40}; do
+      head -c 1M /dev/urandom
+      ss -Hti state established >seen
+      if ((megabytes >= 12)) && ! on_trial && grep -q cubic seen; then break; fi
+    done | NAGLE_LOG=$PWD/log nagle run -p auto -- ssh lab 'cat >/dev/null'
+    cat seen log)sh");
+  for (const std::string link : {"rate=20Mbit,rtt=20ms,queue=5", "rate=100Mbit,rtt=20ms,police=20Mbit"}) {
+    const Result result = scratch.sh("nagle lab --link " + link + " -- bash upload");
+    EXPECT_EQ(result.status, 0) << result;
+    EXPECT_THAT(result.out, testing::AllOf(HasSubstr(" cubic wscale"), Not(HasSubstr("the loss is random")))) << link;
+  }
 }
 
 /// Runs a Python `client` of the far end's port 7000 under `auto`, and returns what it printed.
