@@ -38,7 +38,9 @@ bool has_backlog(const Evidence& evidence) {
   const tcp_info& info = evidence.sample.info;
   // At a connection's end the queue is empty, but the kernel remembers whether the program limited its last rate.
   if (!evidence.earlier) return info.tcpi_notsent_bytes > 1 || !info.tcpi_delivery_rate_app_limited;
-  return info.tcpi_notsent_bytes > 0 && evidence.earlier->info.tcpi_notsent_bytes > 0;
+  // A transfer's first and last periods have an empty queue at one bound. A long queue at the other one counts then.
+  const auto [shorter, longer] = std::minmax(info.tcpi_notsent_bytes, evidence.earlier->info.tcpi_notsent_bytes);
+  return shorter > 0 || longer >= std::max(kLeastBytes, growth(evidence, &tcp_info::tcpi_bytes_acked) / 2);
 }
 
 Diagnosis concluded(Diagnosis figures, Cause cause, std::string cure = "", bool far_end = false) {

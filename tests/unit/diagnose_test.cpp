@@ -82,6 +82,18 @@ TEST(Diagnose, WaitingForACoreIsTheLimitOnlyWhileTheNetworkHasRoom) {
   EXPECT_EQ(diagnose(evidence).cause, Cause::cpu);
 }
 
+TEST(Diagnose, ATransfersFirstAndLastPeriodsAreNotTheProgramsFault) {
+  const auto cause_of = [](std::uint32_t unsent_before, std::uint32_t unsent_after) {
+    Evidence evidence = sending(4'000'000, 40ms, 42ms);
+    if (evidence.earlier) evidence.earlier->info.tcpi_notsent_bytes = unsent_before;
+    evidence.sample.info.tcpi_notsent_bytes = unsent_after;
+    return diagnose(evidence).cause;
+  };
+  EXPECT_EQ(cause_of(0, 3'000'000), Cause::link);
+  EXPECT_EQ(cause_of(3'000'000, 0), Cause::link);
+  EXPECT_EQ(cause_of(0, 500'000), Cause::program) << "one of many bursts";
+}
+
 TEST(Diagnose, AFixedSendBufferCallsForAutotuning) {
   Evidence evidence = sending(700'000, 100ms, 101ms);
   evidence.sample.info.tcpi_sndbuf_limited = 900'000;
