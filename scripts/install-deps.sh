@@ -15,11 +15,11 @@ packages_of() {
     test)
       packages_of demo
       echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
-      echo restic systemd
+      echo restic systemd wget tmux iputils-ping dropbear-bin
       ;;
     lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
-    bench) echo valgrind libbenchmark-dev stunnel4 websockify jq rclone restic git ;;
+    bench) echo valgrind libbenchmark-dev stunnel4 websockify jq rclone restic git trickle iputils-ping ;;
     programs)
       echo nginx-light wrk redis-server memcached postgresql nodejs default-jdk-headless python3 curl socat git strace
       echo openssh-server openssh-client iproute2
