@@ -20,6 +20,9 @@ enum class Key : std::uint8_t {
   rcvbuf,
   congestion,
   max_rate,
+  upload,
+  download,
+  max_delay,
   notsent_lowat,
   mss,
   keepalive,
@@ -40,6 +43,7 @@ enum class Type : std::uint8_t {
   size,       ///< bytes
   rate,       ///< bytes per second, or kUnlimited
   duration,   ///< microseconds
+  delay,      ///< microseconds, or kUnlimited
   number,     ///< itself
   algorithm,  ///< nothing: see Value::name
   keepalive,  ///< Keepalive::pack(), 0 for off
@@ -80,7 +84,13 @@ inline constexpr auto kOptions = std::to_array<Option>({
     {Key::congestion, "congestion", Type::algorithm, IPPROTO_TCP, TCP_CONGESTION, Timing::after_connect, 0, 0,
      "bbr, cubic, ...", "congestion control, for what this end sends"},
     {Key::max_rate, "max_rate", Type::rate, SOL_SOCKET, SO_MAX_PACING_RATE, Timing::any_time, 125, 125'000'000'000,
-     "a rate, none", "ceiling on the sending rate: SO_MAX_PACING_RATE"},
+     "a rate, none", "ceiling on what each connection sends: SO_MAX_PACING_RATE"},
+    {Key::upload, "upload", Type::rate, 0, 0, Timing::library, 1000, 125'000'000'000,
+     "a rate, none", "ceiling on what the whole command sends"},
+    {Key::download, "download", Type::rate, 0, 0, Timing::library, 1000, 125'000'000'000,
+     "a rate, none", "ceiling on what the whole command receives"},
+    {Key::max_delay, "max_delay", Type::delay, 0, 0, Timing::library, 1000, 10'000'000,
+     "a duration, none", "the most queueing delay that the command may add, sending or receiving"},
     {Key::notsent_lowat, "notsent_lowat", Type::size, IPPROTO_TCP, TCP_NOTSENT_LOWAT, Timing::any_time, 0, 1 << 30,
      "a size; 0 is the system's default", "most unsent bytes that queue in the kernel: TCP_NOTSENT_LOWAT"},
     {Key::mss, "mss", Type::size, IPPROTO_TCP, TCP_MAXSEG, Timing::handshake, 88, 32767,
@@ -109,6 +119,9 @@ inline constexpr std::size_t kKeyCount = kOptions.size();
 
 constexpr std::size_t index_of(Key key) { return static_cast<std::size_t>(key); }
 constexpr const Option& option_of(Key key) { return kOptions[index_of(key)]; }
+
+/// Whether a key is kept by steering the pacing rate or the receive window for as long as the connection lasts.
+constexpr bool is_steered(Key key) { return key == Key::upload || key == Key::download || key == Key::max_delay; }
 
 static_assert(
     [] {

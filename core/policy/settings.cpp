@@ -44,6 +44,7 @@ Number parse_as(Type type, std::string_view text) {
       const Parsed<bool> toggle = parse_switch(text);
       return {toggle.value ? 1 : 0, toggle.error};
     }
+    case Type::delay:
     case Type::duration: {
       const auto duration = parse_duration(text);
       return {duration.value.count(), duration.error};
@@ -148,6 +149,7 @@ Word print_value(const Option& option, const Value& value) {
     case Type::buffer:
     case Type::size: return print_size(value.number);
     case Type::rate: return print_rate(value.number);
+    case Type::delay:
     case Type::duration: return print_duration(std::chrono::microseconds{value.number});
     case Type::algorithm: return Word::of(value.name.data());
     case Type::keepalive: return print_keepalive(Keepalive::unpack(value.number));

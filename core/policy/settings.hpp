@@ -71,6 +71,11 @@ struct Settings {
     return (*this)[key].is_set() ? (*this)[key].number : fallback;
   }
   [[nodiscard]] constexpr bool is_on(Key key) const { return number_or(key, 0) != 0; }
+  /// Whether a rate or a delay is given, and is not `none`.
+  [[nodiscard]] constexpr bool limits(Key key) const { return number_or(key, kUnlimited) != kUnlimited; }
+  [[nodiscard]] constexpr bool steers() const {
+    return limits(Key::upload) || limits(Key::download) || limits(Key::max_delay);
+  }
   [[nodiscard]] constexpr Coalesce coalesce() const { return static_cast<Coalesce>(number_or(Key::coalesce, 0)); }
   [[nodiscard]] constexpr std::size_t coalesce_size() const {
     return static_cast<std::size_t>(number_or(Key::coalesce_size, 64 * 1024));

@@ -34,6 +34,7 @@ constexpr std::span<const Named> words_of(Type type) {
     case Type::toggle: return kToggles;
     case Type::marking: return kMarkings;
     case Type::buffer: return kBufferWords;
+    case Type::delay:
     case Type::rate: return kRateWords;
     case Type::keepalive: return kKeepaliveWords;
     case Type::mode: return kModes;
