@@ -27,6 +27,9 @@ struct Sample {
   int tos = 0;
   SocketBuffer send_buffer{};
   SocketBuffer receive_buffer{};
+  /// Only sock_diag gives these two.
+  std::uint32_t unread = 0;  ///< bytes that wait for the program
+  bool has_gap = false;      ///< the program has read all it can, and later segments wait for a missing one
 
   /// The smoothed round trip, and the least that the kernel has seen.
   [[nodiscard]] std::chrono::microseconds rtt() const { return std::chrono::microseconds{info.tcpi_rtt}; }

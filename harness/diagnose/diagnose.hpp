@@ -1,4 +1,4 @@
-// What limits a TCP sender, from its counters. `measure`, `tune`, `status` and `attach` all ask here.
+// What limits a TCP connection, from its counters. `status`, `tune`, `measure`, `attach` and the summary all ask here.
 #pragma once
 
 #include <cstdint>
@@ -7,71 +7,112 @@
 #include <string_view>
 
 #include "control/predicates.hpp"
+#include "diagnose/trace.hpp"
 #include "support/time.hpp"
 #include "tcp/sample.hpp"
 
 namespace nagle {
 
-/// The most that OpenSSH lets one session have in flight.
+/// The most that OpenSSH lets one session have in flight, and the same for Dropbear without -W.
 inline constexpr double kSshWindow = 2 * 1024 * 1024;
+inline constexpr double kDropbearWindow = 24 * 1024;
 
 /// Over a shorter round trip, a peer that waits for a core looks like a queue on the path.
 inline constexpr std::chrono::microseconds kSameMachine{100};
 
+/// A period in which less moves says nothing about throughput.
+inline constexpr double kLeastBytes = 16 * 1024;
+
 enum class Cause : std::uint8_t {
-  idle,        ///< too little was sent to tell
-  program,     ///< the network would take more than the program writes
-  cpu,         ///< a core is used up
-  ssh_window,  ///< kSshWindow is too small for the round trip
-  buffer,      ///< a socket buffer, at either end, is too small for the round trip
-  receiver,    ///< the peer reads slowly
-  max_rate,    ///< the socket's own ceiling
-  loss,        ///< packets are lost although no queue builds up
-  sack,        ///< packets are lost, and repair is slow without selective acknowledgements
-  marking,     ///< only an experiment can show it: in the counters it looks like a slow link
-  packets,     ///< the path charges by the packet; this too shows only in an experiment
-  link,        ///< the path is full
+  idle,         ///< too little moved to tell
+  program,      ///< the network would take more than the program writes, or bring more than it reads
+  cpu,          ///< a core is used up
+  ssh_window,   ///< ssh's own window is too small for the round trip
+  buffer,       ///< a socket buffer, at either end, is too small for the round trip
+  receiver,     ///< the peer reads slowly
+  sender,       ///< the network has room, and the peer sends no more
+  max_rate,     ///< the socket's own ceiling
+  loss,         ///< packets are lost although no queue builds up
+  sack,         ///< packets are lost, and repair is slow without selective acknowledgements
+  marking,      ///< only an experiment can show it: in the counters it looks like a slow link
+  packets,      ///< the path charges by the packet; this too shows only in an experiment
+  stall,        ///< each exchange waits for a delayed ACK
+  mtu,          ///< small packets get through and full ones vanish
+  unreachable,  ///< the handshake gets no answer
+  dead_peer,    ///< nothing is acknowledged any more
+  link,         ///< the path is full
 };
 
-/// The word in tables and JSON: "loss", "ssh-window", ...
+/// "loss", "ssh-window", ...
 std::string_view cause_word(Cause cause);
+
+/// Whether the cause costs time by waiting, so that the bytes that move under it are no measure of it.
+constexpr bool is_wait(Cause cause) {
+  return cause == Cause::stall || cause == Cause::mtu || cause == Cause::unreachable || cause == Cause::dead_peer;
+}
+
+/// The directions in which a policy is known to steer the rate, by `upload`, `download` or `max_delay`.
+struct Steered {
+  bool sending = false;
+  bool receiving = false;
+};
 
 /// One connection over one period. What is not known keeps its default.
 struct Evidence {
   Sample sample{};                  ///< at the period's end
   std::optional<Sample> earlier{};  ///< at its start; nothing if the period is the connection's whole life
   Seconds period{};
-  bool ssh = false;      ///< OpenSSH owns the socket
+  bool ssh = false;      ///< an ssh client or server owns the socket
   double cpu_share = 0;  ///< how many cores the program used or waited for
+  Trace trace{};         ///< of the samples within the period
+  Steered steered{};
+  /// The least round trip of any connection to this peer. One that starts behind a queue never sees the empty path.
+  Seconds path_rtt = Seconds::max();
 };
 
 struct Diagnosis {
   Cause cause = Cause::idle;
-  double rate = 0;  ///< bytes per second that the peer acknowledged
+  double rate = 0;  ///< bytes per second that the peer acknowledged, or that arrived
   Seconds base_rtt{};
   Seconds rtt{};         ///< under this load
-  double loss = 0;       ///< the part of the segments that was sent again
-  double ceiling = 0;    ///< with Cause::max_rate, in bytes per second
+  double loss = 0;       ///< the part of the segments that was sent again, or that came out of order
+  double ceiling = 0;    ///< with Cause::max_rate, in bytes per second; 0 if it is not known
   bool far_end = false;  ///< the limit is at the peer
   /// A policy for this end that is likely to help; empty if there is none.
   std::string cure{};
+  bool sure = true;            ///< if not, the evidence is thin and `cause` is only the likeliest
+  bool receiving = false;      ///< it is of what the peer sends
+  bool steered = false;        ///< a policy already bounds the rate or the delay
+  double window = kSshWindow;  ///< with Cause::ssh_window
+  Seconds silence{};           ///< since the peer was last heard
+  /// With Cause::link, the connections that were seen to share it and their rates' sum; 0 for one that is alone.
+  std::size_t sharers = 0;
+  double shared_rate = 0;
 
   /// The bytes on their way, without those that wait in a queue.
   [[nodiscard]] double in_flight() const { return rate * base_rtt.count(); }
+  /// The round trip under load, less the least.
+  [[nodiscard]] Seconds queue() const { return std::max(rtt - base_rtt, Seconds::zero()); }
 };
 
+/// What limits sending. It also names what stops the connection as a whole, and a stall that either end causes.
 Diagnosis diagnose(const Evidence& evidence);
 
-/// The same for what the peer sends without pause. A receiver sees less: `loss` is only the part of the segments that
-/// came out of order, and a limit inside the peer is Cause::program.
+/// What limits receiving. A receiver sees less: `loss` is only the part of the segments that came out of order, and
+/// any limit inside the peer is Cause::sender.
 Diagnosis diagnose_download(const Evidence& evidence);
 
-/// One plain sentence with the figures behind the cause.
+/// The word for JSON. It is never a guess: on thin evidence it is "idle".
+std::string_view limit_word(const Diagnosis& diagnosis);
+/// The word for a table, where a guess ends in a question mark.
+std::string limit_label(const Diagnosis& diagnosis);
+
+/// A plain sentence or two with the figures behind the cause.
 std::string explain(const Diagnosis& diagnosis);
 /// The same for a connection's whole life, whose rate includes the login and so is below that of any limit.
 std::string explain_without_rate(const Diagnosis& diagnosis);
 
-/// Whether a program of this name is OpenSSH's client or server.
+/// Whether a program of this name is the client or the server of OpenSSH or Dropbear.
 bool is_ssh(std::string_view program);
 
 }  // namespace nagle

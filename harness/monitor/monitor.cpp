@@ -72,7 +72,13 @@ Evidence evidence_between(const Reading& earlier, const Reading& later, std::str
   const Seconds period = later.sample.time - earlier.sample.time;
   // The demand can fall, since a thread that ends takes its waiting time with it.
   const double cpu_share = later.cpu > earlier.cpu ? (later.cpu - earlier.cpu) / period : 0;
-  return {later.sample, earlier.sample, period, is_ssh(program), cpu_share};
+  return {later.sample, earlier.sample, period, is_ssh(program), cpu_share, later.trace.since(earlier.trace)};
+}
+
+Evidence Connection::evidence() const {
+  Evidence evidence = evidence_between(first, last, owner ? owner->name : "");
+  evidence.steered = steered;
+  return evidence;
 }
 
 std::list<Connection>& Monitor::poll() {
@@ -88,6 +94,22 @@ std::list<Connection>& Monitor::poll() {
       add(connection_of(socket));
   }
   return read_cpu(connections_);
+}
+
+void Monitor::glance() {
+  constexpr std::size_t kMost = 64;
+  constexpr std::uint32_t kBusyWithinMs = 2000;
+  std::vector<Connection*> busy;
+  for (Connection& connection : connections_) {
+    const tcp_info& info = connection.last.sample.info;
+    if (connection.listed && connection.state == State::open &&
+        std::min(info.tcpi_last_data_sent, info.tcpi_last_data_recv) < kBusyWithinMs) {
+      busy.push_back(&connection);
+    }
+  }
+  const std::size_t turns = (busy.size() + kMost - 1) / kMost;
+  if (turns == 0) return;
+  for (std::size_t at = glances_++ % turns; at < busy.size(); at += turns) read(*busy[at]);
 }
 
 std::list<Connection>& Monitor::borrow_each() {
@@ -163,6 +185,7 @@ void Monitor::read(Connection& connection) {
       sample.info.tcpi_data_segs_in != before.info.tcpi_data_segs_in) {
     connection.last_traffic = sample.time;
   }
+  if (sample.time != before.time) connection.last.trace.add(before, sample);
 }
 
 void Monitor::step(const Listener& listener) {

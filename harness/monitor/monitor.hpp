@@ -19,6 +19,7 @@ namespace nagle {
 struct Reading {
   Sample sample{};
   Seconds cpu{};  ///< the owner's cpu_demand(); step() does not read it
+  Trace trace{};  ///< of all the connection's samples up to this one
 };
 
 /// What happened on a connection of `program` between two readings.
@@ -43,9 +44,10 @@ struct Connection : SocketId {
   State state = State::open;
   bool borrowed = false;  ///< it has been, so the samples know whether its buffers are fixed
   bool listed = true;     ///< by sock_diag; if not, it is borrowed for each reading
+  Steered steered{};      ///< whoever drives it, or knows its policy, says so here
 
   /// Since the first reading.
-  [[nodiscard]] Evidence evidence() const { return evidence_between(first, last, owner ? owner->name : ""); }
+  [[nodiscard]] Evidence evidence() const;
 };
 
 /// It reads through sock_diag where it can and keeps no socket open, so it never delays a connection's end.
@@ -58,6 +60,9 @@ class Monitor {
 
   /// Reads every connection again, adds the new ones at the end and drops the closed ones. Throws Failure.
   std::list<Connection>& poll();
+
+  /// Between two polls, reads the busy connections again, which fills their traces. It does a bounded amount of work.
+  void glance();
 
   /// In place of the first poll(), finds the connections by borrowing each socket for a moment. That also reaches what
   /// sock_diag does not list, such as another network namespace. Throws Unreachable unless every socket can be
@@ -107,6 +112,7 @@ class Monitor {
   bool whole_machine_;
   bool borrows_ = false;
   bool steps_ = false;
+  std::size_t glances_ = 0;
   std::list<Connection> connections_;
   std::list<Connection> idle_;  ///< only step() moves connections here
   std::unordered_map<std::uint64_t, Connection*> by_inode_;

@@ -48,6 +48,7 @@ int on_attribute(const nlattr* attribute, void* data) {
     const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
     sample.send_buffer = guess_send_buffer(memory[SK_MEMINFO_SNDBUF]);
     sample.receive_buffer.size = memory[SK_MEMINFO_RCVBUF];
+    sample.has_gap = sample.unread == 0 && memory[SK_MEMINFO_RMEM_ALLOC] > 0;
   }
   return MNL_CB_OK;
 }
@@ -58,6 +59,7 @@ int on_socket(const nlmsghdr* header, void* data) {
   socket.inode = message.idiag_inode;
   socket.cookie = std::uint64_t{message.id.idiag_cookie[1]} << 32 | message.id.idiag_cookie[0];
   socket.sample.time = now();
+  socket.sample.unread = message.idiag_rqueue;
   socket.device = message.id.idiag_if;
   socket.user = message.idiag_uid;
   socket.listening = TcpState{message.idiag_state} == TcpState::listening;

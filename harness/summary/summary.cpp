@@ -10,11 +10,6 @@ namespace {
 constexpr std::string_view kFarEndCommand =
     "on the far end, run: sudo nagle attach --follow PID (for sshd: sudo systemctl enable --now nagle@ssh)";
 
-std::string_view receive_word(const Diagnosis& diagnosis) {
-  if (diagnosis.cause == Cause::program) return "sender";
-  return cause_word(diagnosis.cause == Cause::cpu ? Cause::program : diagnosis.cause);
-}
-
 bool is_download(const Totals& totals) { return totals.bytes_received > totals.bytes_sent; }
 
 std::string what_moved(const RunSummary& summary) {
@@ -61,7 +56,6 @@ std::string what_bbr_did(const Totals& totals) {
 std::string explain_download(const Diagnosis& diagnosis) {
   switch (diagnosis.cause) {
     case Cause::loss: return "Packets are lost on their way here, and the far end takes that for congestion.";
-    case Cause::program: return "The network would carry more than the far end sends.";
     case Cause::link: return "The link is full while the far end sends.";
     default: return explain_without_rate(diagnosis);
   }
@@ -131,7 +125,7 @@ std::string summary_json(const RunSummary& summary) {
                      {"complete", summary.complete && totals.unreported == 0},
                      {"changes", changes},
                      {"limit", cause_word(totals.sending.cause)},
-                     {"receive_limit", receive_word(totals.receiving)},
+                     {"receive_limit", limit_word(totals.receiving)},
                      {"queue_seconds", (main.rtt - main.base_rtt).count()}});
 }
 

@@ -6,7 +6,6 @@ namespace nagle {
 namespace {
 
 constexpr auto kPeriod = 500ms;
-constexpr double kLeastBytes = 16 * 1024;
 
 std::pair<Key, std::string> setting(Key key, const Value& value) {
   return {key, print_value(option_of(key), value).c_str()};

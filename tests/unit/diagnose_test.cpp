@@ -189,7 +189,7 @@ TEST(DiagnoseDownload, DisorderIsLossOnlyWithoutAQueue) {
 
 TEST(DiagnoseDownload, AWindowThatIsUsedUpIsOurBuffer) {
   Evidence evidence = receiving(620'000, 100ms, 101ms);
-  EXPECT_EQ(diagnose_download(evidence).cause, Cause::program);
+  EXPECT_EQ(diagnose_download(evidence).cause, Cause::sender);
   evidence.sample.info.tcpi_rcv_ssthresh = 65'535;
   EXPECT_EQ(diagnose_download(evidence).cause, Cause::buffer);
   EXPECT_FALSE(diagnose_download(evidence).far_end);

@@ -1,0 +1,151 @@
+// The rules for what limits a sender.
+#include <algorithm>
+
+#include "diagnose/rules.hpp"
+
+namespace nagle::rules {
+namespace {
+
+/// A limit counts once it stalls the sender for this part of the period.
+constexpr double kStalled = 0.25;
+/// Without SACK, TCP repairs one loss in each round trip. That is a limit only if losses are this common.
+constexpr double kLossThatNeedsSack = 0.005;
+
+double share_of_period(const Evidence& evidence, auto tcp_info::*microseconds) {
+  return growth(evidence, microseconds) / 1e6 / evidence.period.count();
+}
+
+/// A sender that loss slows down sends so little that a short period may see no loss. Its whole life counts then.
+double loss_of(const Evidence& evidence) {
+  const double again = growth(evidence, &tcp_info::tcpi_total_retrans);
+  if (again > 0) return again / std::max(again, growth(evidence, &tcp_info::tcpi_data_segs_out));
+  return evidence.sample.info.tcpi_total_retrans / std::max<double>(1, evidence.sample.info.tcpi_data_segs_out);
+}
+
+/// Whether data was waiting for TCP to send it, judged by the period's bounds alone.
+bool has_backlog(const Evidence& evidence) {
+  const tcp_info& info = evidence.sample.info;
+  // At a connection's end the queue is empty, but the kernel remembers whether the program limited its last rate.
+  if (!evidence.earlier) return info.tcpi_notsent_bytes > 1 || !info.tcpi_delivery_rate_app_limited;
+  // A transfer's first and last periods have an empty queue at one bound. A long queue at the other one counts then.
+  const auto [shorter, longer] = std::minmax(info.tcpi_notsent_bytes, evidence.earlier->info.tcpi_notsent_bytes);
+  return shorter > 0 || longer >= std::max(kLeastBytes, growth(evidence, &tcp_info::tcpi_bytes_acked) / 2);
+}
+
+/// The part of the period in which the program offered more than the network took.
+double pressure_of(const Evidence& evidence, const Diagnosis& figures, bool queue) {
+  const Trace& trace = evidence.trace;
+  if (!trace.is_usable()) {
+    // Delayed acknowledgements lengthen the round trip too, but only while a segment or two is in flight.
+    const bool fills_queue = queue && figures.rate * figures.rtt.count() > 8.0 * evidence.sample.info.tcpi_snd_mss;
+    const bool busy = share_of_period(evidence, &tcp_info::tcpi_busy_time) > 0.5;
+    return busy && ((fills_queue && evidence.cpu_share < kFullCore) || has_backlog(evidence)) ? 1 : 0;
+  }
+  // A program that uses up a core sends in bursts, which leave a short backlog and a short queue.
+  if (evidence.cpu_share >= kFullCore && trace.mean(&Trace::unsent) < figures.rate * 0.005) return 0;
+  // One with a window of its own, as ssh is, can fill a queue and have nothing left to send.
+  return trace.mean(queue ? &Trace::loaded : &Trace::backlogged);
+}
+
+/// The program keeps TCP busy, and no buffer is in the way.
+Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool queue) {
+  const Sample& sample = evidence.sample;
+  const tcp_info& info = sample.info;
+  const Diagnosis link = concluded(figures, Cause::link, marks_as_bulk(sample.tos) ? "tos=none" : "");
+  if (tolerates_loss(sample.congestion)) {
+    if (figures.loss >= kLossThatNeedsSack && (info.tcpi_options & TCPI_OPT_SACK) == 0) {
+      return concluded(figures, Cause::sack);
+    }
+    // bbr keeps the queue short. It paces at the link's rate once it has found that, and at thrice its own until then.
+    const double pace = std::max(evidence.trace.mean(&Trace::pacing_rate), static_cast<double>(info.tcpi_pacing_rate));
+    return sure_if(figures.rate >= 0.6 * pace || (queue && figures.rate >= 0.3 * pace), link);
+  }
+  const double window = figures.rate * figures.rtt.count() / std::max(1U, info.tcpi_snd_mss);
+  if (queue) return sure_if(static_cast<double>(info.tcpi_bytes_acked) >= 4 * figures.in_flight(), link);
+
+  // Random loss holds the window near the inverse of its square root. A queue that overflows loses far more at once.
+  const bool explains_window = figures.loss * window * window < 30;
+  const Diagnosis loss = concluded(figures, Cause::loss, "congestion=bbr");
+  if (is_lossy(figures.loss) && explains_window) {
+    // Jitter lengthens the round trip a little too, but so does a short queue that is full.
+    const bool recurs = info.tcpi_total_retrans >= 3;
+    if (is_slightly_queued(figures) && figures.loss < 0.002) return sure_if(false, link);
+    return sure_if(recurs, loss);
+  }
+  if (is_slightly_queued(figures))
+    return sure_if(figures.rate * figures.rtt.count() >= 0.6 * info.tcpi_snd_cwnd * info.tcpi_snd_mss, link);
+  // A window that is all in flight with no queue has yet to grow to the path's size.
+  if (figures.base_rtt < 2ms) return link;
+  return sure_if(false, is_lossy(figures.loss) && growth(evidence, &tcp_info::tcpi_total_retrans) > 0 ? loss : link);
+}
+
+Diagnosis figures_of_sending(const Evidence& evidence) {
+  const Sample& sample = evidence.sample;
+  const Trace& trace = evidence.trace;
+  Diagnosis figures{.base_rtt = std::min<Seconds>(sample.min_rtt(), evidence.path_rtt), .rtt = sample.rtt()};
+  if (trace.is_usable()) figures.rtt = Seconds(trace.mean(&Trace::rtt));
+  figures.silence = std::chrono::milliseconds{sample.info.tcpi_last_ack_recv};
+  figures.steered = evidence.steered.sending || trace.capped > 0;
+  if (evidence.period <= Seconds::zero()) return figures;
+  const std::uint64_t before = evidence.earlier ? evidence.earlier->bytes_delivered() : 0;
+  figures.rate = static_cast<double>(std::max(sample.bytes_delivered(), before) - before) / evidence.period.count();
+  figures.loss = loss_of(evidence);
+  // A ceiling that is steered moves all the time.
+  figures.ceiling = trace.is_usable() && trace.capped == trace.samples
+                        ? trace.mean(&Trace::ceiling)
+                        : static_cast<double>(sample.info.tcpi_max_pacing_rate);
+  return figures;
+}
+
+Diagnosis limit_of_sending(const Evidence& evidence) {
+  const Sample& sample = evidence.sample;
+  const tcp_info& info = sample.info;
+  const Diagnosis figures = figures_of_sending(evidence);
+  if (evidence.period <= Seconds::zero()) return figures;
+  if (const auto hang = hang_in_sending(evidence, figures)) return *hang;
+  if (const auto stall = stall_in(evidence, figures)) return *stall;
+
+  const bool peer_stalls = share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) > kStalled;
+  const bool moved = figures.rate * evidence.period.count() >= kLeastBytes;
+  if (!moved && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls) return figures;
+  if (figures.ceiling > 0 && figures.rate >= 0.85 * figures.ceiling) return concluded(figures, Cause::max_rate);
+
+  // With a standing queue the path is full, and a larger buffer would only lengthen the queue. Of only two round trips
+  // the shorter counts, so that one late acknowledgement does not pass for a queue.
+  const Seconds shorter_rtt = std::min(sample.rtt(), evidence.earlier.value_or(sample).rtt());
+  const bool queue = is_queued(evidence.trace.is_usable() ? figures.rtt : shorter_rtt, figures.base_rtt);
+  const double pressure = pressure_of(evidence, figures, queue);
+  const auto window = full_ssh_window(evidence, figures, growth(evidence, &tcp_info::tcpi_data_segs_in));
+  if (window && (window->window == kSshWindow || pressure < 0.5)) return *window;
+  if (evidence.cpu_share >= kFullCore && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
+
+  if (peer_stalls && (!queue || info.tcpi_snd_wnd < info.tcpi_snd_mss ||
+                      evidence.trace.mean(&Trace::rtt) * figures.rate > 4.0 * info.tcpi_snd_wnd)) {
+    // A peer that keeps up offers its whole buffer each round trip; a slow one offers next to nothing.
+    const bool window_is_used = figures.base_rtt > 1ms && info.tcpi_snd_wnd >= 4 * info.tcpi_snd_mss &&
+                                fills_window(figures.in_flight(), info.tcpi_snd_wnd);
+    return concluded(figures, window_is_used ? Cause::buffer : Cause::receiver, "", true);
+  }
+  // A whole run includes the program's start, when nothing is in flight, so there only the busy time counts.
+  const double busy_share = share_of_period(evidence, &tcp_info::tcpi_busy_time);
+  const double in_flight = figures.in_flight() / (busy_share > 0.5 && !evidence.earlier ? busy_share : 1);
+  // The kernel's own count misses a program that polls for room. Autotuning keeps a buffer at thrice what is in flight.
+  if (!queue && (fills_window(in_flight, sample.send_buffer.size) ||
+                 share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled)) {
+    return concluded(figures, Cause::buffer, sample.send_buffer.fixed ? "sndbuf=auto" : "");
+  }
+
+  if (pressure >= 0.75) {
+    if (figures.ceiling > 0 && figures.rate >= 0.7 * figures.ceiling) return concluded(figures, Cause::max_rate);
+    const Diagnosis path = limit_on_path(evidence, figures, queue);
+    return sure_if(path.sure && moved, path);
+  }
+  // The CPU comes last, since on a busy machine a program waits for a core even while the network is its limit.
+  if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
+  return sure_if(pressure <= 0.6, concluded(figures, Cause::program));
+}
+
+}  // namespace
+}  // namespace nagle::rules
+
+nagle::Diagnosis nagle::diagnose(const Evidence& evidence) { return rules::limit_of_sending(evidence); }
