@@ -46,19 +46,20 @@ Command far_command(const LabOptions& options, const EnvironmentChanges& environ
 }
 
 /// This process stays between the two hosts, in a third namespace, and carries their packets.
-Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
+Exit run_in_lab(const lab::Schedule& schedule, const LabOptions& options) {
   const EnvironmentChanges environment = far_environment(options.far_policies);
   lab::set_up_files(lab::isolate());
   const lab::NetworkNamespace near;
   const lab::NetworkNamespace far;
   const Reaper reaper([&](const Descriptor& process) { return near.contains(process) || far.contains(process); });
-  lab::set_up_host(near, lab::kNear, link);
-  lab::set_up_host(far, lab::kFar, link);
-  lab::Emulator emulator(link, lab::kNear.port, lab::kFar.port);
+  lab::set_up_host(near, lab::kNear, schedule.first);
+  lab::set_up_host(far, lab::kFar, schedule.first);
+  lab::Emulator emulator(schedule, lab::kNear.port, lab::kFar.port);
 
   const std::unique_ptr<Child> sshd = lab::start_sshd(far, environment);
   const std::unique_ptr<Child> script =
       options.far.empty() ? nullptr : lab::start_far_script(far, far_command(options, environment));
+  emulator.start_schedule();
   const Exit exit = start_on(near, {options.command}).wait_forwarding_signals();
   // From now on this process reaps the orphans, since in a container init may never do so.
   prctl(PR_SET_CHILD_SUBREAPER, 1UL);
@@ -75,7 +76,7 @@ Exit run_in_lab(const lab::Link& link, const LabOptions& options) {
 std::string link_help() { return lab::describe_links(); }
 
 int lab_command(const LabOptions& options) {
-  const Exit exit = run_in_lab(lab::parse_link(options.link), options);
+  const Exit exit = run_in_lab(lab::parse_schedule(options.link), options);
   while (waitpid(-1, nullptr, WNOHANG) > 0) {
   }
   exit_like(exit);

@@ -6,27 +6,38 @@
 namespace nagle::lab {
 
 /// The marks that ask for background service: the old throughput bit (0x08), CS1 (0x20) and LE (0x04).
-static bool marked_as_bulk(std::uint8_t tos) {
+static bool marked_as_bulk(std::span<const std::uint8_t> packet) {
+  if (packet.size() < 2) return false;
+  const int tos = is_ipv6(packet) ? packet[0] << 4 | packet[1] >> 4 : packet[1];
   const int without_ecn = tos & 0xfc;
   return without_ecn == 0x08 || without_ecn == 0x20 || without_ecn == 0x04;
 }
 
-std::optional<Time> Channel::Bottleneck::admit(Time now, std::chrono::duration<double> service) {
-  while (!departures_.empty() && departures_.front() <= now) departures_.pop_front();
-  if (departures_.size() > capacity_) return std::nullopt;  // the first is being served, not waiting
-  const Time start = departures_.empty() ? now : departures_.back();
-  return departures_.emplace_back(start + std::chrono::round<Time::duration>(service));
+Channel::Channel(const Link& link, std::uint32_t direction)
+    : link_(link), random_(link.seed * 2 + direction), tokens_(static_cast<double>(link.police_burst)) {}
+
+bool Channel::carries(std::span<const std::uint8_t> bytes) const {
+  return bytes.size() <= link_.mtu && (is_ipv6(bytes) ? link_.carries_ipv6 : link_.carries_ipv4);
 }
 
-Channel::Channel(const Link& link, std::uint32_t direction)
-    : link_(link),
-      random_(link.seed * 2 + direction),
-      bulk_queue_(link.queue),
-      main_queue_(link.queue),
-      tokens_(static_cast<double>(link.police_burst)) {}
+Time::duration Channel::service_time(const Queue& queue) const {
+  const std::chrono::duration<double> bytes_time(static_cast<double>(queue.front().bytes.size()) /
+                                                 static_cast<double>(link_.rate));
+  const double share = &queue == &bulk_queue_ ? link_.bulk_share : 1;
+  return std::chrono::round<Time::duration>((bytes_time + link_.packet_cost) / share);
+}
 
-std::chrono::duration<double> Channel::air_time(std::size_t size) const {
-  return std::chrono::duration<double>(static_cast<double>(size) / static_cast<double>(link_.rate)) + link_.packet_cost;
+void Channel::enqueue(Queue& queue, Packet packet) {
+  if (queue.size() > link_.queue) return;  // the first is being served, not waiting
+  queue.push_back(std::move(packet));
+  if (queue.size() == 1) queue.front().due += service_time(queue);
+}
+
+Packet Channel::dequeue(Queue& queue) {
+  Packet packet = std::move(queue.front());
+  queue.pop_front();
+  if (!queue.empty()) queue.front().due = packet.due + service_time(queue);
+  return packet;
 }
 
 // The standard distributions differ between libraries, and a seed must mean the same everywhere.
@@ -45,42 +56,45 @@ bool Channel::passes_policer(std::size_t size, Time now) {
 // Bursts follow Gilbert's model: one state loses every packet, and the other none. The chance of leaving the first
 // gives the mean length of a burst, and the chance of entering it then gives the mean loss.
 bool Channel::loses_next_packet() {
-  if (link_.loss_burst == 0) return uniform() < link_.loss;
+  if (link_.loss_burst == 0 || link_.loss == 0 || link_.loss == 1) return uniform() < link_.loss;
   const double leave = 1 / static_cast<double>(link_.loss_burst);
   lost_last_ = uniform() < (lost_last_ ? 1 - leave : leave * link_.loss / (1 - link_.loss));
   return lost_last_;
 }
 
 void Channel::put(std::span<const std::uint8_t> bytes, Time now) {
-  constexpr std::size_t kTosOffset = 1;
-  release_bulk(now);
-  if (!passes_policer(bytes.size(), now)) return;
-  Packet packet{{bytes.begin(), bytes.end()}, now};
-  if (link_.bulk_share >= 1 || bytes.size() <= kTosOffset || !marked_as_bulk(bytes[kTosOffset])) {
-    transmit(std::move(packet));
-  } else if (const auto turn = bulk_queue_.admit(now, air_time(bytes.size()) / link_.bulk_share)) {
-    packet.due = *turn;
-    bulk_packets_.push_back(std::move(packet));
+  serve_queues(now);
+  if (!carries(bytes) || !passes_policer(bytes.size(), now)) return;
+  enqueue(link_.bulk_share < 1 && marked_as_bulk(bytes) ? bulk_queue_ : main_queue_,
+          {{bytes.begin(), bytes.end()}, now});
+}
+
+void Channel::change(const Link& link, Time now) {
+  serve_queues(now);
+  link_ = link;
+}
+
+void Channel::serve_main_queue(Time now) {
+  while (!main_queue_.empty() && main_queue_.front().due <= now) {
+    Packet packet = dequeue(main_queue_);
+    if (loses_next_packet()) continue;
+    packet.due += link_.least_delay();
+    if (link_.jitter.count() > 0) packet.due += std::chrono::round<Time::duration>(2 * uniform() * link_.jitter);
+    const auto place = std::ranges::upper_bound(in_flight_, packet.due, {}, &Packet::due);
+    in_flight_.insert(place, std::move(packet));
   }
 }
 
-void Channel::release_bulk(Time now) {
-  for (; !bulk_packets_.empty() && bulk_packets_.front().due <= now; bulk_packets_.pop_front()) {
-    transmit(std::move(bulk_packets_.front()));
+void Channel::serve_queues(Time now) {
+  while (!bulk_queue_.empty() && bulk_queue_.front().due <= now) {
+    serve_main_queue(bulk_queue_.front().due);
+    enqueue(main_queue_, dequeue(bulk_queue_));
   }
-}
-
-void Channel::transmit(Packet packet) {
-  const auto sent = main_queue_.admit(packet.due, air_time(packet.bytes.size()));
-  if (!sent || loses_next_packet()) return;
-  packet.due = *sent + link_.least_delay();
-  if (link_.jitter.count() > 0) packet.due += std::chrono::round<Time::duration>(2 * uniform() * link_.jitter);
-  const auto place = std::ranges::upper_bound(in_flight_, packet.due, {}, &Packet::due);
-  in_flight_.insert(place, std::move(packet));
+  serve_main_queue(now);
 }
 
 std::optional<Packet> Channel::take(Time now) {
-  release_bulk(now);
+  serve_queues(now);
   if (in_flight_.empty() || in_flight_.front().due > now) return std::nullopt;
   Packet packet = std::move(in_flight_.front());
   in_flight_.pop_front();
@@ -88,8 +102,10 @@ std::optional<Packet> Channel::take(Time now) {
 }
 
 std::optional<Time> Channel::next_event() const {
-  const Time next = std::min(in_flight_.empty() ? Time::max() : in_flight_.front().due,
-                             bulk_packets_.empty() ? Time::max() : bulk_packets_.front().due + link_.least_delay());
+  Time next = in_flight_.empty() ? Time::max() : in_flight_.front().due;
+  for (const Queue* queue : {&bulk_queue_, &main_queue_}) {
+    if (!queue->empty()) next = std::min(next, queue->front().due + link_.least_delay());
+  }
   return next == Time::max() ? std::nullopt : std::optional(next);
 }
 

@@ -20,6 +20,8 @@ struct Packet {
   Time due;                         ///< when it leaves the stage that it is in
 };
 
+inline bool is_ipv6(std::span<const std::uint8_t> packet) { return !packet.empty() && packet[0] >> 4 == 6; }
+
 /// One direction of a link:
 ///
 ///     in ─► policer ─┬──────────────────────┬─► queue, rate ─► loss ─► half the round trip ± jitter ─► out
@@ -32,37 +34,34 @@ class Channel {
   Channel(const Link& link, std::uint32_t direction);
 
   void put(std::span<const std::uint8_t> bytes, Time now);
+  /// From `now` on the channel is this link. Packets that wait in its queues are served by the new settings.
+  void change(const Link& link, Time now);
   /// The next packet that has reached the other end by `now`.
   std::optional<Packet> take(Time now);
   /// Nothing comes out before this. No value if the channel is empty.
   [[nodiscard]] std::optional<Time> next_event() const;
 
  private:
-  /// A drop-tail queue before something that serves one packet at a time.
-  class Bottleneck {
-   public:
-    explicit Bottleneck(std::size_t capacity) : capacity_(capacity) {}
-    /// When the packet will have been served. No value if the queue is full.
-    std::optional<Time> admit(Time now, std::chrono::duration<double> service);
+  /// A drop-tail queue. The first packet is being served, and is due when that is done.
+  using Queue = std::deque<Packet>;
 
-   private:
-    std::size_t capacity_;
-    std::deque<Time> departures_;
-  };
-
-  [[nodiscard]] std::chrono::duration<double> air_time(std::size_t size) const;
+  [[nodiscard]] bool carries(std::span<const std::uint8_t> bytes) const;
+  /// How long `queue` takes to serve its first packet.
+  [[nodiscard]] Time::duration service_time(const Queue& queue) const;
+  /// The packet comes at its `due` time.
+  void enqueue(Queue& queue, Packet packet);
+  Packet dequeue(Queue& queue);
   /// A random number from 0 up to 1.
   double uniform();
   bool passes_policer(std::size_t size, Time now);
   bool loses_next_packet();
-  void release_bulk(Time now);
-  void transmit(Packet packet);
+  void serve_main_queue(Time now);
+  void serve_queues(Time now);
 
   Link link_;
   std::mt19937_64 random_;
-  Bottleneck bulk_queue_;
-  Bottleneck main_queue_;
-  std::deque<Packet> bulk_packets_;
+  Queue bulk_queue_;
+  Queue main_queue_;
   std::deque<Packet> in_flight_;  ///< in the order of arrival
   double tokens_;                 ///< in bytes
   Time last_refill_{};

@@ -49,7 +49,7 @@ timespec time_until(Time time) {
 
 }  // namespace
 
-EmulatorErrors::EmulatorErrors(std::chrono::microseconds rtt) : tolerance(std::max(rtt / 20, 1000us)) {}
+void EmulatorErrors::set_round_trip(std::chrono::microseconds rtt) { tolerance = std::max(rtt / 20, 1000us); }
 
 void EmulatorErrors::count_delivery(std::chrono::nanoseconds after_due) {
   ++delivered;
@@ -70,12 +70,13 @@ std::optional<std::string> EmulatorErrors::warning() const {
   return fmt::format("the emulated link could not keep up: {}; use a lower rate or an idler machine", evidence);
 }
 
-Emulator::Emulator(const Link& link, const char* near_device, const char* far_device)
-    : least_delay_(link.least_delay()),
-      tick_(tick_for(link.rtt)),
-      near_{Port(near_device), Channel(link, 0)},
-      far_{Port(far_device), Channel(link, 1)},
-      errors_(link.rtt) {
+Emulator::Emulator(Schedule schedule, const char* near_device, const char* far_device)
+    : schedule_(std::move(schedule)),
+      least_delay_(schedule_.first.least_delay()),
+      tick_(tick_for(schedule_.first.rtt)),
+      near_{Port(near_device), Channel(schedule_.first, 0)},
+      far_{Port(far_device), Channel(schedule_.first, 1)},
+      errors_(schedule_.first.rtt) {
   // The thread starts with signals blocked, which leaves them to the one that forwards them to the command.
   sigset_t all;
   sigset_t before;
@@ -105,15 +106,28 @@ void Emulator::run() {
   }
 }
 
+void Emulator::advance(Side& side, Time time) {
+  const Time started = started_;
+  for (; side.changes_made < schedule_.changes.size(); ++side.changes_made) {
+    const auto& [at, link] = schedule_.changes[side.changes_made];
+    if (time < started || time - started < at) break;
+    side.outward.change(link, std::max(side.clock, started + at));
+    least_delay_ = link.least_delay();
+    tick_ = tick_for(link.rtt);
+    errors_.set_round_trip(link.rtt);
+  }
+  side.clock = std::max(side.clock, time);
+}
+
 void Emulator::forward(Side& from, Port& to) {
   // The kernel stamps packets by the wall clock, which can be set at any moment: only their age is trusted.
   const auto wall_now = std::chrono::system_clock::now();
   const Time now = Clock::now();
   from.port.receive([&](std::span<const std::uint8_t> bytes, std::chrono::system_clock::time_point came) {
-    from.clock = std::clamp<Time>(now - (wall_now - came), from.clock, Clock::now());
+    advance(from, std::min<Time>(now - (wall_now - came), Clock::now()));
     from.outward.put(bytes, from.clock);
   });
-  from.clock = std::max(from.clock, now);
+  advance(from, now);
 
   batch_.clear();
   while (std::optional<Packet> packet = from.outward.take(from.clock)) batch_.push_back(std::move(*packet));

@@ -66,8 +66,8 @@ void mount_private_run() {
 void write_host_files() {
   utsname machine{};
   uname(&machine);
-  overlay_file("/etc/hosts", fmt::format("{} {}\n{} {}\n127.0.0.1 localhost {}\n::1 ip6-localhost\n", kFar.address,
-                                         kFar.name, kNear.address, kNear.name, machine.nodename));
+  overlay_file("/etc/hosts",
+               host_names() + fmt::format("127.0.0.1 localhost {}\n::1 ip6-localhost\n", machine.nodename));
   overlay_file("/etc/nsswitch.conf",
                "hosts: files\nshadow: files\n" + without_lines(text_of("/etc/nsswitch.conf"), {"hosts:", "shadow:"}));
 }

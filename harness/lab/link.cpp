@@ -1,5 +1,7 @@
 #include "lab/link.hpp"
 
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "policy/values.hpp"
@@ -64,11 +66,22 @@ Refusal set_congestion(Link& link, std::string_view text) {
   return plain && text.size() <= kLongestName ? "" : "is not the name of a congestion control, such as cubic or bbr";
 }
 
+Refusal set_police(Link& link, std::string_view text) {
+  link.police = 0;
+  return same_word(text, "none") ? "" : set_rate(link.police, text);
+}
+
+Refusal set_family(bool& carried, std::string_view text) {
+  carried = same_word(text, "on");
+  return carried || same_word(text, "dead") ? "" : "is neither on nor dead";
+}
+
 struct LinkKey {
   std::string_view name;
   std::string_view example;
   std::string_view help;
   Refusal (*set)(Link&, std::string_view);
+  bool can_change = true;
 };
 
 constexpr auto kKeys = std::to_array<LinkKey>({
@@ -90,8 +103,7 @@ constexpr auto kKeys = std::to_array<LinkKey>({
      [](Link& link, std::string_view text) {
        return assign(link.loss_burst, parse_number(text), 2, 1'000, "is not between 2 and 1000 packets");
      }},
-    {"police", "20Mbit", "a token-bucket policer, which drops what exceeds this rate and queues nothing",
-     [](Link& link, std::string_view text) { return set_rate(link.police, text); }},
+    {"police", "20Mbit", "a token-bucket policer, which drops what exceeds this rate and queues nothing", set_police},
     {"police_burst", "256K", "the size of the policer's bucket (default: 64K)",
      [](Link& link, std::string_view text) {
        return assign(link.police_burst, parse_size(text), 1'500, 1 << 30, "is not between 1500 bytes and 1G");
@@ -108,10 +120,20 @@ constexpr auto kKeys = std::to_array<LinkKey>({
      [](Link& link, std::string_view text) {
        return assign(link.bulk_share, parse_percentage(text), 0.001, 1, "is not between 0.1% and 100%");
      }},
-    {"sack", "off", "selective acknowledgements at both ends (default: on)", set_sack},
-    {"congestion", "bbr", "both ends' default congestion control (default: cubic)", set_congestion},
+    {"mtu", "1400", "larger packets vanish, each way, and no ICMP message says so",
+     [](Link& link, std::string_view text) {
+       return assign(link.mtu, parse_number(text), 576, 1'500, "is not between 576 and 1500 bytes");
+     }},
+    {"ipv4", "dead", "IPv4 packets go nowhere (default: on)",
+     [](Link& link, std::string_view text) { return set_family(link.carries_ipv4, text); }},
+    {"ipv6", "dead", "IPv6 packets go nowhere (default: on)",
+     [](Link& link, std::string_view text) { return set_family(link.carries_ipv6, text); }},
+    {"sack", "off", "selective acknowledgements at both ends (default: on)", set_sack, false},
+    {"congestion", "bbr", "both ends' default congestion control (default: cubic)", set_congestion, false},
     {"seed", "7", "decides which packets are lost or delayed (default: 1)",
-     [](Link& link, std::string_view text) { return assign(link.seed, parse_number(text), 0, INT64_MAX, ""); }},
+     [](Link& link, std::string_view text) { return assign(link.seed, parse_number(text), 0, INT64_MAX, ""); }, false},
+    {"at", "10s", "the keys after this take effect so long after CMD starts; may be repeated",
+     [](Link&, std::string_view) { return Refusal("needs a link that can change"); }},
 });
 
 template <class... Parts>
@@ -154,24 +176,27 @@ void set_key(Link& link, std::string_view item) {
   }
 }
 
-void check_combination(const Link& link) {
+/// A change may end the losses or the policer, or lose everything, and leave the burst that was set `before` it.
+void check_combination(const Link& link, const Link& before) {
   if (link.least_delay() < 0s) refuse("jitter can be at most half of rtt, since it varies the delay of each direction");
-  if (link.police == 0 && link.police_burst != Link().police_burst) refuse("police_burst needs police=RATE");
-  if (link.loss_burst == 0) return;
+  if (link.police == 0 && link.police_burst != before.police_burst) refuse("police_burst needs police=RATE");
+  if (link.loss_burst == 0 || (link.loss_burst == before.loss_burst && (link.loss == 0 || link.loss == 1))) return;
   if (link.loss == 0) refuse("loss_burst needs some loss, as in loss=1%");
   // At least one packet gets through between two bursts.
   const auto burst = static_cast<double>(link.loss_burst);
   if (link.loss > burst / (burst + 1)) refuse("that much loss needs longer bursts; raise loss_burst");
 }
 
-}  // namespace
+bool is_key(std::string_view item) { return item.find('=') != std::string_view::npos || find(kKeys, item) != nullptr; }
 
-Link parse_link(std::string_view text) {
+bool starts_change(std::string_view item) { return same_word(take_until(item, "="), "at"); }
+
+Link link_of(std::span<const std::string_view> items) {
   Link link;
   const Preset* preset = nullptr;
   std::vector<std::string_view> overrides;
-  for (const std::string_view item : items_of(text)) {
-    if (item.find('=') != std::string_view::npos || find(kKeys, item) != nullptr) {
+  for (const std::string_view item : items) {
+    if (is_key(item)) {
       set_key(link, item);  // now, so that the first mistake is the one reported
       overrides.push_back(item);
       continue;
@@ -182,8 +207,49 @@ Link parse_link(std::string_view text) {
   }
   for (const std::string_view item : items_of((preset != nullptr ? *preset : kPresets[0]).keys)) set_key(link, item);
   for (const std::string_view item : overrides) set_key(link, item);
-  check_combination(link);
+  check_combination(link, Link());
   return link;
+}
+
+/// `items` are one `at=TIME` and the keys that follow it.
+LinkChange change_of(std::span<const std::string_view> items, const Link& before) {
+  std::string_view time = items.front();
+  take_until(time, "=");
+  if (time.empty()) refuse("at needs a value, as in at=10s");
+  const Parsed<std::chrono::microseconds> at = parse_duration(unquote(time));
+  if (!at) refuse("at: ", Quoted{time}, ' ', at.error);
+  if (items.size() == 1) refuse("at=", time, " changes nothing; put the keys after it, as in at=", time, ",rate=5Mbit");
+
+  LinkChange change{at.value, before};
+  for (const std::string_view item : items.subspan(1)) {
+    if (find(kPresets, item) != nullptr) refuse("the preset ", Quoted{item}, " must come before the first at=");
+    std::string_view rest = item;
+    const LinkKey& key = require(kKeys, take_until(rest, "="), "key");
+    if (!key.can_change) refuse(key.name, " cannot change during a run; put it before the first at=");
+    set_key(change.link, item);
+  }
+  check_combination(change.link, before);
+  return change;
+}
+
+}  // namespace
+
+Link parse_link(std::string_view text) { return link_of(items_of(text)); }
+
+Schedule parse_schedule(std::string_view text) {
+  const std::vector<std::string_view> items = items_of(text);
+  auto next = std::ranges::find_if(items, starts_change);
+  Schedule schedule{link_of({items.begin(), next}), {}};
+  std::vector<LinkChange>& changes = schedule.changes;
+  while (next != items.end()) {
+    const auto start = std::exchange(next, std::find_if(next + 1, items.end(), starts_change));
+    LinkChange change = change_of({start, next}, changes.empty() ? schedule.first : changes.back().link);
+    if (!changes.empty() && change.at <= changes.back().at) {
+      refuse(Quoted{*start}, " is not later than the change before it; each time counts from the start of CMD");
+    }
+    changes.push_back(std::move(change));
+  }
+  return schedule;
 }
 
 std::string describe_links() {

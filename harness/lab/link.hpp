@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace nagle::lab {
 
@@ -23,6 +24,9 @@ struct Link {
   std::chrono::microseconds jitter{};  ///< at most half of `rtt`
   std::int64_t police = 0;             ///< the policer's bytes per second; 0 if there is none
   std::int64_t police_burst = 65'536;  ///< the size of its token bucket, in bytes
+  std::size_t mtu = 1500;              ///< larger IP packets vanish
+  bool carries_ipv4 = true;
+  bool carries_ipv6 = true;
 
   /// The least time that a packet takes to cross the link.
   [[nodiscard]] std::chrono::nanoseconds least_delay() const { return std::chrono::nanoseconds(rtt) / 2 - jitter; }
@@ -32,6 +36,20 @@ struct Link {
 
 /// A preset (`lan` if none is named) and keys that override it. Throws WrongCall.
 Link parse_link(std::string_view text);
+
+struct LinkChange {
+  std::chrono::microseconds at;  ///< from the start of the command
+  Link link;                     ///< every setting from then on
+};
+
+/// A link, and how it changes during a run.
+struct Schedule {
+  Link first;
+  std::vector<LinkChange> changes;  ///< in the order of time
+};
+
+/// What parse_link takes, and then any number of `at=TIME`, each with the keys that change then. Throws WrongCall.
+Schedule parse_schedule(std::string_view text);
 
 /// The presets and keys, as tables for --help.
 std::string describe_links();

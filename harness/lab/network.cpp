@@ -20,7 +20,9 @@ namespace nagle::lab {
 namespace {
 
 constexpr const char* kDevice = "lab0";
+constexpr std::uint32_t kForever = UINT32_MAX;
 constexpr std::uint8_t kPrefixLength = 24;
+constexpr std::uint8_t kIpv6PrefixLength = 64;
 
 /// One change through rtnetlink, to the calling thread's namespace.
 class Request {
@@ -98,6 +100,32 @@ void add_address(in_addr_t address) {
   checked(request.send(), "give the device its address");
 }
 
+in6_addr ipv6_address(const char* text) {
+  in6_addr address{};
+  inet_pton(AF_INET6, text, &address);
+  return address;
+}
+
+/// The kernel does not choose an address whose `preferred_seconds` are over as a source.
+void add_ipv6_address(const in6_addr& address, std::uint32_t preferred_seconds) {
+  Request request(RTM_NEWADDR, NLM_F_CREATE,
+                  ifaddrmsg{AF_INET6, kIpv6PrefixLength, IFA_F_NODAD, RT_SCOPE_UNIVERSE, if_nametoindex(kDevice)});
+  mnl_attr_put(request, IFA_LOCAL, sizeof address, &address);
+  const ifa_cacheinfo lifetimes{preferred_seconds, kForever, 0, 0};
+  mnl_attr_put(request, IFA_CACHEINFO, sizeof lifetimes, &lifetimes);
+  checked(request.send(), "give the device its IPv6 address");
+}
+
+void add_addresses(const Host& host) {
+  add_address(inet_addr(host.usual.ipv4));
+  add_address(inet_addr(host.second.ipv4));
+  if (!has_ipv6()) return;
+  // A new namespace can inherit the machine's disable_ipv6.
+  write_file("/proc/sys/net/ipv6/conf/all/disable_ipv6", "0");
+  add_ipv6_address(ipv6_address(host.usual.ipv6), kForever);
+  add_ipv6_address(ipv6_address(host.second.ipv6), 0);
+}
+
 [[noreturn]] void refuse_congestion(const std::string& name) {
   const std::string available = read_file("/proc/sys/net/ipv4/tcp_available_congestion_control");
   Suggestion suggestion(name);
@@ -108,26 +136,42 @@ void add_address(in_addr_t address) {
   throw Failure(fmt::format("--link: congestion: this kernel has {}, but not '{}'{}", trim(available), name, advice));
 }
 
-/// Replaces the route that the kernel made for `address` on `device` with one that names a congestion control.
-void pin_congestion(const std::string& name, const char* device, in_addr_t address, const rtmsg& route) {
-  Request request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, route);
-  mnl_attr_put_u32(request, RTA_DST, address & htonl(~0U << (32 - route.rtm_dst_len)));
-  mnl_attr_put_u32(request, RTA_OIF, if_nametoindex(device));
-  nlattr* metrics = mnl_attr_nest_start(request, RTA_METRICS);
-  mnl_attr_put_strz(request, RTAX_CC_ALGO, name.c_str());
-  mnl_attr_nest_end(request, metrics);
-  const int result = request.send();
+void send_with_congestion(Request& route, const std::string& name, const char* device) {
+  mnl_attr_put_u32(route, RTA_OIF, if_nametoindex(device));
+  nlattr* metrics = mnl_attr_nest_start(route, RTA_METRICS);
+  mnl_attr_put_strz(route, RTAX_CC_ALGO, name.c_str());
+  mnl_attr_nest_end(route, metrics);
+  const int result = route.send();
   if (result < 0 && errno == EINVAL) refuse_congestion(name);
   checked(result, "set the route's congestion control");
 }
 
-void set_congestion(const std::string& name, in_addr_t address) {
+/// Adds a route to the IPv6 subnet of `address` that names a congestion control, and comes before the kernel's.
+void pin_ipv6_congestion(const std::string& name, const in6_addr& address) {
+  Request request(
+      RTM_NEWROUTE, NLM_F_CREATE,
+      rtmsg{AF_INET6, kIpv6PrefixLength, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_UNIVERSE, RTN_UNICAST, 0});
+  mnl_attr_put(request, RTA_DST, sizeof address, &address);
+  mnl_attr_put_u32(request, RTA_PRIORITY, 1);
+  send_with_congestion(request, name, kDevice);
+}
+
+/// Replaces the route that the kernel made for `address` on `device` with one that names a congestion control.
+void pin_congestion(const std::string& name, const char* device, in_addr_t address, const rtmsg& route) {
+  Request request(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, route);
+  mnl_attr_put_u32(request, RTA_DST, address & htonl(~0U << (32 - route.rtm_dst_len)));
+  send_with_congestion(request, name, device);
+}
+
+void set_congestion(const std::string& name, const Host& host) {
   const Descriptor setting(open("/proc/sys/net/ipv4/tcp_congestion_control", O_WRONLY | O_CLOEXEC));
   if (setting && write(setting.get(), name.data(), name.size()) > 0) return;
 
   // A namespace's default must be one of the machine's tcp_allowed_congestion_control. A route's may be any.
   constexpr rtmsg kSubnet{AF_INET, kPrefixLength, 0, 0, RT_TABLE_MAIN, RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0};
   constexpr rtmsg kOwn{AF_INET, 32, 0, 0, RT_TABLE_LOCAL, RTPROT_STATIC, RT_SCOPE_HOST, RTN_LOCAL, 0};
+  const in_addr_t address = inet_addr(host.usual.ipv4);
+  if (has_ipv6()) pin_ipv6_congestion(name, ipv6_address(host.usual.ipv6));
   pin_congestion(name, kDevice, address, kSubnet);
   pin_congestion(name, kDevice, address, kOwn);
   pin_congestion(name, "lo", htonl(INADDR_LOOPBACK), kOwn);
@@ -146,20 +190,31 @@ std::size_t count_sockets(std::string_view table, std::string_view state) {
 
 }  // namespace
 
+bool has_ipv6() { return access("/proc/sys/net/ipv6", F_OK) == 0; }
+
+std::string host_names() {
+  std::string lines;
+  for (const auto& [name, addresses] : {std::pair{"lab", kFar.usual}, {"near", kNear.usual}}) {
+    lines += fmt::format("{1} {0}\n{2} {0}6\n{1} {0}46\n{2} {0}46\n", name, addresses.ipv4, addresses.ipv6);
+  }
+  return lines;
+}
+
 void set_up_host(const NetworkNamespace& place, const Host& host, const Link& link) {
   // The port comes up first: a device that comes up without a carrier drops packets until a worker notices one.
   add_veth(host.port, place);
   bring_up(host.port);
 
   const NamespaceGuard inside(place);
-  const in_addr_t address = inet_addr(host.address);
   turn_off_offloads();
   bring_up("lo");
   bring_up(kDevice, IFF_NOARP);
-  add_address(address);
-  set_congestion(link.congestion, address);
+  add_addresses(host);
+  set_congestion(link.congestion, host);
   write_file("/proc/sys/net/ipv4/tcp_sack", link.sack ? "1" : "0");
   write_file("/proc/sys/net/ipv4/tcp_no_metrics_save", "1");  // or one run would teach the next
+  // Where ping has no privilege of its own, or loses it in a user namespace, it uses a socket of this kind.
+  write_file("/proc/sys/net/ipv4/ping_group_range", fmt::format("{0} {0}", getegid()));
   write_file("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 

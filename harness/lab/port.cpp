@@ -20,6 +20,16 @@ constexpr unsigned kFrames = 6144;
 constexpr unsigned kRingSize = kFrameSize * kFrames;
 constexpr unsigned kBlockSize = 64 * 1024;
 constexpr std::size_t kBatch = 64;
+/// In a frame, the sender's address follows the header.
+constexpr std::size_t kFrameHeaderSize =
+    (sizeof(tpacket2_hdr) + TPACKET_ALIGNMENT - 1) / TPACKET_ALIGNMENT * TPACKET_ALIGNMENT;
+
+/// IPv6's own multicast comes at random times, and would change which packets a seed loses.
+bool crosses_link(const sockaddr_ll& sender) {
+  if (sender.sll_pkttype == PACKET_OUTGOING) return false;
+  return sender.sll_protocol == htons(ETH_P_IP) ||
+         (sender.sll_protocol == htons(ETH_P_IPV6) && sender.sll_pkttype != PACKET_MULTICAST);
+}
 
 template <class Value>
 void set_option(const Descriptor& socket, int option, const Value& value) {
@@ -39,12 +49,16 @@ Port::Port(const char* device)
   checked(ring == MAP_FAILED ? -1 : 0, "map the link's packet ring");
   ring_.reset(static_cast<std::uint8_t*>(ring));
 
-  host_.sll_family = AF_PACKET;
-  host_.sll_protocol = htons(ETH_P_IP);
-  host_.sll_ifindex = static_cast<int>(if_nametoindex(device));
-  host_.sll_halen = kHostHardwareAddress.size();
-  std::ranges::copy(kHostHardwareAddress, host_.sll_addr);
-  checked(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&host_), sizeof host_), "bind the link's socket");
+  sockaddr_ll host{};
+  host.sll_family = AF_PACKET;
+  host.sll_protocol = htons(ETH_P_ALL);
+  host.sll_ifindex = static_cast<int>(if_nametoindex(device));
+  host.sll_halen = kHostHardwareAddress.size();
+  std::ranges::copy(kHostHardwareAddress, host.sll_addr);
+  checked(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&host), sizeof host), "bind the link's socket");
+  ipv4_host_ = ipv6_host_ = host;
+  ipv4_host_.sll_protocol = htons(ETH_P_IP);
+  ipv6_host_.sll_protocol = htons(ETH_P_IPV6);
 }
 
 void Port::receive(const Receiver& receiver) {
@@ -56,8 +70,10 @@ void Port::receive(const Receiver& receiver) {
     const std::atomic_ref status(header.tp_status);
     if ((status.load(std::memory_order_acquire) & TP_STATUS_USER) == 0) return;
     const auto stamp = std::chrono::seconds(header.tp_sec) + std::chrono::nanoseconds(header.tp_nsec);
-    receiver({frame + header.tp_net, header.tp_snaplen},
-             system_clock::time_point(std::chrono::duration_cast<system_clock::duration>(stamp)));
+    if (crosses_link(*reinterpret_cast<const sockaddr_ll*>(frame + kFrameHeaderSize))) {
+      receiver({frame + header.tp_net, header.tp_snaplen},
+               system_clock::time_point(std::chrono::duration_cast<system_clock::duration>(stamp)));
+    }
     status.store(TP_STATUS_KERNEL, std::memory_order_release);
   }
 }
@@ -70,8 +86,8 @@ void Port::send(std::span<Packet> packets) {
     for (std::size_t index = 0; index < count; ++index) {
       parts[index] = {packets[index].bytes.data(), packets[index].bytes.size()};
       msghdr& message = messages[index].msg_hdr;
-      message.msg_name = &host_;
-      message.msg_namelen = sizeof host_;
+      message.msg_name = is_ipv6(packets[index].bytes) ? &ipv6_host_ : &ipv4_host_;
+      message.msg_namelen = sizeof(sockaddr_ll);
       message.msg_iov = &parts[index];
       message.msg_iovlen = 1;
     }

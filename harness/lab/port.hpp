@@ -15,8 +15,8 @@ namespace nagle::lab {
 /// Both hosts have this hardware address. A device without ARP sends to its own, so neither has to ask.
 inline constexpr std::array<std::uint8_t, 6> kHostHardwareAddress{0x02, 0, 0, 0, 0, 0x01};
 
-/// A packet socket for IPv4. It receives through a shared ring, which costs no system call, tells when each packet
-/// really came, and is not bound by rmem_max as a socket's buffer is.
+/// A packet socket for IPv4 and IPv6. It receives through a shared ring, which costs no system call, tells when each
+/// packet really came, and is not bound by rmem_max as a socket's buffer is.
 class Port {
  public:
   /// `device` is in the calling thread's network namespace.
@@ -40,7 +40,8 @@ class Port {
   Descriptor socket_;
   std::unique_ptr<std::uint8_t, Unmap> ring_;
   std::size_t next_frame_ = 0;
-  sockaddr_ll host_{};
+  sockaddr_ll ipv4_host_{};
+  sockaddr_ll ipv6_host_{};
   std::uint64_t overruns_ = 0;
 };
 

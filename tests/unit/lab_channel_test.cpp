@@ -82,6 +82,38 @@ TEST(Channel, AnUnmarkedPacketOvertakesMarkedOnes) {
   EXPECT_THAT(drain(channel), ElementsAre(21));
 }
 
+TEST(Channel, PacketsAboveTheMtuVanish) {
+  EXPECT_THAT(arrivals(channel_of("mtu=1000"), 1), ElementsAre(11));
+  EXPECT_THAT(arrivals(channel_of("mtu=999"), 1), ElementsAre());
+}
+
+TEST(Channel, Ipv6HasItsOwnMarkAndItsOwnFault) {
+  const auto marked_ipv6 = [](const std::string& keys) {
+    std::vector<std::uint8_t> bytes = packet();
+    bytes[0] = 0x60 | kCs1 >> 4;
+    Channel channel = channel_of(keys);
+    channel.put(bytes, kStart);
+    return drain(channel);
+  };
+  EXPECT_THAT(marked_ipv6("bulk_share=10%"), ElementsAre(21));
+  EXPECT_THAT(marked_ipv6("ipv4=dead"), ElementsAre(11));
+  EXPECT_THAT(marked_ipv6("ipv6=dead"), ElementsAre());
+  EXPECT_THAT(arrivals(channel_of("ipv6=dead"), 1), ElementsAre(11));
+  EXPECT_THAT(arrivals(channel_of("ipv4=dead"), 1), ElementsAre());
+}
+
+TEST(Channel, AChangeReachesThePacketsThatWaitButNotThoseOnTheirWay) {
+  const auto after = [](const std::string& keys) {
+    Channel channel = channel_of("");
+    for (int index = 0; index < 4; ++index) channel.put(packet(), kStart);
+    channel.change(parse_link("rate=8Mbit,rtt=20ms," + keys), kStart + 1500us);
+    return drain(channel);
+  };
+  EXPECT_THAT(after("rate=800kbit"), ElementsAre(11, 12, 22, 32));
+  EXPECT_THAT(after("rtt=100ms"), ElementsAre(11, 52, 53, 54));
+  EXPECT_THAT(after("loss=100%"), ElementsAre(11));
+}
+
 TEST(Channel, LosesTheShareAskedFor) {
   EXPECT_NEAR(static_cast<double>(arrivals(channel_of("loss=3%"), 20'000).size()), 19'400, 100);
   EXPECT_THAT(arrivals(channel_of("loss=100%"), 100), ElementsAre());

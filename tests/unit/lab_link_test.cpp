@@ -14,7 +14,7 @@ constexpr std::int64_t kMbit = 125'000;
 
 std::string refusal_of(std::string_view text) {
   try {
-    parse_link(text);
+    parse_schedule(text);
   } catch (const WrongCall& error) {
     return error.what();
   }
@@ -65,13 +65,39 @@ TEST(Link, KeysThatCannotHoldTogetherAreRefused) {
   EXPECT_EQ(refusal_of("jitter=20ms,loss_burst=4,lossy"), "accepted");
 }
 
+TEST(Link, EachChangeBuildsOnTheOneBefore) {
+  const Schedule schedule = parse_schedule("dsl,mtu=1400,at=10s,rate=5Mbit,ipv6=dead,at=20s,loss=100%");
+  EXPECT_EQ(schedule.first, parse_link("dsl,mtu=1400"));
+  ASSERT_EQ(schedule.changes.size(), 2U);
+  EXPECT_EQ(schedule.changes[0].at, 10s);
+  EXPECT_EQ(schedule.changes[0].link, parse_link("dsl,mtu=1400,rate=5Mbit,ipv6=dead"));
+  EXPECT_EQ(schedule.changes[1].at, 20s);
+  EXPECT_EQ(schedule.changes[1].link, parse_link("dsl,mtu=1400,rate=5Mbit,ipv6=dead,loss=100%"));
+}
+
+TEST(Link, AChangeThatCannotBeMadeIsRefused) {
+  for (const std::string key : {"sack=off", "congestion=reno", "seed=2"}) {
+    EXPECT_THAT(refusal_of("at=1s," + key), HasSubstr(key.substr(0, key.find('=')) + " cannot change"));
+  }
+  EXPECT_THAT(refusal_of("at=1s,dsl"), HasSubstr("'dsl' must come before"));
+  EXPECT_THAT(refusal_of("rate=5Mbit,at=1s"), HasSubstr("at=1s changes nothing"));
+  EXPECT_THAT(refusal_of("at,rtt=1ms"), HasSubstr("at=10s"));
+  EXPECT_THAT(refusal_of("at=2s,rtt=1ms,at=2s,rtt=2ms"), HasSubstr("'at=2s' is not later"));
+  EXPECT_THAT(refusal_of("dsl,jitter=5ms,at=1s,rtt=4ms"), HasSubstr("half of rtt"));
+}
+
+TEST(Link, ALinkWithBurstsCanGoDeadAndRecover) {
+  EXPECT_EQ(refusal_of("lossy,loss_burst=4,police=1Mbit,police_burst=8K,at=1s,loss=100%,at=2s,loss=0,police=none"),
+            "accepted");
+}
+
 TEST(Link, ABadValueIsNamedWithItsKey) {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"rate", "20"},   {"rate", "20Mbps"},    {"rate", "0Mbit"},    {"rtt", "40"},     {"rtt", "11s"},
       {"loss", "1"},    {"loss", "1,5%"},      {"loss", "101%"},     {"loss", "-1%"},   {"loss", "nan%"},
       {"loss", "inf%"}, {"loss_burst", "1"},   {"jitter", "2"},      {"police", "20"},  {"police_burst", "1K"},
       {"queue", "0"},   {"packet_cost", "2s"}, {"bulk_share", "0%"}, {"sack", "maybe"}, {"congestion", "../x"},
-      {"seed", "x"}};
+      {"seed", "x"},    {"mtu", "9000"},       {"mtu", "100"},       {"ipv6", "off"},   {"at", "10"}};
   for (const auto& [key, value] : mistakes) {
     EXPECT_THAT(refusal_of(fmt::format("{}={}", key, value)), HasSubstr(fmt::format("{}: '{}' ", key, value)));
   }

@@ -174,6 +174,31 @@ TEST_F(Lab, JitterMakesTheKernelSeeReordering) {
             3 * counter_after_upload("rtt=4ms,queue=5000", "TcpExtTCPSACKReorder"));
 }
 
+TEST_F(Lab, EachNameHasItsFamiliesAndEachEndLeavesByItsUsualAddress) {
+  EXPECT_EQ(output_of(R"sh(nagle lab -- sh -c '
+    for name in lab lab6 lab46; do getent ahosts $name | sed -n "s/ *STREAM.*//p" | xargs; done
+    for address in 198.18.0.2 2001:2::2; do ip -o route get $address | grep -o "src [^ ]*"; done')sh"),
+            "198.18.0.2\n2001:2::2\n2001:2::2 198.18.0.2\nsrc 198.18.0.1\nsrc 2001:2::1\n");
+}
+
+TEST_F(Lab, PingCrossesUnlessTheLinkHasThatFault) {
+  scratch_.write("pings", R"sh(
+    for target in lab lab6 '-s 1372 lab' '-s 1373 lab'; do
+      (ping -c1 -W2 $target >/dev/null && echo y || echo n) >"ping $target" &
+    done
+    wait; cat 'ping lab' 'ping lab6' 'ping -s 1372 lab' 'ping -s 1373 lab' | xargs)sh");
+  EXPECT_EQ(output_of("nagle lab -- bash pings"), "y y y y\n");
+  EXPECT_EQ(output_of("nagle lab --link ipv6=dead,mtu=1400 -- bash pings"), "y n y n\n");
+}
+
+TEST_F(Lab, TheLinkChangesAtItsTimesCountedFromTheCommandsStart) {
+  // The far command holds the start back for longer than the first change takes to come.
+  const std::string answers = output_of(R"sh(
+    nagle lab --link rtt=2ms,at=1s,rtt=300ms,at=2s,loss=100% --far 'sleep 1.1; exec workload serve lab 7000' -- \
+      ping -c15 -i0.2 -W1 lab | awk -F'time=' '/time=/ {printf $2 + 0 < 300 ? "f" : "s"}')sh");
+  EXPECT_THAT(answers, testing::MatchesRegex("f{1,6}s{1,6}"));
+}
+
 TEST_F(Lab, WarnsWhenItCouldNotKeepUp) {
   // The command's parent carries the packets, so while it is stopped they fall due.
   const Result result = sh(R"sh(nagle lab -- bash -c '
