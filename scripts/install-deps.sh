@@ -95,6 +95,11 @@ if [[ ${1-} == --list ]]; then list=yes && shift; fi
 wanted=$(for group; do packages_of "$group"; done | tr ' ' '\n' | sort -u)
 if [[ -n $list ]]; then echo "$wanted" && exit; fi
 
+# It goes into the source tree, so it comes before sudo. A failure leaves only the tests that need it to fail.
+if [[ " $* " == *" test "* ]]; then
+  "$(dirname "$0")/fetch-openssh.sh" || echo "$0: could not fetch a current OpenSSH" >&2
+fi
+
 if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
   echo "Not Debian or Ubuntu, so nothing is installed. You need this system's equivalents of: ${wanted//$'\n'/ }" >&2
   exit 0
