@@ -47,9 +47,9 @@ std::string make_key(const std::string& path) {
 
 std::string sshd_config(const std::string& sshd, const std::string& host_key) {
   std::string config = fmt::format(
-      "HostKey {}\nAddressFamily inet\nPidFile none\nLogLevel ERROR\nStrictModes no\nAuthenticationMethods publickey\n"
+      "HostKey {}\nAddressFamily {}\nPidFile none\nLogLevel ERROR\nStrictModes no\nAuthenticationMethods publickey\n"
       "PrintMotd no\nMaxStartups 200\nAcceptEnv LANG LC_*\nSubsystem sftp internal-sftp\n",
-      host_key);
+      host_key, has_ipv6() ? "any" : "inet");
   // So that the far end finds the same rsync or borg as the near one.
   if (const std::string_view path = variable("PATH"); !path.empty() && path.find_first_of("\"\\\n") == path.npos) {
     config += fmt::format("SetEnv \"PATH={}\"\n", path);
@@ -94,7 +94,8 @@ std::unique_ptr<Child> start_sshd(const NetworkNamespace& far, const Environment
   const std::string log = kLabDirectory + "/sshd.log";
   const Descriptor output(checked(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600), "write " + log));
   std::unique_ptr<Child> server = start_on(far, {{*sshd, "-D", "-e", "-f", config}, environment}, output.get());
-  if (!await_server(far, 0, server.get(), 30s)) {
+  // It has a listener for each family.
+  if (!await_server(far, has_ipv6() ? 1 : 0, server.get(), 30s)) {
     throw Failure(fmt::format("the lab's sshd did not start: {}", trim(read_file(log))));
   }
   return server;
