@@ -22,9 +22,12 @@ bool in_state(const tcp_info& info, std::initializer_list<TcpState> states) {
   return std::ranges::find(states, TcpState{info.tcpi_state}) != states.end();
 }
 
-auto progress_of(const Report& report) {
+/// The bytes that a connection has moved, and whether it has ended.
+using Advance = std::tuple<std::uint64_t, bool>;
+
+Advance progress_of(const Report& report) {
   const tcp_info info = report.info();
-  return std::tuple{payload_sent(info) + info.tcpi_bytes_received, report.final};
+  return {payload_sent(info) + info.tcpi_bytes_received, report.final};
 }
 
 std::vector<Report> reports_in(std::string_view bytes) {
@@ -37,6 +40,14 @@ std::vector<Report> reports_in(std::string_view bytes) {
     reports.push_back(report);
   }
   return reports;
+}
+
+/// At most `count` of a file's reports, from the one at `index` on.
+std::vector<Report> reports_at(int file, std::size_t index, std::size_t count) {
+  std::string bytes(count * sizeof(Report), '\0');
+  const ssize_t length = pread(file, bytes.data(), bytes.size(), static_cast<off_t>(index * sizeof(Report)));
+  bytes.resize(static_cast<std::size_t>(checked(length, "read the library's reports")));
+  return reports_in(bytes);
 }
 
 }  // namespace
@@ -52,16 +63,33 @@ void ReportFile::announce(EnvironmentChanges& environment) const { environment[k
 
 std::vector<Report> ReportFile::read() const {
   std::vector<Report> reports;
+  visit([&reports](const Report& report) { reports.push_back(report); });
+  return reports;
+}
+
+void ReportFile::visit(const std::function<void(const Report&)>& visitor) const {
+  struct Latest {
+    std::size_t index;  ///< in the file
+    Advance progress;
+  };
+  std::vector<Latest> connections;
   std::unordered_map<std::uint64_t, std::size_t> position_of;
-  for (const Report& report : reports_in(read_all(file_.get()))) {
-    const auto [entry, is_new] = position_of.try_emplace(report.cookie, reports.size());
-    if (is_new) {
-      reports.push_back(report);
-    } else if (progress_of(report) >= progress_of(reports[entry->second])) {
-      reports[entry->second] = report;
+  constexpr std::size_t kBatch = 256;
+  std::size_t index = 0;
+  for (std::vector<Report> batch; !(batch = reports_at(file_.get(), index, kBatch)).empty();) {
+    for (const Report& report : batch) {
+      const Latest latest{index++, progress_of(report)};
+      const auto [entry, is_new] = position_of.try_emplace(report.cookie, connections.size());
+      if (is_new) {
+        connections.push_back(latest);
+      } else if (latest.progress >= connections[entry->second].progress) {
+        connections[entry->second] = latest;
+      }
     }
   }
-  return reports;
+  for (const Latest& latest : connections) {
+    for (const Report& report : reports_at(file_.get(), latest.index, 1)) visitor(report);
+  }
 }
 
 ReportPipe::ReportPipe() {

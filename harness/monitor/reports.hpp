@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ class ReportFile {
 
   /// One report for each connection, in order of first appearance: the most advanced one, if processes shared it.
   [[nodiscard]] std::vector<Report> read() const;
+  /// The same, one at a time, so that they need not all be in memory.
+  void visit(const std::function<void(const Report&)>& visitor) const;
 
  private:
   std::string path_;
