@@ -14,6 +14,7 @@
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/progress.hpp"
+#include "support/reaper.hpp"
 
 namespace nagle::measure {
 namespace {
@@ -84,6 +85,17 @@ std::vector<Trial> run_trials(const Plan& plan, const std::vector<Variant>& vari
   return trials;
 }
 
+/// Ctrl-C does not end a process that ignores SIGINT or has left the terminal's group.
+std::vector<Trial> run_trials_or_clean_up(const Plan& plan, const std::vector<Variant>& variants) {
+  const Descendants descendants;
+  try {
+    return run_trials(plan, variants);
+  } catch (const Interrupted&) {
+    descendants.end_all();
+    throw;
+  }
+}
+
 }  // namespace
 
 int command(const MeasureOptions& options) {
@@ -96,7 +108,7 @@ int command(const MeasureOptions& options) {
   for (const std::string& warning : early_warnings) warn(printable(warning));
 
   catch_interrupts();
-  Results results = summarise(plan, run_trials(plan, variants));
+  Results results = summarise(plan, run_trials_or_clean_up(plan, variants));
   results.counts_timeouts = kernel_counts_timeouts();
   const auto unseen = std::ranges::find_if(results.variants, [](const Summary& summary) {
     return !summary.failed() && summary.typical.command.connections == 0;

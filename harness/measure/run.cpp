@@ -95,11 +95,16 @@ class Tree {
   std::optional<Supervisor> supervisor_;
 };
 
-/// The command stays in the terminal's process group, where ssh can ask for a passphrase.
-Captured run_to_success(Command command, std::string_view role, const std::function<bool(Child&)>& wait) {
+/// The command stays in the terminal's process group, where ssh can ask for a passphrase. `step` is called with its pid
+/// when it has started, and often while it runs.
+Captured run_to_success(Command command, std::string_view role, const std::function<void(pid_t)>& step) {
   const Descriptor nothing = null_device();
   command.output = nothing.get();
-  Captured result = capture(std::move(command), wait);
+  Captured result = capture(std::move(command), [&step](Child& child) {
+    step(child.pid());
+    Descendants::reap_orphans(child.pid());
+    return child.wait_for(Supervisor::kStepEvery).has_value();
+  });
   if (result.exit.succeeded()) return result;
   throw Failure(with_output(fmt::format("{} ended with {}", role, result.exit.describe()), result.errors));
 }
@@ -131,7 +136,7 @@ Run run_once(const Plan& plan, const Variant& variant) {
   if (!plan.prepare.empty()) {
     Command prepare = fill_script(plan.prepare, variant.point);
     prepare.environment.merge(environment_without_library());
-    run_to_success(prepare, "--prepare", [](Child& child) { return child.wait_for(Seconds::max()).has_value(); });
+    run_to_success(prepare, "--prepare", [](pid_t) {});
   }
 
   Tree served(variant);
@@ -144,13 +149,11 @@ Run run_once(const Plan& plan, const Variant& variant) {
   const Descriptor input = open_input(fill(plan.input, variant.point));
   Command command{.arguments = fill(plan.command, variant.point), .input = input.get()};
   Tree subject(variant);
-  const auto supervise = [&](Child& child) {
-    subject.supervise(child.pid());
-    while (!child.wait_for(Supervisor::kStepEvery)) {
-      subject.step();
-      served.step();
-    }
-    return true;
+  const auto supervise = [&, started = false](pid_t pid) mutable {
+    if (!std::exchange(started, true)) return subject.supervise(pid);
+    subject.step();
+    served.step();
+    if (server) server->trim_output();
   };
   Captured timed;
   try {

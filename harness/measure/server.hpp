@@ -1,6 +1,7 @@
 // The server or tunnel of `measure --serve`.
 #pragma once
 
+#include "support/output_tail.hpp"
 #include "support/reaper.hpp"
 
 namespace nagle::measure {
@@ -14,6 +15,9 @@ class Server {
   /// Of the process that the script descends from.
   [[nodiscard]] pid_t pid() const { return reaper_.pid(); }
 
+  /// Frees all but the end of what it has printed.
+  void trim_output() const { output_.trim(); }
+
   /// Lets it finish what it is doing, ends it, and gives the CPU time that it used since it listened.
   /// Throws Failure if it had failed by itself.
   Seconds stop();
@@ -21,7 +25,7 @@ class Server {
  private:
   [[noreturn]] void fail(const std::string& what) const;
 
-  Descriptor output_ = memory_file();
+  OutputTail output_;
   Reaper reaper_;
   Seconds startup_cpu_{};
 };

@@ -13,6 +13,7 @@
 
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
+#include "support/output_tail.hpp"
 #include "support/procfs.hpp"
 
 namespace nagle {
@@ -167,21 +168,26 @@ void Child::send(int signal) const {
 }
 
 Captured capture(Command command, Seconds timeout) {
-  return capture(std::move(command), [timeout](Child& child) { return child.wait_for(timeout).has_value(); });
+  const auto wait = [](Child& child) { return child.wait_for(40ms).has_value(); };
+  return capture(std::move(command), wait, timeout);
 }
 
-Captured capture(Command command, const std::function<bool(Child&)>& wait) {
+Captured capture(Command command, const std::function<bool(Child&)>& wait, Seconds timeout) {
   const Descriptor nothing = null_device();
   const Descriptor output = memory_file();
-  const Descriptor errors = memory_file();
+  const OutputTail errors;
   if (command.input < 0) command.input = nothing.get();
   if (command.output < 0) command.output = output.get();
-  command.errors = errors.get();
+  command.errors = errors.descriptor();
   const auto start = Clock::now();
   Child child(command);
-  const bool timed_out = !wait(child);
+  bool timed_out = false;
+  while (!timed_out && !wait(child)) {
+    errors.trim();
+    timed_out = Clock::now() - start >= timeout;
+  }
   const Seconds elapsed = Clock::now() - start;
-  return {child.stop(), read_all(output.get()), read_all(errors.get()), timed_out, elapsed};
+  return {child.stop(), read_all(output.get()), errors.text(), timed_out, elapsed};
 }
 
 void execute(const Command& command) { throw CannotExecute(command.arguments.front(), Image{command}.execute()); }

@@ -83,11 +83,12 @@ struct Captured {
   Seconds elapsed{};
 };
 
-/// Runs a command to its end, or until `timeout`, and keeps what it printed.
+/// Runs a command to its end, or until `timeout`, and keeps its output and the end of its errors.
 /// Its input is /dev/null unless it has one, and an output of its own is not kept.
 Captured capture(Command command, Seconds timeout = Seconds::max());
-/// The same, where `wait` does the waiting and returns whether the command has ended.
-Captured capture(Command command, const std::function<bool(Child&)>& wait);
+/// The same, where `wait` does the waiting. It is called until it returns that the command has ended, and should take
+/// only a moment each time.
+Captured capture(Command command, const std::function<bool(Child&)>& wait, Seconds timeout = Seconds::max());
 
 /// Replaces this process. Throws CannotExecute.
 [[noreturn]] void execute(const Command& command);

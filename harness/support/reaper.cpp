@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "support/failure.hpp"
+#include "support/lists.hpp"
 #include "support/procfs.hpp"
 
 namespace nagle {
@@ -21,10 +22,12 @@ constexpr auto kKillAfter = 2s;
 /// A process that is stuck in the kernel, or that has become another user's, must not block the caller for ever.
 constexpr auto kGiveUpAfter = 5s;
 
-/// Signals each process that `filter` selects or, with no filter, each descendant. Returns whether there was one.
-bool signal_all(const Reaper::Filter& filter, std::initializer_list<int> signals) {
+using Listing = std::function<std::vector<Process>()>;
+
+/// Signals each listed process that `filter`, if there is one, selects. Returns whether there was one.
+bool signal_all(const Listing& list, const Reaper::Filter& filter, std::initializer_list<int> signals) {
   bool found = false;
-  for (const Process& process : filter ? all_processes() : process_tree(getpid())) {
+  for (const Process& process : list()) {
     const Descriptor directory(open(fmt::format("/proc/{}", process.pid).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (process.pid == getpid() || (filter && !filter(directory))) continue;
     found = true;
@@ -43,6 +46,17 @@ bool reap_children(pid_t command, Exit& exit) {
     const pid_t ended = waitpid(-1, &status, WNOHANG);
     if (ended <= 0) return ended == 0;
     if (ended == command) exit.wait_status = status;
+  }
+}
+
+/// Ends the processes, and waits until they have gone. `reap` returns whether it is still waiting for a child.
+void end_processes(const Listing& list, const Reaper::Filter& filter, const std::function<bool()>& reap) {
+  // Only the processes that exist now get SIGTERM, since a later one may be the `rm` of someone's clean-up.
+  const auto start = Clock::now();
+  for (bool left = signal_all(list, filter, {SIGTERM, SIGCONT}); left && Clock::now() < start + kGiveUpAfter;) {
+    std::this_thread::sleep_for(5ms);
+    const bool has_children = reap();
+    left = signal_all(list, filter, {Clock::now() > start + kKillAfter ? SIGKILL : 0}) || has_children;
   }
 }
 
@@ -67,13 +81,8 @@ Exit run_reaper(const Command* command, const Reaper::Filter& filter, int owner)
     }
   }
 
-  // Only the processes that exist now get SIGTERM, since a later one may be the `rm` of someone's clean-up.
-  const auto start = Clock::now();
-  for (bool left = signal_all(filter, {SIGTERM, SIGCONT}); left && Clock::now() < start + kGiveUpAfter;) {
-    std::this_thread::sleep_for(5ms);
-    const bool has_children = reap_children(0, exit);
-    left = signal_all(filter, {Clock::now() > start + kKillAfter ? SIGKILL : 0}) || has_children;
-  }
+  end_processes([&filter] { return filter ? all_processes() : process_tree(getpid()); }, filter,
+                [&exit] { return reap_children(0, exit); });
   rusage usage{};
   getrusage(RUSAGE_CHILDREN, &usage);
   exit.cpu = cpu_time(usage);
@@ -107,6 +116,31 @@ Exit Reaper::finish() {
   owner_.writer.close();
   TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
   return read(result_.reader.get(), &exit, sizeof exit) == sizeof exit ? exit : Exit{W_EXITCODE(125, 0)};
+}
+
+Descendants::Descendants() : inherited_(children_of(getpid())) { prctl(PR_SET_CHILD_SUBREAPER, 1UL); }
+
+void Descendants::reap_orphans(pid_t except) {
+  for (;;) {
+    siginfo_t ended{};
+    if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 || ended.si_pid == 0 || ended.si_pid == except)
+      return;
+    waitpid(ended.si_pid, nullptr, 0);
+  }
+}
+
+void Descendants::end_all() const {
+  const auto ours = [this] {
+    std::vector<Process> processes;
+    for (const pid_t child : children_of(getpid())) {
+      if (!contains(inherited_, child)) std::ranges::move(process_tree(child), std::back_inserter(processes));
+    }
+    return processes;
+  };
+  end_processes(ours, nullptr, [] {
+    reap_orphans(0);
+    return false;
+  });
 }
 
 }  // namespace nagle

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "support/descriptor.hpp"
 #include "support/process.hpp"
@@ -34,6 +35,20 @@ class Reaper {
   Pipe owner_;   ///< the reaper sees it close
   Pipe result_;  ///< carries an Exit back
   pid_t pid_;
+};
+
+/// Keeps this process the ancestor of all that it starts from now on, even of those whose parents end.
+class Descendants {
+ public:
+  Descendants();
+
+  /// Reaps the children that have ended, as init would have, except the one that its owner waits for.
+  static void reap_orphans(pid_t except);
+  /// SIGTERM to them all, and SIGKILL to those that remain two seconds later.
+  void end_all() const;
+
+ private:
+  std::vector<pid_t> inherited_;  ///< children from before the exec, such as a shell's `>(tee log)`
 };
 
 }  // namespace nagle
