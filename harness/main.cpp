@@ -153,6 +153,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
   }
   {
     auto [command, options] = add(app, action, status_command, "status", "List live connections and what limits each");
+    command.add_flag("--watch", options.watch, "Redraw every second, grouped by program and peer");
     add_outputs(command, options.json, nullptr);
     add_option(command, "PID", options.pid, "Only this process and its descendants")->transform(process_id());
   }

@@ -76,6 +76,7 @@ struct AttachOptions {
 int attach_command(const AttachOptions& options);
 
 struct StatusOptions {
+  bool watch = false;
   std::string json;
   std::optional<pid_t> pid;
 };

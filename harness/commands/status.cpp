@@ -1,144 +1,162 @@
 // nagle status: live connections, and what limits each.
-#include <algorithm>
-#include <map>
+#include <fcntl.h>
+#include <fmt/chrono.h>
+
 #include <thread>
 
 #include "commands/commands.hpp"
-#include "monitor/monitor.hpp"
-#include "policy/values.hpp"
-#include "support/descriptor.hpp"
-#include "support/failure.hpp"
+#include "diagnose/remedy.hpp"
+#include "status/notes.hpp"
+#include "status/screen.hpp"
 #include "support/format.hpp"
 #include "support/json.hpp"
 
-namespace nagle {
+namespace nagle::status {
 namespace {
 
-/// A connection that receives this many bytes a second is taken for a download.
-constexpr double kDownloadRate = 64 * 1024;
-
-struct Row {
-  Connection connection;
-  Diagnosis diagnosis;
-  double receive_rate = 0;
-  std::optional<bool> library;
-};
-
-/// Throws if `root` cannot be watched, and warns of each descendant that cannot.
-void check_access(pid_t root) {
-  const std::vector<Process> tree = process_tree(root);
-  if (tree.empty()) throw Failure(fmt::format("there is no process {}", root));
-  for (const Process& process : tree) {
-    const bool visible = open_sockets(process.pid).has_value();
-    if (visible && shares_our_network(process.pid)) continue;
-    const std::string problem =
-        visible
-            ? fmt::format("is in another network namespace; try: sudo nsenter -n -t {0} nagle status {0}", process.pid)
-            : "may not be inspected by this user; run this command with sudo";
-    const std::string text = fmt::format("{} (pid {}) {}", printable(process.name), process.pid, problem);
-    if (process.pid == root) throw Failure(text);
-    warn(text);
-  }
-}
-
-/// The connections that last through one second, the busiest first.
-std::vector<Row> watch(std::optional<pid_t> root) {
-  Monitor monitor(root);
-  if (monitor.poll().empty()) return {};
-  std::this_thread::sleep_for(1s);
-
-  std::vector<Row> rows;
-  std::map<pid_t, std::optional<bool>> library;
-  for (const Connection& connection : monitor.poll()) {
-    const Evidence evidence = connection.evidence();
-    if (evidence.period == Seconds::zero()) continue;
-    const std::optional<Process>& owner = connection.owner;
-    if (owner && !library.contains(owner->pid)) library[owner->pid] = has_library(owner->pid);
-    rows.push_back(
-        {connection, diagnose(evidence), diagnose_download(evidence).rate, owner ? library[owner->pid] : std::nullopt});
-  }
-  std::ranges::stable_sort(rows, std::greater{}, [](const Row& row) { return row.diagnosis.rate + row.receive_rate; });
-  return rows;
-}
-
-/// Empty if no policy would help.
-std::string attach_line(const Row& row) {
-  if (row.diagnosis.cure.empty() || !row.connection.owner) return "";
-  return fmt::format("nagle attach -p {} {}", row.diagnosis.cure, row.connection.owner->pid);
-}
-
-/// What limits the connection, and the cure. Empty if there is nothing to say.
-std::string note_on(const Row& row) {
-  const Cause cause = row.diagnosis.cause;
-  if (cause == Cause::idle && row.receive_rate >= kDownloadRate)
-    return "It is receiving, and the sender sets the rate.";
-  if (cause == Cause::idle || cause == Cause::program) return "";
-  if (attach_line(row).empty()) return explain(row.diagnosis);
-  const char* offer = cause == Cause::link ? "Its packets are marked as bulk, which some links hold back. To find out:"
-                                           : "To cure it while it runs:";
-  return fmt::format("{}\n{}\n  {}", explain(row.diagnosis), offer, attach_line(row));
-}
-
-std::string as_text(const std::vector<Row>& rows) {
-  if (rows.empty()) return "No TCP connections.\n";
+std::string as_text(const Snapshot& snapshot) {
   Rows table{{"pid", "program", "peer", "sending", "receiving", "rtt", "retransmits", "congestion", "tos", "library",
-              "limit"}};
-  std::string notes;
-  for (const Row& row : rows) {
+              "limit", "receive limit"}};
+  for (const Row& row : snapshot.rows) {
     const std::optional<Process>& owner = row.connection.owner;
     const Sample& sample = row.connection.last.sample;
-    const std::string name = owner ? owner->name : "?";
+    const auto& [sending, receiving] = row.limits;
     const std::string_view loaded = row.library.value_or(false) ? "yes" : "no";
-    table.push_back({owner ? std::to_string(owner->pid) : "?", name, row.connection.peer.print().c_str(),
-                     format_rate(std::round(row.diagnosis.rate)), format_rate(std::round(row.receive_rate)),
-                     format_time(row.diagnosis.rtt), format_count(sample.info.tcpi_total_retrans),
+    table.push_back({owner ? std::to_string(owner->pid) : "?", row.program(), row.connection.peer.print().c_str(),
+                     format_rate(std::round(sending.rate)), format_rate(std::round(receiving.rate)),
+                     format_time(row.limits.main().rtt), format_count(sample.info.tcpi_total_retrans),
                      sample.congestion.c_str(), print_value(option_of(Key::tos), Value::of(sample.tos)).c_str(),
-                     std::string(row.library ? loaded : "?"), std::string(cause_word(row.diagnosis.cause))});
-    if (const std::string note = note_on(row); !note.empty()) {
-      notes += fmt::format("\n{} to {}: {}\n", printable(name), row.connection.peer.print().view(), note);
+                     std::string(row.library ? loaded : "?"), limit_label(sending), limit_label(receiving)});
+  }
+  std::string text = format_table(table, "rllrrrrlllll");
+  if (snapshot.rows.empty())
+    text = snapshot.hidden > 0 ? "You have no connection of your own.\n" : "No TCP connections.\n";
+  for (const Paragraph& note : notes_on(snapshot)) text += fmt::format("\n{}\n", join(note, "\n"));
+  return text;
+}
+
+/// Empty if no policy would help while the program runs.
+std::string attach_line(const Row& row) {
+  for (const Remedy& remedy : remedies_for(row.limits.main())) {
+    const bool attaches = remedy.means == Remedy::Means::attach || remedy.means == Remedy::Means::follow;
+    if (attaches && row.connection.owner) return command_for(remedy, row.connection.owner->pid);
+  }
+  return "";
+}
+
+Json json_of(const Row& row) {
+  const std::optional<Process>& owner = row.connection.owner;
+  const Sample& sample = row.connection.last.sample;
+  const auto& [sending, receiving] = row.limits;
+  const Diagnosis& main = row.limits.main();
+  const std::string silence = note_on_silence(row);
+  return {{"pid", owner ? Json(owner->pid) : Json()},
+          {"program", owner ? Json(owner->name) : Json()},
+          {"local", row.connection.local.print().view()},
+          {"peer", row.connection.peer.print().view()},
+          {"bytes_sent_per_second", sending.rate},
+          {"bytes_received_per_second", receiving.rate},
+          {"rtt_seconds", sending.rtt.count()},
+          {"min_rtt_seconds", sending.base_rtt.count()},
+          {"queue_seconds", main.queue().count()},
+          {"retransmits", sample.info.tcpi_total_retrans},
+          {"recent_retransmits", sample.info.tcpi_total_retrans - row.connection.first.sample.info.tcpi_total_retrans},
+          {"loss", sending.loss},
+          {"congestion", sample.congestion.c_str()},
+          {"tos", sample.tos},
+          {"library", value_or_null(row.library)},
+          {"limit", limit_word(sending)},
+          {"explanation", explain(sending)},
+          {"receive_limit", limit_word(receiving)},
+          {"receive_explanation", silence.empty() ? explain(receiving) : silence},
+          {"suspected", json_if(!main.sure, likeliest_word(main))},
+          {"advice", text_or_null(join(advice_for(row, main), "\n"))},
+          {"attach", text_or_null(attach_line(row))}};
+}
+
+Json json_of(const Snapshot& snapshot) {
+  Json connections = Json::array();
+  for (const Row& row : snapshot.rows) connections.push_back(json_of(row));
+  return {{"format", 1}, {"connections", connections}, {"hidden_connections", snapshot.hidden}};
+}
+
+void look_once(Survey& survey, const std::string& json) {
+  const Snapshot snapshot = survey.settled();
+  if (json != "-") fmt::print("{}", as_text(snapshot));
+  if (!json.empty()) write_file(json, print_json(json_of(snapshot)));
+  if (json == "-" && snapshot.rows.empty() && snapshot.hidden > 0)
+    warn(note_on_hidden(snapshot) + " sudo nagle status");
+}
+
+std::string time_of_day() { return fmt::format("{:%H:%M:%S}", fmt::localtime(std::time(nullptr))); }
+
+/// Each function ends when the watched processes have.
+class Watch {
+ public:
+  Watch(Survey& survey, const std::string& json) : survey_(survey) {
+    if (json.empty()) return;
+    const int fd =
+        json == "-" ? dup(STDOUT_FILENO) : open(json.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    json_ = Descriptor(checked(fd, "write " + json));
+  }
+
+  void as_stream(bool with_text) {
+    while (advance([](Seconds time) { std::this_thread::sleep_for(time); })) {
+      if (!with_text) continue;
+      const Canvas canvas{.unicode = Screen::has_unicode()};
+      write_all(STDOUT_FILENO, join(board_.draw(canvas, time_of_day()), "\n") + "\n\n");
     }
   }
-  return format_table(table, "rllrrrrllll") + notes;
-}
 
-std::string as_json(const std::vector<Row>& rows) {
-  Json connections = Json::array();
-  for (const Row& row : rows) {
-    const std::optional<Process>& owner = row.connection.owner;
-    const Sample& sample = row.connection.last.sample;
-    connections.push_back(
-        {{"pid", owner ? Json(owner->pid) : Json()},
-         {"program", owner ? Json(owner->name) : Json()},
-         {"local", row.connection.local.print().view()},
-         {"peer", row.connection.peer.print().view()},
-         {"bytes_sent_per_second", row.diagnosis.rate},
-         {"bytes_received_per_second", row.receive_rate},
-         {"rtt_seconds", row.diagnosis.rtt.count()},
-         {"min_rtt_seconds", row.diagnosis.base_rtt.count()},
-         {"retransmits", sample.info.tcpi_total_retrans},
-         {"recent_retransmits", sample.info.tcpi_total_retrans - row.connection.first.sample.info.tcpi_total_retrans},
-         {"loss", row.diagnosis.loss},
-         {"congestion", sample.congestion.c_str()},
-         {"tos", sample.tos},
-         {"library", value_or_null(row.library)},
-         {"limit", cause_word(row.diagnosis.cause)},
-         {"explanation", explain(row.diagnosis)},
-         {"attach", text_or_null(attach_line(row))}});
+  /// It also ends when the user quits.
+  void on_screen() {
+    struct Quit {};
+    Screen screen;
+    const auto redraw = [this] { Screen::show(board_.draw(Screen::canvas(), "q quits  " + time_of_day())); };
+    const auto pause = [&](Seconds time) {
+      const Screen::Event event = screen.wait(time);
+      if (event == Screen::Event::quit) throw Quit{};
+      if (event == Screen::Event::redraw) redraw();
+    };
+    try {
+      for (redraw(); advance(pause);) redraw();
+    } catch (const Quit&) {
+      return;
+    }
   }
-  return print_json({{"format", 1}, {"connections", connections}});
-}
+
+ private:
+  bool advance(const Survey::Pause& pause) {
+    Snapshot snapshot = survey_.next_second(pause);
+    if (survey_.is_over()) return false;
+    if (json_) write_all(json_.get(), json_of(snapshot).dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+    board_.add(std::move(snapshot));
+    return true;
+  }
+
+  Survey& survey_;
+  Descriptor json_;
+  Board board_;
+};
 
 }  // namespace
+}  // namespace nagle::status
 
-int status_command(const StatusOptions& options) {
-  if (options.pid) check_access(*options.pid);
-  const std::vector<Row> rows = watch(options.pid);
-  if (options.json != "-") fmt::print("{}", as_text(rows));
-  if (!options.json.empty()) write_file(options.json, as_json(rows));
+int nagle::status_command(const StatusOptions& options) {
+  status::Survey survey(options.pid);
   if (!options.pid && parse_number(options.json)) {
-    warn(fmt::format("the JSON went to the file '{0}'; for that process, use --json - {0}", options.json));
+    warn(fmt::format("the JSON goes to the file '{0}'; for that process, use --json - {0}", options.json));
   }
+  if (!options.watch) {
+    status::look_once(survey, options.json);
+    return 0;
+  }
+  status::Watch watch(survey, options.json);
+  if (options.json != "-" && status::Screen::is_available()) {
+    watch.on_screen();
+  } else {
+    watch.as_stream(options.json != "-");
+  }
+  if (options.pid && survey.is_over()) fmt::print(stderr, "nagle: process {} has ended\n", *options.pid);
   return 0;
 }
-
-}  // namespace nagle

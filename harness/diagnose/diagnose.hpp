@@ -23,6 +23,9 @@ inline constexpr std::chrono::microseconds kSameMachine{100};
 /// A period in which less moves says nothing about throughput.
 inline constexpr double kLeastBytes = 16 * 1024;
 
+/// Fewer stalls in a period may be chance.
+inline constexpr double kStallsThatCount = 3;
+
 enum class Cause : std::uint8_t {
   idle,         ///< too little moved to tell
   program,      ///< the network would take more than the program writes, or bring more than it reads
@@ -82,6 +85,7 @@ struct Diagnosis {
   std::string cure{};
   bool sure = true;            ///< if not, the evidence is thin and `cause` is only the likeliest
   bool receiving = false;      ///< it is of what the peer sends
+  bool ssh = false;            ///< as in Evidence
   bool steered = false;        ///< a policy already bounds the rate or the delay
   double window = kSshWindow;  ///< with Cause::ssh_window
   Seconds silence{};           ///< since the peer was last heard
@@ -102,6 +106,8 @@ Diagnosis diagnose(const Evidence& evidence);
 /// any limit inside the peer is Cause::sender.
 Diagnosis diagnose_download(const Evidence& evidence);
 
+/// The cause's word. Those for receiving have no "cpu": it is "program" there.
+std::string_view likeliest_word(const Diagnosis& diagnosis);
 /// The word for JSON. It is never a guess: on thin evidence it is "idle".
 std::string_view limit_word(const Diagnosis& diagnosis);
 /// The word for a table, where a guess ends in a question mark.

@@ -5,11 +5,6 @@
 namespace nagle {
 namespace {
 
-/// The documented words for receiving have no `cpu`.
-std::string_view likeliest_word(const Diagnosis& diagnosis) {
-  return cause_word(diagnosis.receiving && diagnosis.cause == Cause::cpu ? Cause::program : diagnosis.cause);
-}
-
 std::string explain_link(const Diagnosis& diagnosis) {
   const std::string rate = diagnosis.sharers > 1 ? fmt::format("{}, the total of {} connections",
                                                                format_rate(diagnosis.shared_rate), diagnosis.sharers)
@@ -46,7 +41,10 @@ std::string explain_cause(const Diagnosis& diagnosis) {
                                            : "The socket's",
                          format_bytes(diagnosis.in_flight()), format_time(diagnosis.base_rtt), rate);
     case Cause::receiver: return fmt::format("The far end reads only {}, and TCP waits for it.", rate);
-    case Cause::sender: return fmt::format("The network would carry more than the {} that the far end sends.", rate);
+    case Cause::sender:
+      // ssh empties its socket even if its output is stuck, and tells the far end to wait.
+      return fmt::format("The network would carry more than the {} that the far end sends{}.", rate,
+                         diagnosis.ssh ? ", unless it is ssh's output at this end that is slow" : "");
     case Cause::max_rate:
       if (receiving) return fmt::format("This end clamps its window, as download and max_delay do, to get {}.", rate);
       return fmt::format("The socket's own ceiling (max_rate, upload or max_delay) is {}.",
@@ -106,6 +104,10 @@ std::string_view cause_word(Cause cause) {
                               "stall",  "mtu",      "unreachable", "dead-peer",  "link"};
   static_assert(kWords.size() == static_cast<std::size_t>(Cause::link) + 1);
   return kWords.at(static_cast<std::size_t>(cause));
+}
+
+std::string_view likeliest_word(const Diagnosis& diagnosis) {
+  return cause_word(diagnosis.receiving && diagnosis.cause == Cause::cpu ? Cause::program : diagnosis.cause);
 }
 
 std::string_view limit_word(const Diagnosis& diagnosis) {

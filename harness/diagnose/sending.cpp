@@ -85,6 +85,7 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   Diagnosis figures{.base_rtt = std::min<Seconds>(sample.min_rtt(), evidence.path_rtt), .rtt = sample.rtt()};
   if (trace.is_usable()) figures.rtt = Seconds(trace.mean(&Trace::rtt));
   figures.silence = std::chrono::milliseconds{sample.info.tcpi_last_ack_recv};
+  figures.ssh = evidence.ssh;
   figures.steered = evidence.steered.sending || trace.capped > 0;
   if (evidence.period <= Seconds::zero()) return figures;
   const std::uint64_t before = evidence.earlier ? evidence.earlier->bytes_delivered() : 0;

@@ -95,6 +95,11 @@ Trace Trace::since(const Trace& earlier) const {
   return difference;
 }
 
+bool has_received_full_segments(const tcp_info& info) {
+  return info.tcpi_rcv_mss >= 0.95 * std::min(info.tcpi_advmss, info.tcpi_snd_mss) &&
+         info.tcpi_bytes_received >= info.tcpi_rcv_mss;
+}
+
 bool is_far_behind(const Sample& sample) {
   return sample.unread > 0 && sample.unread >= std::min(sample.receive_buffer.size / 8, 32U * 1024);
 }

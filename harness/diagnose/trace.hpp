@@ -31,10 +31,14 @@ struct Trace {
   void add(const Sample& before, const Sample& sample);
   [[nodiscard]] Trace since(const Trace& earlier) const;
 
+  [[nodiscard]] double stalls() const { return own_stalls + peer_stalls; }
   /// Whether there are enough samples for a share or a mean.
   [[nodiscard]] bool is_usable() const { return samples >= 5; }
   [[nodiscard]] double mean(double Trace::*sum) const { return samples > 0 ? this->*sum / samples : 0; }
 };
+
+/// Whether a segment of the largest size has ever arrived in order.
+bool has_received_full_segments(const tcp_info& info);
 
 /// Whether much waits for the program to read it.
 bool is_far_behind(const Sample& sample);

@@ -46,7 +46,7 @@ std::optional<Diagnosis> hang_in_sending(const Evidence& evidence, const Diagnos
   const auto state = TcpState{info.tcpi_state};
   if (state == TcpState::syn_sent || (state == TcpState::closed && info.tcpi_segs_in == 0)) {
     if (info.tcpi_total_retrans == 0 && (state == TcpState::closed || evidence.period < 900ms)) return figures;
-    return sure_if(info.tcpi_total_retrans >= 2 || evidence.period >= 1500ms,
+    return sure_if(info.tcpi_total_retrans >= 2 || state == TcpState::closed || evidence.period >= 1500ms,
                    concluded(figures, Cause::unreachable, "connect_timeout=5s"));
   }
   // Probes of a closed window and keep-alives are counted until one is answered.
@@ -65,11 +65,9 @@ std::optional<Diagnosis> hang_in_sending(const Evidence& evidence, const Diagnos
 
 std::optional<Diagnosis> hang_in_receiving(const Evidence& evidence, const Diagnosis& figures) {
   const tcp_info& info = evidence.sample.info;
-  // tcpi_rcv_mss is the size of the largest segments that came in order.
-  const bool had_full_ones = info.tcpi_rcv_mss >= 0.95 * std::min(info.tcpi_advmss, info.tcpi_snd_mss) &&
-                             info.tcpi_bytes_received >= info.tcpi_rcv_mss;
   const Seconds waited = milliseconds{info.tcpi_last_data_recv} - 4 * figures.base_rtt;
-  if (!evidence.sample.has_gap || info.tcpi_rcv_ooopack == 0 || had_full_ones || waited < 500ms) return std::nullopt;
+  if (!evidence.sample.has_gap || info.tcpi_rcv_ooopack == 0 || has_received_full_segments(info) || waited < 500ms)
+    return std::nullopt;
   // By then the peer has sent the missing segment three times.
   return sure_if(waited >= 1500ms, concluded(figures, Cause::mtu, kSafeMss));
 }
@@ -84,7 +82,7 @@ std::optional<Diagnosis> stall_in(const Evidence& evidence, const Diagnosis& fig
   if (stalls < 2 || stalls * (40ms + figures.base_rtt) < 0.2 * evidence.period) return std::nullopt;
   const bool far_end = peers >= 2 && 3 * peers >= own;
   const char* cure = !far_end ? "nagle=off" : own >= 2 ? "nagle=off,quickack=on" : "quickack=on";
-  return sure_if(stalls >= 3, concluded(figures, Cause::stall, cure, far_end));
+  return sure_if(stalls >= kStallsThatCount, concluded(figures, Cause::stall, cure, far_end));
 }
 
 }  // namespace nagle::rules

@@ -35,7 +35,9 @@ Json json_of(const Results& results, const Summary& summary) {
                 {"high", json_if(bounded, speedup.high)}}},
               {"verdict", name_of(summary.comparison.verdict)},
               {"bytes_per_second", value_or_null(summary.throughput())},
-              {"limit", cause_word(summary.typical.limit.cause)}};
+              {"limit", limit_word(summary.typical.limit)},
+              {"receive_limit", limit_word(summary.typical.receive_limit)},
+              {"queue_seconds", summary.typical.main_limit().queue().count()}};
   object.update(json_of(results, summary, summary.typical.command));
   if (!results.plan.serve.empty()) object["server"] = json_of(results, summary, summary.typical.server);
   if (summary.failed()) object["error"] = summary.failure;

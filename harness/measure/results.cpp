@@ -1,6 +1,7 @@
 #include "measure/results.hpp"
 
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "support/format.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 /// One of the runs that had the most common limit.
 const Run& with_commonest_limit(const std::vector<Run>& runs) {
-  const auto cause = [](const Run& run) { return run.limit.cause; };
+  const auto cause = [](const Run& run) { return limit_label(run.main_limit()); };
   const auto votes = [&](const Run& run) { return std::ranges::count(runs, cause(run), cause); };
   return *std::ranges::max_element(runs, {}, votes);
 }
@@ -46,7 +47,10 @@ void blame_marking(std::span<Summary> point) {
   if (std::ranges::none_of(point, [&](const Summary& each) { return exposes_marking(point.front(), each); })) return;
   for (Summary& summary : point) {
     Run& run = summary.typical;
-    if (run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) run.limit.cause = Cause::marking;
+    if (run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) {
+      run.limit.cause = Cause::marking;
+      run.limit.sure = true;
+    }
   }
 }
 
@@ -100,11 +104,21 @@ bool Results::compared(const Summary& summary) const {
 }
 
 std::vector<std::size_t> Results::ranking() const {
-  std::vector<std::size_t> order;
+  // A scan that only the policies use gives `off` at each point, and those all measure the same thing.
+  std::map<std::vector<std::string>, std::vector<std::size_t>> by_work;
   for (std::size_t index = 0; index < variants.size(); ++index) {
-    if (!variants[index].failed()) order.push_back(index);
+    const Variant& variant = variants[index].variant;
+    std::vector<std::string> work = fill(std::vector{plan.prepare, plan.serve, plan.input}, variant.point);
+    work.insert(work.end(), {variant.policy, shell_join(fill(plan.command, variant.point))});
+    if (!variants[index].failed()) by_work[work].push_back(index);
   }
-  std::ranges::stable_sort(order, {}, [this](std::size_t index) { return variants[index].typical.seconds; });
+  const auto time = [this](std::size_t index) { return std::pair(variants[index].typical.seconds, index); };
+  std::vector<std::size_t> order;
+  for (auto& [work, alike] : by_work) {
+    std::ranges::sort(alike, {}, time);
+    order.push_back(alike[alike.size() / 2]);
+  }
+  std::ranges::sort(order, {}, time);
   return order;
 }
 

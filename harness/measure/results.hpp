@@ -42,7 +42,7 @@ struct Results {
 
   /// Whether the variant has a speed-up: neither it nor its baseline failed.
   [[nodiscard]] bool compared(const Summary& summary) const;
-  /// The indices of the variants that did not fail, quickest first.
+  /// The indices of the variants that did not fail, quickest first. Of identical ones, only the median counts.
   [[nodiscard]] std::vector<std::size_t> ranking() const;
 };
 

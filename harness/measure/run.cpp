@@ -7,6 +7,7 @@
 
 #include "launch/preload.hpp"
 #include "measure/server.hpp"
+#include "monitor/history.hpp"
 #include "monitor/reports.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
@@ -66,17 +67,19 @@ class Tree {
   }
 
   void supervise(pid_t root) {
-    const auto ended = [this](const Connection& connection, const ChangesFromOutside&) {
+    const auto ended = [this](Connection& connection, const ChangesFromOutside&) {
+      history_.ended(connection);
       seen_[connection.cookie] = report_of(connection);
     };
-    supervisor_.emplace(root, policy_, Supervisor::Listener{.ended = ended});
+    supervisor_.emplace(root, policy_,
+                        Supervisor::Listener{.read = std::bind_front(&LimitHistory::read, &history_), .ended = ended});
   }
 
   void step() {
     if (supervisor_) supervisor_->step();
   }
 
-  [[nodiscard]] std::vector<Report> finish() {
+  [[nodiscard]] Observation finish(Seconds cpu) {
     if (supervisor_) supervisor_->finish();
     std::vector<Report> reports = reports_.read();
     for (Report& report : reports) {
@@ -84,7 +87,7 @@ class Tree {
       if (outside && !report.final) report = outside.mapped();
     }
     for (const auto& [cookie, report] : seen_) reports.push_back(report);
-    return reports;
+    return {cpu, std::move(reports), history_.finish()};
   }
 
  private:
@@ -92,6 +95,7 @@ class Tree {
   Policy policy_;
   ReportFile reports_;
   std::map<std::uint64_t, Report> seen_;  ///< from outside, by cookie
+  LimitHistory history_;
   std::optional<Supervisor> supervisor_;
 };
 
@@ -117,7 +121,12 @@ Run run_of(Seconds elapsed, const Observation& command, const Observation& serve
   // A tunnel sends on a little more than it is given; only in a download is the server the sender that matters.
   const bool download = payload_sent(theirs.sample.info) > 2 * payload_sent(ours.sample.info);
   const Evidence& sender = download ? theirs : ours;
-  return {elapsed.count(), usage_of(command), usage_of(server), sender.sample, diagnose(sender)};
+  const Diagnosis& watched = (download && !is_wait(command.limits.sending.cause) ? server : command).limits.sending;
+  // The last counters still tell something of a run that was too brief to be watched.
+  const Diagnosis whole = diagnose(sender);
+  const bool saw_more = watched.cause != Cause::idle && (watched.sure || elapsed > 1s);
+  return {elapsed.count(), usage_of(command),          usage_of(server),
+          sender.sample,   saw_more ? watched : whole, command.limits.receiving};
 }
 
 Descriptor open_input(const std::string& path) {
@@ -168,7 +177,7 @@ Run run_once(const Plan& plan, const Variant& variant) {
     throw;
   }
   const auto server_cpu = server ? server->stop() : Seconds::zero();
-  return run_of(timed.elapsed, {timed.exit.cpu, subject.finish()}, {server_cpu, served.finish()});
+  return run_of(timed.elapsed, subject.finish(timed.exit.cpu), served.finish(server_cpu));
 }
 
 }  // namespace nagle::measure

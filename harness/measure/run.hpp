@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "diagnose/diagnose.hpp"
+#include "diagnose/together.hpp"
 #include "measure/plan.hpp"
 #include "support/descriptor.hpp"
 #include "tcp/report.hpp"
@@ -52,14 +52,19 @@ inline constexpr auto kUsageFields = std::to_array<UsageField>({
 struct Observation {
   Seconds cpu{};
   std::vector<Report> reports{};
+  Limits limits{};  ///< from outside, which sees nothing of a brief run
 };
 
 struct Run {
   double seconds = 0;
   Usage command{};
   Usage server{};
-  Sample sender{};    ///< the connection that sent most
-  Diagnosis limit{};  ///< what limited it
+  Sample sender{};                             ///< the connection that sent most
+  Diagnosis limit{};                           ///< what limited it, or made the command wait
+  Diagnosis receive_limit{.receiving = true};  ///< of the command
+
+  /// The one that says more.
+  [[nodiscard]] Diagnosis main_limit() const { return Limits{limit, receive_limit}.main(); }
 };
 
 Run run_of(Seconds elapsed, const Observation& command, const Observation& server);

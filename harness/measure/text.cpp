@@ -39,7 +39,8 @@ std::vector<Cell> cells_of(const Results& results, const Summary& summary) {
   if (results.counts_timeouts) figure("timeouts", format_count, run.command.timeouts, connected);
   cpu("CPU", run.command);
   if (!results.plan.serve.empty()) cpu("server CPU", run.server);
-  word("limit", run.limit.cause == Cause::idle ? "-" : cause_word(run.limit.cause));
+  const Diagnosis limit = run.main_limit();
+  word("limit", limit.cause == Cause::idle ? "-" : limit_label(limit));
   return cells;
 }
 
@@ -75,7 +76,7 @@ Table table_of(const Results& results) {
 std::vector<std::string> conclusions_of(const Results& results) {
   std::vector<std::string> sentences;
   if (results.variants.size() > 2) name_the_best(results, sentences);
-  const Diagnosis& limit = results.variants.front().typical.limit;
+  const Diagnosis limit = results.variants.front().typical.main_limit();
   const auto gained = [](const Summary& each) { return each.comparison.speedup.ratio > 1.2; };
   // A link that a policy got more out of was not simply full.
   const bool refuted = limit.cause == Cause::link && std::ranges::any_of(results.variants, gained);

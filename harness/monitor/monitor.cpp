@@ -81,6 +81,11 @@ Evidence Connection::evidence() const {
   return evidence;
 }
 
+bool Connection::needs_longer_period() const {
+  const double stalls = last.trace.stalls() - first.trace.stalls();
+  return stalls > 0 && stalls < kStallsThatCount && last.sample.time - first.sample.time < 1500ms;
+}
+
 std::list<Connection>& Monitor::poll() {
   for (auto next = connections_.begin(); next != connections_.end();) {
     const auto place = next++;

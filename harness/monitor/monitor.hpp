@@ -48,6 +48,8 @@ struct Connection : SocketId {
 
   /// Since the first reading.
   [[nodiscard]] Evidence evidence() const;
+  /// Whether a stall is suspected, and more time since the first reading would show whether it recurs.
+  [[nodiscard]] bool needs_longer_period() const;
 };
 
 /// It reads through sock_diag where it can and keeps no socket open, so it never delays a connection's end.

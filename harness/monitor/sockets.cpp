@@ -33,6 +33,11 @@ SocketBuffer guess_send_buffer(std::uint32_t size) {
   return {.size = size, .fixed = size != ceiling};
 }
 
+SocketBuffer guess_receive_buffer(std::uint32_t size) {
+  static const std::int64_t ceiling = number_in(read_proc("/proc/sys/net/ipv4/tcp_rmem"), 2);
+  return {.size = size, .fixed = size != ceiling};
+}
+
 int on_attribute(const nlattr* attribute, void* data) {
   TcpSocket& socket = *static_cast<TcpSocket*>(data);
   Sample& sample = socket.sample;
@@ -47,7 +52,7 @@ int on_attribute(const nlattr* attribute, void* data) {
   if (type == INET_DIAG_SKMEMINFO) {
     const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
     sample.send_buffer = guess_send_buffer(memory[SK_MEMINFO_SNDBUF]);
-    sample.receive_buffer.size = memory[SK_MEMINFO_RCVBUF];
+    sample.receive_buffer = guess_receive_buffer(memory[SK_MEMINFO_RCVBUF]);
     sample.has_gap = sample.unread == 0 && memory[SK_MEMINFO_RMEM_ALLOC] > 0;
   }
   return MNL_CB_OK;

@@ -1,5 +1,6 @@
 #include "summary/summary.hpp"
 
+#include "diagnose/remedy.hpp"
 #include "launch/preflight.hpp"
 #include "support/format.hpp"
 #include "support/json.hpp"
@@ -7,10 +8,11 @@
 namespace nagle {
 namespace {
 
-constexpr std::string_view kFarEndCommand =
-    "on the far end, run: sudo nagle attach --follow PID (for sshd: sudo systemctl enable --now nagle@ssh)";
-
-bool is_download(const Totals& totals) { return totals.bytes_received > totals.bytes_sent; }
+/// A hang or a stall, or else the limit of the direction that moved more.
+const Diagnosis& main_limit(const Totals& totals) {
+  if (is_wait(totals.limits.main().cause)) return totals.limits.main();
+  return totals.bytes_received > totals.bytes_sent ? totals.limits.receiving : totals.limits.sending;
+}
 
 std::string what_moved(const RunSummary& summary) {
   const Totals& totals = summary.totals;
@@ -53,44 +55,25 @@ std::string what_bbr_did(const Totals& totals) {
                      subject, format_rate(before.rate()), format_time(before.time), format_rate(after.rate()));
 }
 
-std::string explain_download(const Diagnosis& diagnosis) {
-  switch (diagnosis.cause) {
-    case Cause::loss: return "Packets are lost on their way here, and the far end takes that for congestion.";
-    case Cause::link: return "The link is full while the far end sends.";
-    default: return explain_without_rate(diagnosis);
-  }
-}
-
 std::string what_limits(const Totals& totals) {
-  const Diagnosis& diagnosis = is_download(totals) ? totals.receiving : totals.sending;
+  const Diagnosis& diagnosis = main_limit(totals);
   if (diagnosis.cause == Cause::idle) return "The transfers were too small or too brief to tell what limits them.";
-  if (is_download(totals)) return explain_download(diagnosis);
-  // A diagnosis has the rate of one connection, which may have shared the link with others.
-  return totals.connections == 1 ? explain(diagnosis) : explain_without_rate(diagnosis);
+  // Except for a shared link, a diagnosis has the rate of one connection.
+  const bool knows_rate = totals.connections == 1 || diagnosis.sharers > 1;
+  return knows_rate ? explain(diagnosis) : explain_without_rate(diagnosis);
 }
 
 std::string what_would_help(const Totals& totals) {
-  if (is_download(totals)) {
-    const Diagnosis& diagnosis = totals.receiving;
-    if (diagnosis.cause == Cause::loss) return fmt::format("Only the sender can cure that; {}", kFarEndCommand);
-    if (diagnosis.cause == Cause::buffer) return "A larger net.ipv4.tcp_rmem would help, or else -p rcvbuf=auto.";
-    if (diagnosis.cause != Cause::link || !totals.ssh) return "";
-    return fmt::format("If the link should be faster, sshd's bulk mark may hold it back; {}", kFarEndCommand);
-  }
-  const Diagnosis& diagnosis = totals.sending;
-  if (diagnosis.cause == Cause::loss) {
+  const Diagnosis& diagnosis = main_limit(totals);
+  if (diagnosis.cause == Cause::loss && diagnosis.sure && !diagnosis.receiving) {
     const auto refusals = shortfalls_here(settings_of({{Key::congestion, Value::named("bbr")}}));
     if (!refusals.empty()) return "bbr would help, but " + refusals.begin()->second;
     if (totals.story && !totals.story->kept) return "";
   }
-  if (!diagnosis.cure.empty()) return fmt::format("This may help: nagle -p {} CMD", diagnosis.cure);
-  if (diagnosis.cause == Cause::buffer) {
-    return diagnosis.far_end ? fmt::format("A larger receive buffer would help; {}", kFarEndCommand)
-                             : "A larger net.ipv4.tcp_wmem would help.";
-  }
-  if (diagnosis.cause == Cause::sack) return "Setting net.ipv4.tcp_sack=1 at both ends would help.";
-  if (diagnosis.cause == Cause::ssh_window) return "Several transfers side by side would help.";
-  return "";
+  const auto sentence = [](const Remedy& remedy) {
+    return remedy.action.empty() ? remedy.text : remedy.text + ' ' + command_for(remedy, std::nullopt);
+  };
+  return join(map_each(remedies_for(diagnosis), sentence), ". ");
 }
 
 }  // namespace
@@ -99,7 +82,10 @@ std::string summary_text(const RunSummary& summary) {
   const Totals& totals = summary.totals;
   std::vector<std::string> lines{what_moved(summary), what_changed(totals), what_bbr_did(totals), what_limits(totals),
                                  what_would_help(totals)};
-  if (totals.connections == 0) {
+  if (totals.connections == 0 && main_limit(totals).cause == Cause::unreachable) {
+    lines = {fmt::format("No connection was made in {}.", format_time(summary.elapsed)), what_limits(totals),
+             what_would_help(totals)};
+  } else if (totals.connections == 0) {
     lines = {fmt::format("Nothing was changed in {}.", format_time(summary.elapsed)),
              explain_no_connection(summary.command, true) + '.'};
     lines.back().front() = 'N';
@@ -115,7 +101,6 @@ std::string summary_json(const RunSummary& summary) {
   for (const auto& [change, count] : totals.changes) {
     changes.push_back({{"key", option_of(change.first).name}, {"value", change.second}, {"connections", count}});
   }
-  const Diagnosis& main = is_download(totals) ? totals.receiving : totals.sending;
   return print_json({{"format", 1},
                      {"status", summary.status},
                      {"seconds", summary.elapsed.count()},
@@ -124,9 +109,9 @@ std::string summary_json(const RunSummary& summary) {
                      {"connections", totals.connections},
                      {"complete", summary.complete && totals.unreported == 0},
                      {"changes", changes},
-                     {"limit", cause_word(totals.sending.cause)},
-                     {"receive_limit", limit_word(totals.receiving)},
-                     {"queue_seconds", (main.rtt - main.base_rtt).count()}});
+                     {"limit", limit_word(totals.limits.sending)},
+                     {"receive_limit", limit_word(totals.limits.receiving)},
+                     {"queue_seconds", main_limit(totals).queue().count()}});
 }
 
 }  // namespace nagle

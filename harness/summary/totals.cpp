@@ -5,8 +5,6 @@
 namespace nagle {
 namespace {
 
-constexpr auto kPeriod = 500ms;
-
 std::pair<Key, std::string> setting(Key key, const Value& value) {
   return {key, print_value(option_of(key), value).c_str()};
 }
@@ -33,7 +31,6 @@ void Accountant::read(Connection& connection) {
   const Sample& sample = connection.last.sample;
   Account& account = accounts_[connection.cookie];
   account.monitored = true;
-  account.ssh = connection.owner && is_ssh(connection.owner->name);
   if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
   count(account, sample.info);
   account.loss = sample.segments_lost() / std::max<double>(1, sample.info.tcpi_data_segs_out);
@@ -51,47 +48,12 @@ void Accountant::read(Connection& connection) {
   account.time = sample.time;
   account.delivered = delivered;
   account.backlog = backlog;
-
-  // All connections share the periods' bounds, so that one reading of a process's CPU time serves them all.
-  const auto period_of = [](const Reading& reading) { return reading.sample.time.time_since_epoch() / kPeriod; };
-  if (period_of(connection.last) != period_of(connection.first) &&
-      sample.time - connection.first.sample.time >= kPeriod / 2) {
-    end_period(connection);
-  }
-}
-
-void Accountant::end_period(Connection& connection) {
-  connection.last.cpu = {};
-  const auto moved = [](const Reading& reading) {
-    return static_cast<double>(reading.sample.bytes_delivered() + reading.sample.info.tcpi_bytes_received);
-  };
-  if (connection.owner && moved(connection.last) - moved(connection.first) >= kLeastBytes) {
-    if (now() - cpu_time_ > 15ms) cpu_.clear();
-    if (cpu_.empty()) cpu_time_ = now();
-    const auto [entry, is_new] = cpu_.try_emplace(connection.owner->pid);
-    if (is_new) entry->second = cpu_demand(connection.owner->pid);
-    connection.last.cpu = entry->second;
-    Evidence evidence = connection.evidence();
-    if (connection.first.cpu == Seconds::zero()) evidence.cpu_share = 0;
-
-    const auto vote = [&evidence](Poll& poll, const Diagnosis& diagnosis) {
-      constexpr std::size_t kKept = 15;
-      const double bytes = diagnosis.rate * evidence.period.count();
-      if (bytes < kLeastBytes) return;
-      Votes& votes = poll[diagnosis.cause];
-      votes.bytes += bytes;
-      if (votes.recent.size() == kKept) votes.recent.erase(votes.recent.begin());
-      votes.recent.push_back(diagnosis);
-    };
-    vote(sending_, diagnose(evidence));
-    vote(receiving_, diagnose_download(evidence));
-  }
-  connection.first = connection.last;
+  history_.read(connection);
 }
 
 void Accountant::ended(Connection& connection, const ChangesFromOutside& changes) {
   read(connection);
-  if (connection.last.sample.time - connection.first.sample.time >= kPeriod / 5) end_period(connection);
+  history_.ended(connection);
   Account& account = accounts_[connection.cookie];
   account.monitored = false;
   if (connection.state < Connection::State::gone)
@@ -113,7 +75,6 @@ void Accountant::add(const Report& report) {
   account.reported = true;
   const OptionReport& congestion = report.options.at(index_of(Key::congestion));
   if (congestion.asked.is_set() && !is_change(Key::congestion, congestion)) account.chose_congestion = true;
-  account.ssh = account.ssh || is_ssh(report.program.data());
   if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
   for (const Option& option : kOptions) {
     const OptionReport& entry = report.options.at(index_of(option.key));
@@ -142,8 +103,6 @@ void Accountant::close_account(const Account& account) {
   totals_.unreported += unreported ? 1 : 0;
   totals_.bytes_sent += account.sent;
   totals_.bytes_received += account.received;
-  if (account.received > most_received_) totals_.ssh = account.ssh;
-  most_received_ = std::max(most_received_, account.received);
 
   auto changes = account.changes;
   // A transfer can end during the check that follows a trial, or before a trial has been judged.
@@ -162,15 +121,7 @@ void Accountant::close_account(const Account& account) {
 
 Totals Accountant::finish() {
   for (const auto& [cookie, account] : std::exchange(accounts_, {})) close_account(account);
-  const auto winner = [](Poll& poll) {
-    if (poll.empty()) return Diagnosis{};
-    auto& recent =
-        std::ranges::max_element(poll, {}, [](const auto& each) { return each.second.bytes; })->second.recent;
-    std::ranges::sort(recent, {}, &Diagnosis::rate);
-    return recent[recent.size() / 2];
-  };
-  totals_.sending = winner(sending_);
-  totals_.receiving = winner(receiving_);
+  totals_.limits = history_.finish();
   return totals_;
 }
 

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include "monitor/history.hpp"
 #include "monitor/reports.hpp"
 #include "supervise/driver.hpp"
 
@@ -34,11 +35,8 @@ struct Totals {
   std::uint64_t unreported = 0;  ///< connections whose driver did not say what it changed
   /// How many connections had each key set to each value.
   std::map<std::pair<Key, std::string>, std::uint64_t> changes;
-  /// For the limit under which most bytes moved, the diagnosis of a typical period.
-  Diagnosis sending;
-  Diagnosis receiving;
+  Limits limits;
   std::optional<CongestionStory> story;  ///< of the connection that sent most, among those that tried bbr
-  bool ssh = false;                      ///< OpenSSH had the connection that received most
 };
 
 /// Hears of a connection from the monitor, from the library or from both.
@@ -56,7 +54,6 @@ class Accountant {
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
     bool connected = false;
-    bool ssh = false;
     bool monitored = false;
     bool has_other_driver = false;
     bool reported = false;
@@ -74,27 +71,15 @@ class Accountant {
     Stretch after;
   };
 
-  /// The periods that had one limit.
-  struct Votes {
-    double bytes = 0;
-    std::vector<Diagnosis> recent;
-  };
-  using Poll = std::map<Cause, Votes>;
-
   static void count(Account& account, const tcp_info& info);
-  void end_period(Connection& connection);
   void retire(std::uint64_t cookie);
   void close_account(const Account& account);
 
   std::unordered_map<std::uint64_t, Account> accounts_;  ///< by cookie
   std::deque<std::uint64_t> retired_;                    ///< kept for a while, since another report may come
-  std::map<pid_t, Seconds> cpu_;
-  Time cpu_time_{};
-  Poll sending_;
-  Poll receiving_;
+  LimitHistory history_;
   Totals totals_;
   std::uint64_t most_sent_ = 0;
-  std::uint64_t most_received_ = 0;
 };
 
 }  // namespace nagle

@@ -58,6 +58,27 @@ std::string shortened(std::string_view text, std::size_t most) {
   return std::string(text.substr(0, kept)).append(dots, '.');
 }
 
+std::string clipped(std::string_view text, std::size_t columns) {
+  std::size_t end = 0;
+  for (std::size_t seen = 0; end < text.size(); ++end) {
+    if ((text[end] & 0xc0) != 0x80 && ++seen > columns) break;
+  }
+  return std::string(text.substr(0, end));
+}
+
+std::vector<std::string> wrapped(std::string_view text, std::size_t columns) {
+  std::vector<std::string> lines;
+  while (text.size() > columns) {
+    std::size_t space = text.rfind(' ', columns);
+    if (space == text.npos || space < text.find_first_not_of(' ')) space = text.find(' ', columns + 1);
+    if (space == text.npos) break;
+    lines.emplace_back(text.substr(0, space));
+    text.remove_prefix(space + 1);
+  }
+  lines.emplace_back(text);
+  return lines;
+}
+
 std::string with_output(std::string_view message, std::string_view output) {
   constexpr std::size_t kMostLines = 20;
   constexpr std::size_t kLongestLine = 500;

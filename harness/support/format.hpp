@@ -31,6 +31,10 @@ inline std::string counted(double count, std::string_view noun) {
 std::string printable(std::string_view text, bool lines = false);
 /// At most `most` bytes, ending in "..." if it was cut, and never cut inside a UTF-8 character.
 std::string shortened(std::string_view text, std::size_t most);
+/// The first `columns` characters.
+std::string clipped(std::string_view text, std::size_t columns);
+/// Lines of at most `columns` bytes, broken at spaces where there are any.
+std::vector<std::string> wrapped(std::string_view text, std::size_t columns);
 /// `message`, then the last lines of what a program printed, indented.
 std::string with_output(std::string_view message, std::string_view output);
 /// One word for a POSIX shell, quoted only if it needs to be.

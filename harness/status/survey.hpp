@@ -1,0 +1,46 @@
+// Watches live connections for a second at a time, and diagnoses them.
+#pragma once
+
+#include "diagnose/together.hpp"
+#include "monitor/monitor.hpp"
+
+namespace nagle::status {
+
+struct Row {
+  Connection connection;
+  Limits limits;
+  std::optional<bool> library;
+
+  [[nodiscard]] std::string program() const { return connection.owner ? connection.owner->name : "?"; }
+  [[nodiscard]] double rate() const { return limits.sending.rate + limits.receiving.rate; }
+};
+
+struct Snapshot {
+  std::vector<Row> rows;   ///< the busiest first
+  std::size_t hidden = 0;  ///< connections of other users, which only root may look into
+};
+
+class Survey {
+ public:
+  /// Waits for about that long. It may throw.
+  using Pause = std::function<void(Seconds)>;
+
+  /// Of `root` and its descendants or, with no root, of all that this user may see. Throws Failure if `root` cannot be
+  /// watched, and warns of each descendant that cannot.
+  explicit Survey(std::optional<pid_t> root);
+
+  /// The connections that last through the next second.
+  [[nodiscard]] Snapshot next_second(const Pause& pause);
+  /// The same, but it takes up to two seconds more while some evidence is thin, and no time if there is no connection.
+  [[nodiscard]] Snapshot settled();
+
+  /// Whether `root` and its descendants have all ended.
+  [[nodiscard]] bool is_over() const { return has_root_ && !monitor_.has_processes(); }
+
+ private:
+  Monitor monitor_;
+  bool has_root_;
+  bool starts_empty_ = false;
+};
+
+}  // namespace nagle::status

@@ -1,0 +1,85 @@
+"""Runs and scores the cases of diagnosis.sh. Prints rows of a Markdown table, and ends with 1 if a target was missed."""
+import json
+import random
+import re
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from diagnosis_cases import KINDS
+
+VERDICTS = ("right", "unsure", "wrong")
+UNITS = {"bit/s": 1, "kbit/s": 1e3, "Mbit/s": 1e6, "Gbit/s": 1e9}
+
+
+def script_for(case, through):
+    """What runs at the near end. It leaves its JSON in the file `answer`."""
+    near = f"bash -c {shlex.quote(case.near)}"
+    if through == "status":
+        return f"{near} & sleep {case.warm_up:.2f}; nagle status --json answer $!"
+    near = "bash -c " + shlex.quote(f"timeout {case.warm_up + 4:.2f} {near}; true")
+    if through == "summary":
+        return f"nagle -p off --json answer {near}"
+    return f"nagle measure -p off --runs 1 --json answer -- {near}"
+
+
+def answer_in(document, through):
+    if through == "status":
+        return document["connections"][0]
+    return document["variants"][0] if through == "measure" else document
+
+
+def gives_the_total(answer, total):
+    figure = re.search(r"full at ([0-9.]+) (\S+/s)", answer["explanation"] + answer["receive_explanation"])
+    return figure is not None and 0.8 < float(figure[1]) * UNITS[figure[2]] / 8 / total < 1.2
+
+
+def run_case(seed, number, kind, through):
+    field, name, truth, build = kind
+    case = build(random.Random(f"{seed} {number}"), field)
+    folder = Path(f"case-{number}")
+    folder.mkdir()
+    command = ["nagle", "lab", "--link", case.link, *(["--far", case.far] if case.far else []), "--", "bash", "-c",
+               script_for(case, through)]
+    lab = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    try:
+        answer = answer_in(json.loads((folder / "answer").read_text()), through)
+    except (OSError, ValueError, IndexError):
+        sys.exit(f"case {number} gave no answer: {shlex.join(command)}\n{lab.stderr}")
+    if answer[field] not in truth.split("|"):
+        verdict = "unsure" if answer[field] == "idle" else "wrong"
+    else:
+        verdict = "wrong" if case.total and through == "status" and not gives_the_total(answer, case.total) else "right"
+    if verdict != "right":
+        print(f"{verdict}: case {number}, {name}: {field} is {answer[field]}, not {truth}\n  {shlex.join(command)}\n"
+              f"  {json.dumps(answer)}\n{lab.stderr}", file=sys.stderr, flush=True)
+    return verdict
+
+
+def main(seed, count, through, side_by_side, only):
+    kinds = [kind for kind in KINDS if re.search(only, " ".join(kind[:3]))]
+    if not (kinds and count.isdigit() and int(count) > 0):
+        sys.exit("there is no case to run: CASES must be a number above 0, and ONLY must match a field, case or word")
+    # Every kind comes up once before any comes up again.
+    order = random.Random(seed).sample(kinds, len(kinds))
+    drawn = [order[number % len(order)] for number in range(int(count))]
+    with ThreadPoolExecutor(int(side_by_side)) as pool:
+        verdicts = list(pool.map(lambda number: run_case(seed, number, drawn[number], through), range(len(drawn))))
+
+    counts = Counter(zip(drawn, verdicts))
+    for kind in sorted(set(drawn), key=lambda kind: (kind[0], kinds.index(kind))):
+        field, name, truth, _ = kind
+        words = " or ".join(f"`{word}`" for word in truth.split("|"))
+        print(f"| `{field}` | {name} | {words} | " + " | ".join(str(counts[kind, each]) for each in VERDICTS) + " |")
+    right, unsure, wrong = (verdicts.count(each) for each in VERDICTS)
+    least, most = -(-len(drawn) * 19 // 20), len(drawn) // 50
+    print(f"| all | {len(drawn)} cases from seed {seed} | | {right} | {unsure} | {wrong} |")
+    print(f"| target | | | at least {least} | | at most {most} |")
+    return 0 if right >= least and wrong <= most else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
