@@ -8,6 +8,7 @@
 
 #include "control/predicates.hpp"
 #include "diagnose/trace.hpp"
+#include "policy/settings.hpp"
 #include "support/time.hpp"
 #include "tcp/sample.hpp"
 
@@ -54,10 +55,18 @@ constexpr bool is_wait(Cause cause) {
   return cause == Cause::stall || cause == Cause::mtu || cause == Cause::unreachable || cause == Cause::dead_peer;
 }
 
-/// The directions in which a policy is known to steer the rate, by `upload`, `download` or `max_delay`.
+/// The values of the keys that are known to steer a connection's rate.
 struct Steered {
-  bool sending = false;
-  bool receiving = false;
+  std::int64_t upload = kUnlimited;
+  std::int64_t download = kUnlimited;
+  std::int64_t max_delay = kUnlimited;
+
+  static constexpr Steered by(const Settings& settings) {
+    return {settings.number_or(Key::upload, kUnlimited), settings.number_or(Key::download, kUnlimited),
+            settings.number_or(Key::max_delay, kUnlimited)};
+  }
+  [[nodiscard]] bool sending() const { return upload != kUnlimited || max_delay != kUnlimited; }
+  [[nodiscard]] bool receiving() const { return download != kUnlimited || max_delay != kUnlimited; }
 };
 
 /// One connection over one period. What is not known keeps its default.

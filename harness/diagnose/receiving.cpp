@@ -18,7 +18,7 @@ Diagnosis figures_of_receiving(const Evidence& evidence) {
   Diagnosis figures{.base_rtt = std::min<Seconds>(evidence.sample.min_rtt(), evidence.path_rtt)};
   figures.receiving = true;
   figures.ssh = evidence.ssh;
-  figures.steered = evidence.steered.receiving;
+  figures.steered = evidence.steered.receiving();
   figures.silence = std::chrono::milliseconds{info.tcpi_last_data_recv};
   // A receiver sends too little to keep its own estimate fresh, but it times the echoes of its timestamps. Those
   // include the sender's pauses.

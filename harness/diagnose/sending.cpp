@@ -86,7 +86,7 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   if (trace.is_usable()) figures.rtt = Seconds(trace.mean(&Trace::rtt));
   figures.silence = std::chrono::milliseconds{sample.info.tcpi_last_ack_recv};
   figures.ssh = evidence.ssh;
-  figures.steered = evidence.steered.sending || trace.capped > 0;
+  figures.steered = evidence.steered.sending() || trace.capped > 0;
   if (evidence.period <= Seconds::zero()) return figures;
   const std::uint64_t before = evidence.earlier ? evidence.earlier->bytes_delivered() : 0;
   figures.rate = static_cast<double>(std::max(sample.bytes_delivered(), before) - before) / evidence.period.count();

@@ -13,6 +13,7 @@ std::pair<Key, std::string> setting(Key key, const Value& value) {
 bool is_change(Key key, const OptionReport& option) {
   if (!option.policy.is_set() || !option.granted.is_set() || option.granted == option.asked) return false;
   if (key == Key::congestion) return option.granted == option.policy;
+  if (is_steered(key)) return option.granted.number != kUnlimited;
   if (option.asked.is_set()) return true;
   const bool is_buffer = key == Key::sndbuf || key == Key::rcvbuf;
   const std::int64_t initial = key == Key::nagle ? 1 : is_buffer || key == Key::max_rate ? -1 : 0;
@@ -64,6 +65,11 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
     for (const Change& change : *changes) {
       if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
     }
+  }
+  const auto [upload, download, max_delay] = connection.steered;
+  for (const auto& [key, number] :
+       {std::pair(Key::upload, upload), {Key::download, download}, {Key::max_delay, max_delay}}) {
+    if (number != kUnlimited) add_once(account.changes, setting(key, Value::of(number)));
   }
   retire(connection.cookie);
 }
