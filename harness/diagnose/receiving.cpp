@@ -12,6 +12,15 @@ constexpr double kOutOfOrderUnderLoss = 0.01;
 /// The mean time since data came. For a sender that pauses, it is half a pause.
 Seconds mean_silence(const Trace& trace) { return Seconds(trace.silence / std::max(1.0, trace.samples - trace.gaps)); }
 
+/// Whether the sender keeps running out of data. It then sends a short segment: in most round trips, or before most of
+/// its pauses.
+bool sender_runs_dry(const Evidence& evidence, Seconds base_rtt) {
+  const Trace& trace = evidence.trace;
+  if (!trace.is_usable() || trace.short_segments == 0) return false;
+  return trace.short_segments >= std::max(2.0, std::min(trace.samples, evidence.period / base_rtt) / 3) ||
+         trace.short_segments * 4 * mean_silence(trace) >= evidence.period;
+}
+
 Diagnosis figures_of_receiving(const Evidence& evidence) {
   const tcp_info& info = evidence.sample.info;
   const Trace& trace = evidence.trace;
@@ -21,8 +30,9 @@ Diagnosis figures_of_receiving(const Evidence& evidence) {
   figures.steered = evidence.steered.receiving();
   figures.silence = std::chrono::milliseconds{info.tcpi_last_data_recv};
   // A receiver sends too little to keep its own estimate fresh, but it times the echoes of its timestamps. Those
-  // include the sender's pauses.
-  const Seconds echo = trace.is_usable() ? Seconds(trace.mean(&Trace::receive_rtt)) - 2.5 * mean_silence(trace)
+  // include the pauses of a sender that runs out of data.
+  const Seconds pauses = sender_runs_dry(evidence, figures.base_rtt) ? 2.5 * mean_silence(trace) : 0s;
+  const Seconds echo = trace.is_usable() ? Seconds(trace.mean(&Trace::receive_rtt)) - pauses
                                          : std::chrono::microseconds(info.tcpi_rcv_rtt);
   figures.rtt = std::max(figures.base_rtt, echo);
   if (evidence.period <= Seconds::zero()) return figures;
@@ -50,17 +60,44 @@ std::optional<Diagnosis> full_receive_window(const Evidence& evidence, const Dia
   return sure_if(!grows, concluded(figures, Cause::buffer, sample.receive_buffer.fixed ? "rcvbuf=auto" : ""));
 }
 
-/// Whether the sender was seen to run out of data: it paused for longer than a round trip, or sent short segments.
-bool sender_runs_dry(const Evidence& evidence, const Diagnosis& figures) {
-  if (!evidence.trace.is_usable()) return false;
-  const double mss = std::max(1U, evidence.sample.info.tcpi_rcv_mss);
-  const Seconds between_segments{2 * mss / figures.rate};
-  if (mean_silence(evidence.trace) > figures.rtt * 0.6 + between_segments + 4ms) return true;
-  return false;
+/// Whether segments come without a pause, as they do from a full link or from a sender that paces them.
+bool is_steady(const Evidence& evidence, const Diagnosis& figures) {
+  const Seconds between_segments{evidence.sample.info.tcpi_rcv_mss / figures.rate};
+  return evidence.trace.is_usable() && mean_silence(evidence.trace) <= between_segments + 500us;
+}
+
+/// Whether segments only change places. After a loss the gap stays for a round trip, so samples meet it.
+bool is_reordering(const Evidence& evidence) {
+  const double disorder =
+      growth(evidence, &tcp_info::tcpi_rcv_ooopack) / std::max(1.0, growth(evidence, &tcp_info::tcpi_data_segs_in));
+  const double expected_gaps = disorder * evidence.trace.samples;
+  return expected_gaps >= 5 && evidence.trace.gaps < expected_gaps / 5;
+}
+
+/// Nothing at this end is in the way, and there is no long queue.
+Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
+  const Diagnosis link = concluded(figures, Cause::link);
+  const Diagnosis sender =
+      evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, "", true);
+  if (sender_runs_dry(evidence, figures.base_rtt)) return sender;
+  const bool steady = is_steady(evidence, figures);
+  if (steady && is_slightly_queued(figures)) return link;
+
+  const bool may_be_full = is_slightly_queued(figures) || (steady && figures.queue() > figures.base_rtt / 40 + 500us);
+  const bool never_dry = evidence.trace.is_usable() && evidence.trace.short_segments == 0;
+  if (figures.loss >= kOutOfOrderUnderLoss && (never_dry || !is_reordering(evidence))) {
+    // A sender that slows down for loss has about one loss in the square of its window, and each puts a window out of
+    // order. So it has a segment or two out of order in each round trip, where one that ignores loss has many.
+    const double per_round_trip = figures.loss * figures.in_flight() / std::max(1U, evidence.sample.info.tcpi_rcv_mss);
+    if (evidence.sample.info.tcpi_rcv_mss > 0 && per_round_trip > (steady ? 8 : 40)) return link;
+    if (never_dry || per_round_trip >= 0.3) return sure_if(!may_be_full, concluded(figures, Cause::loss, "", true));
+  }
+  // A sender with data to spare has a ceiling of its own, is still speeding up, or is bbr and has found the link's
+  // rate.
+  return sure_if(!never_dry || (steady && !may_be_full), sender);
 }
 
 Diagnosis limit_of_receiving(const Evidence& evidence) {
-  const tcp_info& info = evidence.sample.info;
   const Trace& trace = evidence.trace;
   const Diagnosis figures = figures_of_receiving(evidence);
   if (evidence.period <= Seconds::zero()) return figures;
@@ -77,19 +114,7 @@ Diagnosis limit_of_receiving(const Evidence& evidence) {
     return *window;
   if (full_core && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
   if (const auto window = full_receive_window(evidence, figures)) return *window;
-  const Diagnosis link = concluded(figures, Cause::link);
-  if (is_queued(figures.rtt, figures.base_rtt)) return link;
-  const Diagnosis sender = full_core ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, "", true);
-  if (sender_runs_dry(evidence, figures)) return sender;
-
-  if (figures.loss >= kOutOfOrderUnderLoss) {
-    // A sender that slows down for loss has about one loss in the square of its window, and each puts a window out of
-    // order. So it has a segment or two out of order in each round trip, where one that ignores loss has hundreds.
-    const double per_round_trip = figures.loss * figures.in_flight() / std::max(1U, info.tcpi_rcv_mss);
-    if (info.tcpi_rcv_mss > 0 && per_round_trip > 40) return link;
-    return concluded(figures, Cause::loss, "", true);
-  }
-  return sender;
+  return is_queued(figures.rtt, figures.base_rtt) ? concluded(figures, Cause::link) : limit_beyond(evidence, figures);
 }
 
 }  // namespace

@@ -91,4 +91,11 @@ std::string command_for(const Remedy& remedy, std::optional<pid_t> pid) {
   return fmt::format("nagle attach {}-p {} {}", remedy.means == Means::follow ? "--follow " : "", remedy.action, *pid);
 }
 
+std::string advice_for_next_run(const Diagnosis& diagnosis) {
+  const auto sentence = [](const Remedy& remedy) {
+    return remedy.action.empty() ? remedy.text : remedy.text + ' ' + command_for(remedy, std::nullopt);
+  };
+  return join(map_each(remedies_for(diagnosis), sentence), ". ");
+}
+
 }  // namespace nagle

@@ -27,4 +27,7 @@ std::vector<Remedy> remedies_for(const Diagnosis& diagnosis);
 /// The command that carries a remedy out for a running process or, with no pid, for the next run. It may be empty.
 std::string command_for(const Remedy& remedy, std::optional<pid_t> pid);
 
+/// All the remedies as sentences, for a command that has ended. Empty if there is none.
+std::string advice_for_next_run(const Diagnosis& diagnosis);
+
 }  // namespace nagle

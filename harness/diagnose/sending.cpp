@@ -32,6 +32,13 @@ bool has_backlog(const Evidence& evidence) {
   return shorter > 0 || longer >= std::max(kLeastBytes, growth(evidence, &tcp_info::tcpi_bytes_acked) / 2);
 }
 
+/// Whether ACKs pause. Then the link is idle at times, and a longer round trip comes from bursts or from delayed ACKs.
+bool link_rests(const Evidence& evidence, const Diagnosis& figures) {
+  const Seconds between_acks{2.0 * evidence.sample.info.tcpi_snd_mss / std::max(1.0, figures.rate)};
+  return evidence.trace.is_usable() &&
+         Seconds(evidence.trace.mean(&Trace::ack_silence)) > between_acks + std::max<Seconds>(2ms, figures.rtt / 25);
+}
+
 /// The part of the period in which the program offered more than the network took.
 double pressure_of(const Evidence& evidence, const Diagnosis& figures, bool queue) {
   const Trace& trace = evidence.trace;
@@ -44,7 +51,40 @@ double pressure_of(const Evidence& evidence, const Diagnosis& figures, bool queu
   // A program that uses up a core sends in bursts, which leave a short backlog and a short queue.
   if (evidence.cpu_share >= kFullCore && trace.mean(&Trace::unsent) < figures.rate * 0.005) return 0;
   // One with a window of its own, as ssh is, can fill a queue and have nothing left to send.
-  return trace.mean(queue ? &Trace::loaded : &Trace::backlogged);
+  return trace.mean(queue && !link_rests(evidence, figures) ? &Trace::loaded : &Trace::backlogged);
+}
+
+/// The sender waits for the peer's window, either because the peer reads slowly or because its buffer is small.
+std::optional<Diagnosis> full_peer_window(const Evidence& evidence, const Diagnosis& figures, bool queue) {
+  const tcp_info& info = evidence.sample.info;
+  const Trace& trace = evidence.trace;
+  if (share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) <= kStalled) return std::nullopt;
+  const double window = trace.is_usable() ? trace.mean(&Trace::peer_window) : info.tcpi_snd_wnd;
+  const bool falls_behind = info.tcpi_snd_wnd < info.tcpi_snd_mss || trace.peer_window_cuts >= 3;
+  if (!falls_behind) {
+    // A window of any size is used up while a lost segment holds its start in place.
+    const bool repairs =
+        growth(evidence, &tcp_info::tcpi_total_retrans) > 0 && !fills_window(figures.in_flight(), window);
+    if (repairs || (queue && !link_rests(evidence, figures))) return std::nullopt;
+  }
+  // A peer that keeps up offers its whole buffer each round trip.
+  const bool is_buffer = !falls_behind && figures.base_rtt > 1ms && window >= 4 * info.tcpi_snd_mss &&
+                         fills_window(figures.in_flight(), window);
+  return concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true);
+}
+
+bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bool queue) {
+  // With a standing queue the path is full, and a larger buffer would only lengthen the queue.
+  if (queue && !(link_rests(evidence, figures) && evidence.trace.mean(&Trace::backlogged) < 0.5)) return false;
+  // A whole run includes the program's start, when nothing is in flight, so there only the busy time counts.
+  const double busy_share = share_of_period(evidence, &tcp_info::tcpi_busy_time);
+  const double in_flight = figures.in_flight() / (busy_share > 0.5 && !evidence.earlier ? busy_share : 1);
+  if (share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled) return true;
+  // The kernel's own count misses a program that polls for room. Autotuning keeps a buffer at thrice what is in flight,
+  // but only for a program that has filled it, which one without a core to spare may never do.
+  const bool never_waits =
+      evidence.cpu_share >= kFullCore && evidence.trace.is_usable() && evidence.trace.backlogged == 0;
+  return !never_waits && fills_window(in_flight, evidence.sample.send_buffer.size);
 }
 
 /// The program keeps TCP busy, and no buffer is in the way.
@@ -92,8 +132,8 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   figures.rate = static_cast<double>(std::max(sample.bytes_delivered(), before) - before) / evidence.period.count();
   figures.loss = loss_of(evidence);
   // A ceiling that is steered moves all the time.
-  figures.ceiling = trace.is_usable() && trace.capped == trace.samples
-                        ? trace.mean(&Trace::ceiling)
+  figures.ceiling = trace.is_usable() && trace.capped >= trace.samples / 2
+                        ? trace.ceiling / trace.capped
                         : static_cast<double>(sample.info.tcpi_max_pacing_rate);
   return figures;
 }
@@ -111,8 +151,7 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
   if (!moved && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls) return figures;
   if (figures.ceiling > 0 && figures.rate >= 0.85 * figures.ceiling) return concluded(figures, Cause::max_rate);
 
-  // With a standing queue the path is full, and a larger buffer would only lengthen the queue. Of only two round trips
-  // the shorter counts, so that one late acknowledgement does not pass for a queue.
+  // Of only two round trips the shorter counts, so that one late acknowledgement does not pass for a queue.
   const Seconds shorter_rtt = std::min(sample.rtt(), evidence.earlier.value_or(sample).rtt());
   const bool queue = is_queued(evidence.trace.is_usable() ? figures.rtt : shorter_rtt, figures.base_rtt);
   const double pressure = pressure_of(evidence, figures, queue);
@@ -120,24 +159,17 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
   if (window && (window->window == kSshWindow || pressure < 0.5)) return *window;
   if (evidence.cpu_share >= kFullCore && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
 
-  if (peer_stalls && (!queue || info.tcpi_snd_wnd < info.tcpi_snd_mss ||
-                      evidence.trace.mean(&Trace::rtt) * figures.rate > 4.0 * info.tcpi_snd_wnd)) {
-    // A peer that keeps up offers its whole buffer each round trip; a slow one offers next to nothing.
-    const bool window_is_used = figures.base_rtt > 1ms && info.tcpi_snd_wnd >= 4 * info.tcpi_snd_mss &&
-                                fills_window(figures.in_flight(), info.tcpi_snd_wnd);
-    return concluded(figures, window_is_used ? Cause::buffer : Cause::receiver, "", true);
-  }
-  // A whole run includes the program's start, when nothing is in flight, so there only the busy time counts.
-  const double busy_share = share_of_period(evidence, &tcp_info::tcpi_busy_time);
-  const double in_flight = figures.in_flight() / (busy_share > 0.5 && !evidence.earlier ? busy_share : 1);
-  // The kernel's own count misses a program that polls for room. Autotuning keeps a buffer at thrice what is in flight.
-  if (!queue && (fills_window(in_flight, sample.send_buffer.size) ||
-                 share_of_period(evidence, &tcp_info::tcpi_sndbuf_limited) > kStalled)) {
+  if (const auto held = full_peer_window(evidence, figures, queue)) return *held;
+  if (has_full_send_buffer(evidence, figures, queue))
     return concluded(figures, Cause::buffer, sample.send_buffer.fixed ? "sndbuf=auto" : "");
-  }
 
+  // A ceiling that follows the delay is not always reached. Any other is not the limit if a queue builds below it.
+  const bool follows_delay = evidence.steered.max_delay != kUnlimited;
+  if (figures.ceiling > 0 && pressure >= 0.5 && (follows_delay || !queue) &&
+      figures.rate >= (follows_delay ? 0.4 : 0.7) * figures.ceiling) {
+    return concluded(figures, Cause::max_rate);
+  }
   if (pressure >= 0.75) {
-    if (figures.ceiling > 0 && figures.rate >= 0.7 * figures.ceiling) return concluded(figures, Cause::max_rate);
     const Diagnosis path = limit_on_path(evidence, figures, queue);
     return sure_if(path.sure && moved, path);
   }

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "diagnose/rules.hpp"
+
 namespace nagle {
 namespace {
 
@@ -40,6 +42,8 @@ void share_link(const Members& members) {
   const auto sharers = static_cast<std::size_t>(std::lround(busy / (end - start)));
   if (sharers < 2) return;
   for (const auto& [diagnosis, evidence] : members) {
+    // What a full link drops looks like random loss to a connection that has little of its queue.
+    if (diagnosis->cause == Cause::loss) *diagnosis = rules::concluded(*diagnosis, Cause::link);
     if (diagnosis->cause != Cause::link) continue;
     diagnosis->sure = true;
     diagnosis->sharers = sharers;

@@ -71,12 +71,17 @@ void Trace::add(const Sample& before, const Sample& sample) {
     capped += 1;
     ceiling += static_cast<double>(info.tcpi_max_pacing_rate);
   }
+  ack_silence += std::min(1.0, info.tcpi_last_ack_recv / 1e3);  // it is any number until the handshake is over
+  peer_window += info.tcpi_snd_wnd;
+  count(peer_window_cuts, info.tcpi_snd_wnd < 0.95 * before.info.tcpi_snd_wnd);
   const bool same_write = holds_a_write(before) && before.info.tcpi_data_segs_out == info.tcpi_data_segs_out;
   count(own_stalls, holds_a_write(sample) && !same_write);
 
   count(unread, is_far_behind(sample));
   count(gaps, sample.has_gap);
   if (!sample.has_gap) silence += info.tcpi_last_data_recv / 1e3;
+  const std::uint64_t arrived = info.tcpi_bytes_received - before.info.tcpi_bytes_received;
+  count(short_segments, arrived % std::max(1U, info.tcpi_rcv_mss) != 0);
   receive_rtt += info.tcpi_rcv_rtt / 1e6;
   window += info.tcpi_rcv_ssthresh;
   count(window_cuts, info.tcpi_rcv_ssthresh < before.info.tcpi_rcv_ssthresh && !is_far_behind(sample) &&
@@ -85,10 +90,11 @@ void Trace::add(const Sample& before, const Sample& sample) {
 }
 
 Trace Trace::since(const Trace& earlier) const {
-  constexpr std::array kSums{&Trace::samples,     &Trace::backlogged,  &Trace::loaded,      &Trace::unsent,
-                             &Trace::rtt,         &Trace::pacing_rate, &Trace::capped,      &Trace::ceiling,
-                             &Trace::own_stalls,  &Trace::unread,      &Trace::gaps,        &Trace::silence,
-                             &Trace::receive_rtt, &Trace::window,      &Trace::window_cuts, &Trace::peer_stalls};
+  constexpr std::array kSums{
+      &Trace::samples,     &Trace::backlogged,  &Trace::loaded,      &Trace::unsent,           &Trace::rtt,
+      &Trace::pacing_rate, &Trace::capped,      &Trace::ceiling,     &Trace::own_stalls,       &Trace::unread,
+      &Trace::gaps,        &Trace::silence,     &Trace::receive_rtt, &Trace::window,           &Trace::window_cuts,
+      &Trace::peer_stalls, &Trace::ack_silence, &Trace::peer_window, &Trace::peer_window_cuts, &Trace::short_segments};
   static_assert(kSums.size() * sizeof(double) == sizeof(Trace));
   Trace difference = *this;
   for (const auto sum : kSums) difference.*sum -= earlier.*sum;

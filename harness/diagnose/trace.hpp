@@ -17,16 +17,20 @@ struct Trace {
   double pacing_rate = 0;
   double capped = 0;  ///< samples with a ceiling on the pacing rate
   double ceiling = 0;
-  double own_stalls = 0;  ///< small writes that Nagle's algorithm held for a delayed ACK
+  double ack_silence = 0;       ///< seconds since an ACK came
+  double peer_window = 0;       ///< bytes
+  double peer_window_cuts = 0;  ///< times that it shrank, as it does when the peer falls behind
+  double own_stalls = 0;        ///< small writes that Nagle's algorithm held for a delayed ACK
 
   // Receiving.
-  double unread = 0;       ///< samples in which much waited for the program
-  double gaps = 0;         ///< samples in which a segment was missing
-  double silence = 0;      ///< seconds since data came, in the samples without a gap
-  double receive_rtt = 0;  ///< seconds
-  double window = 0;       ///< bytes that this end would offer
-  double window_cuts = 0;  ///< times that it shrank although the buffer was empty
-  double peer_stalls = 0;  ///< pauses within a message that lasted as long as this end delays an ACK
+  double unread = 0;          ///< samples in which much waited for the program
+  double gaps = 0;            ///< samples in which a segment was missing
+  double silence = 0;         ///< seconds since data came, in the samples without a gap
+  double short_segments = 0;  ///< samples since whose predecessor a segment came that was not full
+  double receive_rtt = 0;     ///< seconds
+  double window = 0;          ///< bytes that this end would offer
+  double window_cuts = 0;     ///< times that it shrank although the buffer was empty
+  double peer_stalls = 0;     ///< pauses within a message that lasted as long as this end delays an ACK
 
   void add(const Sample& before, const Sample& sample);
   [[nodiscard]] Trace since(const Trace& earlier) const;

@@ -25,12 +25,21 @@ bool is_eventful(const Connection& connection) {
          sample.info.tcpi_probes > 0 || sample.has_gap;
 }
 
+/// Whether it is held to so low a rate that one period is too short to show it.
+bool is_trickling(const Connection& connection) {
+  const auto has_backlog = [](const Reading& reading) { return reading.sample.info.tcpi_notsent_bytes > 0; };
+  const bool held = connection.steered.receiving() || (has_backlog(connection.first) && has_backlog(connection.last));
+  return held && connection.last_traffic > connection.first.sample.time && !is_eventful(connection) &&
+         connection.last.sample.time - connection.first.sample.time < 20s;
+}
+
 }  // namespace
 
 void LimitHistory::read(Connection& connection) {
   const Sample& sample = connection.last.sample;
   if (period_of(sample) != period_of(connection.first.sample) &&
-      sample.time - connection.first.sample.time >= kPeriod / 2 && !connection.needs_longer_period()) {
+      sample.time - connection.first.sample.time >= kPeriod / 2 && !connection.needs_longer_period() &&
+      !is_trickling(connection)) {
     end_period(connection);
   }
 }

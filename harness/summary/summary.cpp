@@ -70,10 +70,7 @@ std::string what_would_help(const Totals& totals) {
     if (!refusals.empty()) return "bbr would help, but " + refusals.begin()->second;
     if (totals.story && !totals.story->kept) return "";
   }
-  const auto sentence = [](const Remedy& remedy) {
-    return remedy.action.empty() ? remedy.text : remedy.text + ' ' + command_for(remedy, std::nullopt);
-  };
-  return join(map_each(remedies_for(diagnosis), sentence), ". ");
+  return advice_for_next_run(diagnosis);
 }
 
 }  // namespace
