@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <set>
 
+#include "diagnose/remedy.hpp"
 #include "launch/preload.hpp"
 #include "measure/server.hpp"
 #include "monitor/history.hpp"
@@ -174,6 +175,8 @@ Run run_once(const Plan& plan, const Variant& variant) {
     } catch (const Failure& crash) {
       throw Failure(fmt::format("{}\n  and {}", failure.what(), crash.what()));
     }
+    if (const Diagnosis hang = subject.finish({}).limits.main(); is_wait(hang.cause) && hang.sure)
+      throw Failure(fmt::format("{}\n  {}\n  {}", failure.what(), explain(hang), advice_for_next_run(hang)));
     throw;
   }
   const auto server_cpu = server ? server->stop() : Seconds::zero();

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "diagnose/remedy.hpp"
 #include "measure/present.hpp"
 
 namespace nagle::measure {
@@ -80,8 +81,11 @@ std::vector<std::string> conclusions_of(const Results& results) {
   const auto gained = [](const Summary& each) { return each.comparison.speedup.ratio > 1.2; };
   // A link that a policy got more out of was not simply full.
   const bool refuted = limit.cause == Cause::link && std::ranges::any_of(results.variants, gained);
-  if (results.plan.scans.empty() && limit.cause != Cause::idle && !refuted)
+  if (results.plan.scans.empty() && limit.cause != Cause::idle && !refuted) {
     sentences.push_back("Under off: " + explain_without_rate(limit));
+    const std::string advice = advice_for_next_run(limit);
+    if (!advice.empty() && std::ranges::none_of(results.variants, gained)) sentences.push_back(advice);
+  }
   const auto unclear = [&](const Summary& each) {
     return each.comparison.verdict == Verdict::unclear && results.compared(each);
   };

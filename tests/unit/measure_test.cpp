@@ -114,6 +114,23 @@ TEST(Results, TheBestOfAllIsNamedAndATieIsAdmitted) {
   EXPECT_THAT(as_text(summarise(plan, trials_taking(plan, {4, 2, 1, 1.001}))), HasSubstr("but not clearly ahead"));
 }
 
+TEST(Results, BaselinesThatRunTheSameCommandAreRankedAsOne) {
+  const Plan plan{.policies = {"off", "mss={a}"}, .scans = parse_scans({"a=500,900,1300"}), .command = {"send"}};
+  EXPECT_THAT(as_text(summarise(plan, trials_taking(plan, {1, 4, 1.2, 3, 1.1, 2}))),
+              HasSubstr("in 1.10 s, clearly ahead of mss=1300"));
+}
+
+TEST(Results, ACureIsOfferedUnlessAPolicyHasShownOne) {
+  const auto text_with = [](double seconds) {
+    const Plan plan = plan_with();
+    std::vector<Trial> trials = trials_taking(plan, {4, seconds});
+    for (auto& run : trials.front().runs) run.limit = {.cause = Cause::stall, .cure = "nagle=off"};
+    return as_text(summarise(plan, trials));
+  };
+  EXPECT_THAT(text_with(4), HasSubstr("nagle -p nagle=off CMD"));
+  EXPECT_THAT(text_with(1), Not(HasSubstr("nagle=off")));
+}
+
 TEST(Results, MarkingIsBlamedOnlyIfRemovingItAloneHelped) {
   const auto baseline_limit = [](double seconds, double segments, const std::string& congestion) {
     const Plan plan = plan_with();
