@@ -114,8 +114,7 @@ std::string note_on_silence(const Row& row) {
   }
   return fmt::format(
       "Nothing has moved for {}. If the program is waiting for data, this end cannot tell a slow peer from one that "
-      "has "
-      "gone (keepalive=10s would){}.",
+      "has gone (keepalive=10s would){}.",
       format_time(silence),
       has_received_full_segments(info) ? "" : ", or from full-size packets that vanish (try mss=1200)");
 }

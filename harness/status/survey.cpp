@@ -69,7 +69,7 @@ Snapshot Survey::next_second(const Pause& pause) {
   const std::vector<Limits> limits = diagnose_together(std::move(evidence));
   for (std::size_t at = 0; at < limits.size(); ++at) snapshot.rows[at].limits = limits[at];
   put_busiest_first(snapshot.rows);
-  snapshot.hidden = count_hidden(snapshot.rows);
+  if (!has_root_ || snapshot.rows.empty()) snapshot.hidden = count_hidden(snapshot.rows);
   return snapshot;
 }
 

@@ -17,7 +17,7 @@ struct Row {
 
 struct Snapshot {
   std::vector<Row> rows;   ///< the busiest first
-  std::size_t hidden = 0;  ///< connections of other users, which only root may look into
+  std::size_t hidden = 0;  ///< of other users; not counted if a process was named and has some
 };
 
 class Survey {
