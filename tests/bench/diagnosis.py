@@ -18,18 +18,21 @@ UNITS = {"bit/s": 1, "kbit/s": 1e3, "Mbit/s": 1e6, "Gbit/s": 1e9}
 def script_for(case, through):
     """What runs at the near end. It leaves its JSON in the file `answer`."""
     near = f"bash -c {shlex.quote(case.near)}"
+    policy = f"off,{case.policy}" if case.policy else "off"
     if through == "status":
-        return f"{near} & sleep {case.warm_up:.2f}; nagle status --json answer $!"
+        launcher = f"nagle run -p {policy} -- " if case.policy else ""
+        return (f"{launcher}{near} & until [[ $(ss -Htn) ]] || ((SECONDS > 20)); do sleep 0.1; done; "
+                f"sleep {case.warm_up:.2f}; nagle status --json answer $!")
     near = "bash -c " + shlex.quote(f"timeout {case.warm_up + 4:.2f} {near}; true")
     if through == "summary":
-        return f"nagle -p off --json answer {near}"
-    return f"nagle measure -p off --runs 1 --json answer -- {near}"
+        return f"nagle -p {policy} --json answer {near}"
+    return f"nagle measure -p {policy} --runs 1 --json answer -- {near}"
 
 
 def answer_in(document, through):
     if through == "status":
         return document["connections"][0]
-    return document["variants"][0] if through == "measure" else document
+    return document["variants"][-1] if through == "measure" else document
 
 
 def gives_the_total(answer, total):

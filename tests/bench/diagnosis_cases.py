@@ -15,17 +15,18 @@ class Case:
     link: str
     near: str
     far: str
-    warm_up: float = 3  # seconds before `status` looks
+    warm_up: float = 3  # seconds from the connect until `status` looks
     total: float = 0  # bytes a second that the explanation has to give, if any
+    policy: str = ""  # for the near end
 
 
 class Link:
-    """Its queue holds one to four round trips, so cubic can fill it."""
+    """Its queue holds from half a round trip, with which cubic can just fill it, to eight."""
 
     def __init__(self, draw, mbit=(4, 60), ms=(2, 80)):
         self.rate = between(draw, *mbit) * 1e6 / 8
         self.rtt = between(draw, *ms) / 1e3
-        self.queue = max(30, round(self.rate * self.rtt / 1500 * between(draw, 1, 4)))
+        self.queue = max(30, round(self.rate * self.rtt / 1500 * between(draw, 0.5, 8)))
         self.seed = draw.randrange(1, 10**6)
 
     def text(self, *more):
@@ -34,6 +35,10 @@ class Link:
 
     def cubic_rate(self, loss):
         return 1.22 * MSS / self.rtt / math.sqrt(loss)
+
+    def jitter(self, draw):
+        """On a third of the links. It also reorders packets."""
+        return draw.choice(["", "", f"jitter={min(self.rtt * 2e4, 500):.0f}us"])
 
     def harmless_noise(self, draw, rate):
         """Jitter or loss that leaves ample room for this rate, on some links."""
@@ -74,12 +79,14 @@ def kind(name, sending=None, receiving=None):
 
 @kind("a full link", "link", "link")
 def _(draw, field):
-    return transfer(field, Link(draw).text())
+    link = Link(draw)
+    return transfer(field, link.text(link.jitter(draw)))
 
 
 @kind("a full link, under bbr", "link", "link")
 def _(draw, field):
-    return transfer(field, Link(draw).text("congestion=bbr"))
+    loss = draw.choice(["", f"loss={between(draw, 0.1, 2):.2f}%"])
+    return transfer(field, Link(draw).text("congestion=bbr", loss))
 
 
 @kind("connections that share a link", "link", "link")
@@ -93,7 +100,7 @@ def _(draw, field):
     while True:
         link, loss = Link(draw, (20, 200), (10, 100)), between(draw, 0.003, 0.03)
         if link.cubic_rate(loss) < link.rate / 4:
-            return transfer(field, link.text(f"loss={loss * 100:.2f}%"), warm_up=4)
+            return transfer(field, link.text(f"loss={loss * 100:.2f}%", link.jitter(draw)), warm_up=4)
 
 
 @kind("loss without SACK, under bbr", "sack")
@@ -140,19 +147,37 @@ def _(draw, field):
     return transfer(field, link.text(), writer=writer)
 
 
-@kind("a ceiling", "max-rate", "max-rate")
+@kind("the program's own ceiling", "max-rate", "max-rate")
 def _(draw, field):
     link = Link(draw, (20, 100), (10, 80))
     rate = link.rate * between(draw, 0.1, 0.5)
     if field == "limit":
         return transfer(field, link.text(), writer={"pace": rate})
-    case = transfer(field, link.text())
-    case.near = f"nagle run -p off,download={rate * 8 / 1e3:.0f}kbit -- {case.near}"
-    return case
+    return transfer(field, link.text(), reader={"clamp": max(rate * link.rtt, 4 * MSS)})
+
+
+@kind("`upload` or `download`", "max-rate", "max-rate")
+def _(draw, field):
+    link = Link(draw, (20, 100), (10, 80))
+    key = "upload" if field == "limit" else "download"
+    return transfer(field, link.text(), policy=f"{key}={link.rate * between(draw, 0.1, 0.5) * 8 / 1e3:.0f}kbit")
+
+
+@kind("`max_delay`", "max-rate", "max-rate")
+def _(draw, field):
+    link = Link(draw, ms=(10, 80))
+    link.queue = max(link.queue, round(link.rate * 0.1 / 1500))
+    return transfer(field, link.text(), policy="max_delay=10ms", warm_up=4)
 
 
 def through_ssh(field, ssh):
-    return f"{ssh} 'cat >/dev/null' </dev/zero" if field == "limit" else f"{ssh} cat /dev/zero >/dev/null"
+    """dbclient compresses, so zeros would not do for it."""
+    return f"{ssh} 'cat >/dev/null' </dev/zero" if field == "limit" else f"{ssh} cat /dev/urandom >/dev/null"
+
+
+@kind("ssh on a full link", "link", "link")
+def _(draw, field):
+    return Case(Link(draw).text(), through_ssh(field, "ssh lab"), "", 4)
 
 
 @kind("OpenSSH's window", "ssh-window", "ssh-window")
@@ -169,7 +194,7 @@ def _(draw, field):
                     "dropbearconvert openssh dropbear /run/nagle-lab/host_key key && "
                     "exec dropbear -F -E -r key -P pid -p 2222")
     convert = "dropbearconvert openssh dropbear /run/nagle-lab/home/.ssh/id_ed25519 key"
-    return Case(link, f"{convert} && HOME=$PWD {through_ssh(field, 'dbclient -y -i key lab')}", "")
+    return Case(link, f"{convert} && HOME=$PWD {through_ssh(field, 'dbclient -y -i key lab')}", "", 5)
 
 
 @kind("ssh with a slow source", "program", "sender")
@@ -220,7 +245,7 @@ def _(draw, field):
 
 @kind("a path that goes dead", "dead-peer")
 def _(draw, field):
-    link = Link(draw).text("at=1500ms,loss=100%")
+    link = Link(draw).text("at=2s,loss=100%")
     case = draw.choice([transfer(field, link), exchange(link, {"pause": 0.02}, {}, **small_messages(draw))])
     case.warm_up = draw.uniform(3, 5)
     return case
