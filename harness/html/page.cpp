@@ -15,7 +15,8 @@ body { max-width: 1120px; margin: 2rem auto; padding: 0 1.25rem; background: var
 h1 { font-size: 1.5rem; margin: 0 0 1rem; }
 h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
 pre, .warning { background: var(--panel); padding: .6rem .9rem; border-radius: 6px; white-space: pre-wrap; }
-pre { font: 13px/1.5 ui-monospace, monospace; }
+pre, code { font: 13px/1.5 ui-monospace, monospace; }
+code { background: var(--panel); padding: .1rem .3rem; border-radius: 4px; }
 .warning { border-left: 3px solid var(--warn); }
 .scroll, figure { overflow-x: auto; margin: 1rem 0; }
 .scroll { width: max-content; min-width: 100%; max-width: calc(100vw - 2.5rem); position: relative; left: 50%;
@@ -26,10 +27,12 @@ th { color: var(--faint); font-weight: 600; white-space: normal; overflow-wrap: 
 tr:hover td { background: var(--panel); }
 p { margin: .5rem 0; }
 .r { text-align: right; }
+.r + :not(.r) { padding-left: 1.5rem; }
 figcaption, footer { color: var(--faint); font-size: 13px; }
 footer { margin-top: 2rem; }
 svg { display: block; width: 100%; min-width: 640px; font: 12px ui-monospace, monospace; fill: currentColor; }
 svg .grid { stroke: var(--rule); }
+svg .guide { stroke: var(--rule); stroke-dasharray: 1 3; }
 svg .mark { stroke: currentColor; stroke-width: 2; fill: none; }
 svg .dot { fill-opacity: .55; }
 svg .band { fill: var(--rule); fill-opacity: .6; }
@@ -60,6 +63,20 @@ std::string escape(std::string_view text) {
 
 Page& Page::element(std::string_view tag, std::string_view attributes, std::string_view text) {
   body_ += fmt::format("<{0}{1}>{2}</{0}>\n", tag, attributes, escape(text));
+  return *this;
+}
+
+Page& Page::sentences(std::string_view attributes, std::string_view text) {
+  body_ += fmt::format("<p{}>", attributes);
+  for (;;) {
+    const std::size_t open = text.find('`');
+    const std::size_t close = open == text.npos ? open : text.find('`', open + 1);
+    if (close == text.npos) break;
+    body_ +=
+        fmt::format("{}<code>{}</code>", escape(text.substr(0, open)), escape(text.substr(open + 1, close - open - 1)));
+    text.remove_prefix(close + 1);
+  }
+  body_ += escape(text) + "</p>\n";
   return *this;
 }
 

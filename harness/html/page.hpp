@@ -23,7 +23,9 @@ class Page {
 
   Page& heading(std::string_view text) { return element("h2", "", text); }
   Page& paragraph(std::string_view text) { return element("p", "", text); }
-  Page& warning(std::string_view text) { return element("p", " class='warning'", text); }
+  /// In these two, `words in backquotes` are set as code.
+  Page& prose(std::string_view text) { return sentences("", text); }
+  Page& warning(std::string_view text) { return sentences(" class='warning'", text); }
   Page& code(std::string_view text) { return element("pre", "", text); }
   /// Takes what format_table takes. A column headed "verdict" is coloured.
   Page& table(const Rows& rows, std::string_view alignment);
@@ -33,6 +35,7 @@ class Page {
 
  private:
   Page& element(std::string_view tag, std::string_view attributes, std::string_view text);
+  Page& sentences(std::string_view attributes, std::string_view text);
 
   std::string title_;
   std::string body_;

@@ -25,6 +25,10 @@ class Canvas {
   void line(Point from, Point to, std::string_view style) {
     body_ += fmt::format("<path class='{}' d='M{:.1f} {:.1f}L{:.1f} {:.1f}'/>\n", style, from.x, from.y, to.x, to.y);
   }
+  /// It points right if `direction` is 1, and left if it is -1.
+  void arrowhead(Point tip, double direction, std::string_view style) {
+    for (const double side : {-4.0, 4.0}) line(tip, {tip.x - 6 * direction, tip.y + side}, style);
+  }
   void band(Point corner, Point opposite) {
     body_ += fmt::format("<path class='band' d='M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}Z'/>\n", corner.x, corner.y,
                          opposite.x, opposite.y, corner.x);
@@ -61,14 +65,30 @@ struct Axis {
   }
 };
 
-/// Round steps from 0 to `most` or just past it.
-std::vector<double> linear_ticks(double most) {
-  if (most <= 0) return {0, 1};
-  double step = std::pow(10, std::floor(std::log10(most / 6)));
+/// Steps from 0 to `most` or just past it, which are round when multiplied by `scale`.
+std::vector<double> round_steps(double most, double scale) {
+  double step = std::pow(10, std::floor(std::log10(most * scale / 6))) / scale;
   for (const double factor : {2.0, 2.5, 2.0}) step *= most / step > 6 ? factor : 1;
   std::vector<double> ticks{0};
   while (ticks.back() < most) ticks.push_back(step * static_cast<double>(ticks.size()));
   return ticks;
+}
+
+/// "2.5 s" for "2.50 s"
+std::string tick_label(double tick, const Format& format) {
+  if (tick == 0) return "0";
+  std::string label = format(tick);
+  const std::size_t end = std::min(label.find_first_not_of("0123456789.,"), label.size());
+  if (label.find('.') >= end) return label;
+  const std::size_t last = label.find_last_not_of('0', end - 1);
+  const std::size_t keep = label[last] == '.' ? last : last + 1;
+  return label.erase(keep, end - keep);
+}
+
+/// Ticks that are round as `format` prints them. A rate is kept in bytes and printed in bits.
+std::vector<double> linear_ticks(double most, const Format& format) {
+  if (most <= 0) return {0, 1};
+  return round_steps(most, format(1e6) == format_rate(1e6) ? 8 : 1);
 }
 
 /// Round ratios on both sides of 1, as far as is needed to take in `least` and `most`.
@@ -95,10 +115,12 @@ double room_for_labels(const auto& rows) {
 void draw_frame(Canvas& canvas, const std::vector<Row>& rows, const Axis& axis, const Format& format) {
   for (const double tick : axis.ticks) {
     canvas.line({axis.place(tick), 0}, {axis.place(tick), height_of(rows.size())}, "grid");
-    canvas.text({axis.place(tick), height_of(rows.size()) + 12}, "middle", "faint", tick == 0 ? "0" : format(tick));
+    canvas.text({axis.place(tick), height_of(rows.size()) + 12}, "middle", "faint", tick_label(tick, format));
   }
-  for (std::size_t row = 0; row < rows.size(); ++row)
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    canvas.line({axis.start, middle_of_row(row)}, {axis.end, middle_of_row(row)}, "guide");
     canvas.text({0, middle_of_row(row)}, "start", "", rows[row].label);
+  }
 }
 
 }  // namespace
@@ -108,7 +130,7 @@ Plot plot_runs(const std::vector<Row>& rows, const Format& format) {
   for (const Row& row : rows) {
     for (const double value : row.values) most = std::max(most, value);
   }
-  const Axis axis{linear_ticks(most), room_for_labels(rows), kWidth - 110};
+  const Axis axis{linear_ticks(most, format), room_for_labels(rows), kWidth - 110};
   Canvas canvas;
   draw_frame(canvas, rows, axis, format);
   for (std::size_t row = 0; row < rows.size(); ++row) {
@@ -146,10 +168,12 @@ Plot plot_speedups(const std::vector<Row>& rows) {
     const auto& [speedup, verdict] = rows[row].comparison;
     const std::string colour(name_of(verdict));
     const double y = middle_of_row(row);
-    const std::string words = format_speedup(speedup) + ' ' + colour;
+    const std::string words = format_speedup(speedup) + (rows[row].values.size() == 1 ? " in one run" : ' ' + colour);
     canvas.text({kWidth, y}, "end", colour, words);
     if (speedup.has_interval()) {
       canvas.line({axis.place(speedup.low), y}, {axis.place(speedup.high), y}, "mark " + colour);
+      if (speedup.low < axis.ticks.front()) canvas.arrowhead({axis.start, y}, -1, "mark " + colour);
+      if (speedup.high > axis.ticks.back()) canvas.arrowhead({axis.end, y}, 1, "mark " + colour);
     }
     canvas.dot({axis.place(speedup.ratio), y}, colour, words);
   }
@@ -165,12 +189,12 @@ Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>&
   const double right = kWidth - room_for_labels(series) - 20;
   const double step_width = (right - kLeft) / static_cast<double>(steps.size());
   const auto place_step = [&](std::size_t step) { return kLeft + step_width * (static_cast<double>(step) + 0.5); };
-  const Axis axis{linear_ticks(most), 210, 10};
+  const Axis axis{linear_ticks(most, format), 210, 10};
 
   Canvas canvas;
   for (const double tick : axis.ticks) {
     canvas.line({kLeft, axis.place(tick)}, {right, axis.place(tick)}, "grid");
-    canvas.text({kLeft - 8, axis.place(tick)}, "end", "faint", tick == 0 ? "0" : format(tick));
+    canvas.text({kLeft - 8, axis.place(tick)}, "end", "faint", tick_label(tick, format));
   }
   // Labels take turns on two lines, which gives each the width of two steps.
   const auto room = static_cast<std::size_t>(step_width / kLetterWidth);
