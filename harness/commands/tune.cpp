@@ -9,6 +9,7 @@
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/progress.hpp"
+#include "tune/login.hpp"
 #include "tune/output.hpp"
 #include "tune/pace.hpp"
 #include "tune/save.hpp"
@@ -83,9 +84,17 @@ Result examine(const TuneOptions& options, std::chrono::microseconds budget) {
   Progress progress;
   progress.show(0, "logging in to " + options.host);
   Result result;
-  result.target = probe(options.ssh, options.host, deadline);
+  result.target = probe(options.ssh, options.host, deadline, [&](int size) {
+    progress.show(Seconds(Clock::now() - start) / (deadline - start), "the connection hangs; trying " + mss_key(size));
+  });
   SshRunner runner(result.target, deadline, progress);
-  result.findings = search(result.target, capabilities, runner);
+  try {
+    result.findings = search(result.target, capabilities, runner);
+  } catch (const Failure& failure) {
+    if (!result.target.mss) throw;
+    throw Failure(fmt::format("{}\nFull-size packets vanish on this path, but {} gets through.", failure.what(),
+                              mss_key(result.target.mss->size)));
+  }
   result.advice = advise(result.target, capabilities, result.findings);
   if (const auto warning = CongestionModule::read("bbr").warning();
       warning && contains(result.findings.recommendation().keys, kBbr)) {
@@ -95,24 +104,22 @@ Result examine(const TuneOptions& options, std::chrono::microseconds budget) {
   return result;
 }
 
-/// Returns false, with a note that says why, if nothing was saved.
-bool save_into(const std::string& config, Result& result) {
+/// Returns why, if nothing was saved.
+std::optional<std::string> save_into(const std::string& config, Result& result) {
   const Findings& findings = result.findings;
-  const Keys keys = findings.recommendation().keys;
+  const Keys& keys = result.advice.recommended.keys;
   std::vector<std::string>& notes = result.advice.notes;
   if (!findings.upload.plain.connection || (findings.cut_short && keys.empty())) {
-    notes.emplace_back("Nothing was saved, since no policy was shown to be right.");
-    return false;
+    return "no policy was shown to be right";
   }
   try {
     notes.push_back(save(config, *findings.upload.plain.connection, keys));
   } catch (const std::runtime_error& error) {
-    notes.push_back(fmt::format("Nothing was saved: {}", error.what()));  // the measurements are still worth showing
-    return false;
+    return error.what();  // the measurements are still worth showing
   }
   if (!findings.cipher.empty()) notes.emplace_back("The cipher was not saved: it belongs in ssh's own config.");
   result.saved_to = config;
-  return true;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -127,11 +134,14 @@ int command(const TuneOptions& options) {
 
   catch_interrupts();
   Result result = examine(options, budget);
-  const bool saved = options.save && save_into(config, result);
+  const std::optional<std::string> unsaved = options.save ? save_into(config, result) : std::nullopt;
   if (options.json != "-" && options.html != "-") fmt::print("{}", as_text(result));
+  // After the text, since whoever reads that also sees the error.
+  if (unsaved) result.advice.notes.push_back("Nothing was saved: " + *unsaved);
   if (!options.json.empty()) write_file(options.json, as_json(result));
   if (!options.html.empty()) write_file(options.html, as_html(result));
-  if (options.save && !saved) throw Failure("nothing was saved; the report says why");
+  std::fflush(stdout);
+  if (unsaved) throw Failure("nothing was saved: " + *unsaved);
   return 0;
 }
 

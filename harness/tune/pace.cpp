@@ -16,6 +16,11 @@ constexpr Seconds kShortestStall = 200ms;
 /// Slow start overshoots, and under loss the window takes this long to come down to what the path sustains.
 constexpr double kRoundTripsToConverge = 40;
 
+/// A receiving ssh falls a whole window behind only on a path that is this short, or this fast in bytes per second.
+constexpr Seconds kNearby = 1ms;
+constexpr double kFast = 10e6;
+constexpr Seconds kLongestCrawl = 3s;
+
 /// The last checkpoint that is no later than `time`, or else the first.
 std::size_t checkpoint_at(std::span<const Checkpoint> checkpoints, Seconds time) {
   const auto later = std::ranges::upper_bound(checkpoints, time, {}, &Checkpoint::time);
@@ -24,6 +29,22 @@ std::size_t checkpoint_at(std::span<const Checkpoint> checkpoints, Seconds time)
 
 double rate_between(const Checkpoint& from, const Checkpoint& to) {
   return to.time > from.time ? (to.bytes - from.bytes) / (to.time - from.time).count() : 0;
+}
+
+/// Whether a fast transfer spent a notable part of the time since `from` far below its peak. Once in a connection, on a
+/// busy machine, the receiving ssh falls behind and enlarges its buffer by copying megabytes for each packet. For a
+/// second or so that gives an even rate of a fortieth of the real one.
+bool crawls(std::span<const Checkpoint> checkpoints, std::size_t from, Seconds rtt) {
+  double peak = 0;
+  for (std::size_t at = 1; at < checkpoints.size(); ++at) {
+    peak = std::max(peak, rate_between(checkpoints[at - 1], checkpoints[at]));
+  }
+  Seconds slow{};
+  for (std::size_t at = from + 1; at < checkpoints.size(); ++at) {
+    if (rate_between(checkpoints[at - 1], checkpoints[at]) < peak / 5)
+      slow += checkpoints[at].time - checkpoints[at - 1].time;
+  }
+  return peak >= (rtt < kNearby ? kFast / 4 : kFast) && slow > (checkpoints.back().time - checkpoints[from].time) / 10;
 }
 
 }  // namespace
@@ -50,6 +71,9 @@ Interval latest_interval(std::span<const Checkpoint> checkpoints, Seconds now, S
   // A large fall is the end of a burst into some buffer. A small one is congestion control at work.
   interval.steady = last.time >= soonest && !stalled && rate > 0 && rate <= 1.1 * before && rate >= 0.8 * before;
   interval.enough = interval.steady || now >= std::min(8 * wanted, 3 * run_time);
+  // Nearby, a run that ended in the crawl would mislead more than a small budget's runs are worth.
+  const Seconds patience = rtt < kNearby ? kLongestCrawl : std::min(kLongestCrawl, 2 * run_time);
+  if (now < patience && crawls(checkpoints, interval.from, rtt)) interval.steady = interval.enough = false;
   return interval;
 }
 

@@ -19,4 +19,9 @@ std::vector<double> rates_of(const std::vector<Run>& runs, const Variant& varian
   return rates;
 }
 
+std::vector<double> counted_rates(const std::vector<Run>& runs, const Variant& variant) {
+  const std::vector<double> fresh = rates_of(runs, variant, true);
+  return fresh.size() > 1 ? fresh : rates_of(runs, variant);
+}
+
 }  // namespace nagle::tune

@@ -53,4 +53,7 @@ struct Run {
 /// In bytes per second, of those runs of `variant` that worked.
 std::vector<double> rates_of(const std::vector<Run>& runs, const Variant& variant, bool confirming_only = false);
 
+/// The rates that a variant's figures rest on: those of its confirming runs if it has several, and else all.
+std::vector<double> counted_rates(const std::vector<Run>& runs, const Variant& variant);
+
 }  // namespace nagle::tune

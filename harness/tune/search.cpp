@@ -1,10 +1,13 @@
 #include "tune/search.hpp"
 
+#include <netinet/ip.h>
+
 #include <algorithm>
 #include <cstring>
 #include <functional>
 #include <numeric>
 
+#include "diagnose/remedy.hpp"
 #include "support/failure.hpp"
 
 namespace nagle::tune {
@@ -75,6 +78,11 @@ class Search {
       const bool matters = !tuned.cipher.empty() || contains(tuned.keys, kNoMarking);
       if (matters && rates(tuned_download).empty()) measure_if_time(tuned_download);
       conclude(flow, download, tuned_download);
+    }
+    if (delays_the_line(found_.upload.final_run()) && found_.upload.plain.connection) {
+      Variant polite = tuned;
+      polite.keys.insert(polite.keys.begin(), kBackground);
+      if (measure_if_time(polite)) found_.background = found_.runs.back();
     }
     // The usual advice for this case is to force Nagle, so the table shows what that does alone.
     const Variant nagle_alone{.keys = {kForceNagle}};
@@ -242,11 +250,7 @@ class Search {
     flow.plain.diagnosis.loss = loss / static_cast<double>(rates(plain).size());
     if (tuned == plain || rates(tuned).empty()) return;
     flow.tuned = best_run(tuned);
-    const auto unbiased_rates = [this](const Variant& variant) {
-      const std::vector<double> fresh = rates_of(found_.runs, variant, true);
-      return fresh.empty() ? rates(variant) : fresh;
-    };
-    flow.speedup = compare_rates(unbiased_rates(plain), unbiased_rates(tuned)).speedup;
+    flow.speedup = compare_rates(counted_rates(found_.runs, plain), counted_rates(found_.runs, tuned)).speedup;
   }
 
   const Target& target_;
@@ -274,7 +278,7 @@ Keys candidate_keys(const Run& plain, const Capabilities& capabilities) {
   if (plain.variant.flow == Flow::upload) {
     keys = {kForceNagle};
     if (!tolerates_loss(plain.evidence.sample.congestion)) keys.emplace_back(kBbr);
-    if (plain.evidence.sample.tos != 0)
+    if (IPTOS_DSCP(plain.evidence.sample.tos) != 0)
       keys.emplace(plain.diagnosis.cause == Cause::loss ? keys.begin() + 1 : keys.end(), kNoMarking);
   }
   if (clamped) keys.emplace_back(plain.variant.flow == Flow::upload ? kLargeSendBuffer : kLargeReceiveBuffer);
@@ -286,9 +290,13 @@ bool ends_are_the_limit(const Run& run) {
   const Cause cause = run.diagnosis.cause;
   // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
   // Under loss it also waits while its window is held up by a repair.
-  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver)
+  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver || cause == Cause::sender)
     return run.diagnosis.loss < kHeavyLoss || run.diagnosis.base_rtt < kSameMachine;
   return run.connection && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
+}
+
+bool delays_the_line(const Run& run) {
+  return contains(map_each(remedies_for(run.diagnosis), &Remedy::action), kBackground);
 }
 
 }  // namespace nagle::tune

@@ -35,6 +35,7 @@ struct Capabilities {
 inline constexpr const char* kForceNagle = "nagle=on";
 inline constexpr const char* kNoMarking = "tos=none";
 inline constexpr const char* kBbr = "congestion=bbr";
+inline constexpr const char* kBackground = "background";
 /// The kernel doubles these, which leaves room for ssh's whole window.
 inline constexpr const char* kLargeSendBuffer = "sndbuf=4M";
 inline constexpr const char* kLargeReceiveBuffer = "rcvbuf=4M";
@@ -44,13 +45,16 @@ struct FlowFindings {
   std::optional<Run> tuned;  ///< the same under the recommendation
   Keys keys;                 ///< confirmed to help this flow
   Speedup speedup;
+
+  [[nodiscard]] const Run& final_run() const { return tuned ? *tuned : plain; }
 };
 
 struct Findings {
   std::vector<Run> runs;
   FlowFindings upload;
   std::optional<FlowFindings> download;
-  std::string cipher;  ///< confirmed to be faster than ssh's choice, or empty
+  std::string cipher;             ///< confirmed to be faster than ssh's choice, or empty
+  std::optional<Run> background;  ///< an upload under that profile, if a plain one delays the line
   bool ciphers_compared = false;
   /// It looked faster, but fresh runs could neither confirm nor refute that.
   std::optional<Variant> unconfirmed;
@@ -68,6 +72,9 @@ Keys candidate_keys(const Run& plain, const Capabilities& capabilities);
 
 /// Whether the ends of the connection hold it back, not the network between them.
 bool ends_are_the_limit(const Run& run);
+
+/// Whether the run filled the link, and a queue that other traffic would feel.
+bool delays_the_line(const Run& run);
 
 /// As compare(), for rates. A rate is the inverse of a cost, so the sides change places.
 inline Comparison compare_rates(std::span<const double> plain, std::span<const double> other) {

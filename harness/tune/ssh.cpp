@@ -1,32 +1,41 @@
 #include "tune/ssh.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "launch/preload.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "sys/text.hpp"
+#include "tune/proxy_shell.hpp"
 
 namespace nagle::tune {
 namespace {
 
 constexpr std::string_view kScheme = "ssh://";
-constexpr auto kLongestProbe = 15s;
-/// ssh's own failures. Any other status is the far command's, or the shell's for an ssh that it cannot start.
-constexpr int kSshFailed = 255;
+constexpr auto kLongestQuestion = 5s;
+constexpr int kMostHops = 8;
 
-bool mentions(std::string_view text, std::string_view words) { return text.find(words) != std::string_view::npos; }
+/// A setting that can keep ssh from running a command on our input. One before OpenSSH 8.7 refuses these names.
+struct Obstacle {
+  std::string_view name;  ///< as `ssh -G` prints it
+  std::string_view option;
+  std::string_view harmless;
+  std::string_view flag;
+};
+// -f sets StdinNull too, so it comes first.
+constexpr auto kObstacles = std::to_array<Obstacle>({
+    {"forkafterauthentication", "ForkAfterAuthentication", "no", "-f"},
+    {"stdinnull", "StdinNull", "no", "-n"},
+    {"sessiontype", "SessionType", "default", "-N or -s"},
+});
 
-/// The rest of the last line that contains `label`. A jump host's lines come before those of the host itself.
-std::string_view after_last(std::string_view text, std::string_view label) {
-  const std::size_t at = text.rfind(label);
-  if (at == std::string_view::npos) return {};
-  text.remove_prefix(at + label.size());
-  return take_until(text, "\r\n");
+std::string_view value_of(std::string_view config, std::string_view name) {
+  return after_last(config, fmt::format("\n{} ", name));
 }
 
 std::string_view setting(std::string_view config, std::string_view name) {
-  const std::string_view value = after_last(config, fmt::format("\n{} ", name));
+  const std::string_view value = value_of(config, name);
   return value == "none" ? std::string_view{} : value;
 }
 
@@ -36,42 +45,60 @@ std::vector<std::string> split_list(std::string_view list) {
   return items;
 }
 
-Captured ask(Command command, Clock::time_point deadline) {
-  command.environment.merge(environment_without_library());
-  return capture(std::move(command), deadline - Clock::now());
+/// Runs the user's ssh with words that make it print something and end.
+Captured ask(const std::string& ssh, const std::vector<std::string>& words, Clock::time_point deadline) {
+  Command command = Command::shell(fmt::format("{} {}", ssh, shell_join(words)));
+  command.environment = environment_without_library();
+  command.own_group = true;
+  return capture(std::move(command), std::min<Seconds>(kLongestQuestion, deadline - Clock::now()));
 }
 
-std::string cause_and_remedy(const Target& target, std::string_view log, const std::optional<Exit>& exit) {
-  const std::string& host = target.host;
-  const bool logged_in = mentions(log, "Sending command: ");
-  if (logged_in || (exit && exit->succeeded())) {
-    return fmt::format(
-        "{} accepts the login but does not run `cat` and `echo`: it has a restricted shell or a forced command, such "
-        "as `borg serve`. Time the real job instead:\n  nagle measure -p bulk -p lossy -- borg create ...",
-        host);
+std::string config_of(const Target& target, const std::string& host, Clock::time_point deadline) {
+  // Without a command, ssh refuses ForkAfterAuthentication before it prints anything.
+  std::vector<std::string> words{"-G", "-o", "RemoteCommand=none"};
+  for (const std::string& option : target.overrides) words.insert(words.end(), {"-o", option});
+  words.insert(words.end(), {"--", host, "true"});
+  return ask(target.ssh, words, deadline).output;
+}
+
+const Obstacle* obstacle_in(std::string_view config) {
+  for (const Obstacle& obstacle : kObstacles) {
+    const std::string_view value = value_of(config, obstacle.name);
+    if (!value.empty() && value != obstacle.harmless) return &obstacle;
   }
-  if (!exit) return fmt::format("{} did not finish the login in time; check that ssh reaches it without asking", host);
-  if (exit->status() != kSshFailed) return fmt::format("`{}` ended with {}", target.ssh, exit->describe());
-  if (mentions(log, "Host key verification failed")) {
-    return fmt::format("the host key of {} is unknown or has changed; log in once by hand to check it", host);
+  return nullptr;
+}
+
+/// The number that `text` starts with, or 0.
+int leading_number(std::string_view text) {
+  int number = 0;
+  std::from_chars(text.begin(), text.end(), number);
+  return number;
+}
+
+/// The rest of each line that contains `label`.
+std::vector<std::string_view> after_each(std::string_view text, std::string_view label) {
+  std::vector<std::string_view> rests;
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, "\r\n");
+    if (mentions(line, label)) rests.push_back(after_last(line, label));
   }
-  const std::string_view methods = after_last(log, "Permission denied (");
-  if (mentions(methods, "password") || mentions(methods, "keyboard-interactive")) {
-    return fmt::format(
-        "{} took no key and would ask for a password, but tune logs in many times. Set up a key (ssh-copy-id, "
-        "ssh-add), or time a job that has its own way to log in:\n  nagle measure -p bulk -p lossy -- CMD...",
-        host);
-  }
-  if (!methods.empty() || mentions(log, "Too many authentication failures")) {
-    return fmt::format(
-        "{} refused the login; check the user and the key (--ssh 'ssh -i KEY'), and unlock a key that has a "
-        "passphrase with ssh-add",
-        host);
-  }
-  return fmt::format("cannot reach {} with `{}`", host, target.ssh);
+  return rests;
 }
 
 }  // namespace
+
+std::string_view after_last(std::string_view text, std::string_view label) {
+  const std::size_t at = text.rfind(label);
+  if (at == std::string_view::npos) return {};
+  text.remove_prefix(at + label.size());
+  return take_until(text, "\r\n");
+}
+
+Variant Target::in_force(Variant variant) const {
+  if (mss) variant.keys.insert(variant.keys.begin(), mss_key(mss->size));
+  return variant;
+}
 
 Command ssh_command(const Target& target, const std::vector<std::string>& flags, const std::string& remote) {
   Command command = Command::shell(target.ssh + " \"$@\"");
@@ -82,27 +109,40 @@ Command ssh_command(const Target& target, const std::vector<std::string>& flags,
        {"BatchMode=yes", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"}) {
     words.insert(words.end(), {"-o", option});
   }
+  for (const std::string& option : target.overrides) words.insert(words.end(), {"-o", option});
   words.insert(words.end(), flags.begin(), flags.end());
   words.insert(words.end(), {"--", target.host, remote});
-  // The ssh for a jump host does not inherit BatchMode, and would wait at its prompt.
+  // An ssh that a proxy's script starts does not inherit BatchMode, and would wait at its prompt.
   command.environment = {{"SSH_ASKPASS", "false"}, {"SSH_ASKPASS_REQUIRE", "force"}};
+  if (target.proxied) command.environment.merge(proxy_shell());
   command.own_group = true;
   return command;
 }
 
-Target probe(const std::string& ssh, const std::string& host, Clock::time_point deadline) {
-  Target target{.ssh = ssh, .host = host};
-  const std::string remote = fmt::format("cat /dev/null >/dev/null && echo {}", kReady);
-  const Captured login = ask(ssh_command(target, {"-vv", "-o", "ConnectTimeout=5"}, remote),
-                             std::min(deadline, Clock::now() + kLongestProbe));
-  if (!mentions(login.output, fmt::format("{}\n", kReady)) || mentions(login.output, remote)) {
-    throw Failure(
-        explain_failed_login(target, login.errors, login.timed_out ? std::nullopt : std::optional(login.exit)));
+Target configured_target(const std::string& ssh, const std::string& host, Clock::time_point deadline) {
+  // dbclient skips the options that it does not know, and would take one of their values for the host.
+  if (const Captured version = ask(ssh, {"-V"}, deadline); mentions(version.errors + version.output, "Dropbear")) {
+    throw Failure(fmt::format(
+        "`{0}` is Dropbear's client, and tune needs OpenSSH's; the server may be either. Its window is only 24 KiB, so "
+        "for slow downloads try `{0} -W 1048576`. To compare policies:\n  nagle measure -p bulk -p lossy -- {0} ...",
+        ssh));
   }
-  target.login = login.elapsed;
-
-  read_config(ask({{"/bin/sh", "-c", ssh + " -G -- \"$1\"", "sh", host}}, deadline).output, target);
-  read_ciphers(login.errors, ask(Command::shell("ssh -G -F /dev/null host"), deadline).output, target);
+  Target target{.ssh = ssh, .host = host};
+  const std::string config = config_of(target, host, deadline);
+  read_config(config, target);
+  // Our options outrank the config files, but not those that the command itself has.
+  if (const Obstacle* left =
+          obstacle_in(config) != nullptr ? obstacle_in(config_of(target, host, deadline)) : nullptr) {
+    throw WrongCall(fmt::format("--ssh: leave out {} and {}, since tune must run a command and send it data",
+                                left->flag, left->option));
+  }
+  for (int hops = 0; hops < kMostHops && !target.jump.empty(); ++hops) {
+    Target hop;
+    read_config(config_of(target, target.jump, deadline), hop);
+    target.shares_connections |= hop.shares_connections;
+    if (hop.jump.empty()) break;
+    target.jump = hop.jump;
+  }
   return target;
 }
 
@@ -113,15 +153,40 @@ void read_config(std::string_view config, Target& target) {
   target.proxied = !target.jump.empty() || !setting(config, "proxycommand").empty();
   target.compresses = setting(config, "compression") == "yes";
   target.shares_connections = !setting(config, "controlpath").empty();
+  target.allowed_ciphers = split_list(setting(config, "ciphers"));
+  for (const Obstacle& obstacle : kObstacles) {
+    if (!value_of(config, obstacle.name).empty())
+      target.overrides.push_back(fmt::format("{}={}", obstacle.option, obstacle.harmless));
+  }
 }
 
-void read_ciphers(std::string_view log, std::string_view default_config, Target& target) {
+void read_login(std::string_view log, Target& target) {
   std::string_view chosen = after_last(log, "kex: client->server cipher: ");
   target.cipher = take_until(chosen, " ");
   // Each end's proposal is logged, the server's second.
   const std::vector<std::string> offered = split_list(after_last(log, "ciphers ctos: "));
-  target.ciphers = split_list(setting(default_config, "ciphers"));
-  std::erase_if(target.ciphers, [&offered](const std::string& name) { return !contains(offered, name); });
+  target.ciphers = target.allowed_ciphers;
+  // A list may allow a weak cipher for the sake of some old server. Speed is no reason to prefer it.
+  std::erase_if(target.ciphers, [&offered](const std::string& name) {
+    return !contains(offered, name) ||
+           !(mentions(name, "-gcm") || mentions(name, "-ctr") || mentions(name, "poly1305"));
+  });
+
+  if (const auto servers = after_each(log, "remote software version "); !servers.empty()) {
+    target.first_server = servers.front();
+    target.server = servers.back();
+  }
+  // OpenSSH opens a session with no window, and gives the whole of it once the command runs.
+  const std::vector<double> windows = map_each(after_each(log, "open confirm rwindow "), [](std::string_view rest) {
+    return leading_number(rest) > 0 ? leading_number(rest) : kSshWindow;
+  });
+  if (!windows.empty()) target.window = std::ranges::min(windows);
+}
+
+bool marks_by_default(std::string_view server) {
+  if (take_until(server, "_") != "OpenSSH") return false;
+  const int major = leading_number(take_until(server, "."));
+  return major > 0 && std::pair(major, leading_number(server)) < std::pair(10, 1);
 }
 
 std::string errors_in(std::string_view log) {
@@ -137,11 +202,6 @@ std::string errors_in(std::string_view log) {
     kept += fmt::format("\n  {}", line);
   }
   return shortened(kept, kMostBytes);
-}
-
-std::string explain_failed_login(const Target& target, std::string_view log, const std::optional<Exit>& exit) {
-  const std::string errors = errors_in(log);
-  return cause_and_remedy(target, log, exit) + (errors.empty() ? "" : "\nssh said:" + errors);
 }
 
 Destination parse_destination(std::string_view text) {

@@ -6,9 +6,10 @@
 
 #include "support/failure.hpp"
 #include "support/shell.hpp"
+#include "tune/login.hpp"
 #include "tune/pace.hpp"
 #include "tune/save.hpp"
-#include "tune/ssh.hpp"
+#include "tune/transfer.hpp"
 
 namespace nagle::tune {
 namespace {
@@ -59,6 +60,38 @@ TEST(TunePace, DoesNotTakeAStallForTheRate) {
   EXPECT_FALSE(latest_interval(checkpoints, 2040ms, 40ms, 3s).enough);
 }
 
+TEST(TunePace, WaitsOutTheCrawlWhileTheFarSshEnlargesItsBuffer) {
+  for (double start = 0.04; start < 0.9; start += 0.08) {
+    for (const double length : {0.2, 0.5, 1.0}) {
+      const auto rate_at = [=](double time) { return time > start && time < start + length ? 3e6 : 120e6; };
+      for (const Seconds run_time : {0.9s, 3.0s})
+        EXPECT_GT(pace(rate_at, 10us, run_time).rate, 100e6) << start << ' ' << length;
+    }
+  }
+}
+
+TEST(TuneMss, FindsEverySizeThoughOneTrialHangsByChance) {
+  for (int largest = 1200; largest < 1460; ++largest) {
+    for (int unlucky = 0; unlucky < 10; ++unlucky) {
+      int trials = 0;
+      const auto found = largest_mss(
+          1200, 1460, [&](int size) { return ++trials == unlucky || size > largest ? Trial::hung : Trial::passed; });
+      ASSERT_TRUE(found && found->exact && found->size == largest) << largest << ' ' << unlucky;
+      ASSERT_LE(trials, unlucky == 0 ? 10 : 18);
+    }
+  }
+}
+
+TEST(TuneMss, FindsNoneIfTheFirstHangWasChance) {
+  EXPECT_FALSE(largest_mss(1200, 1460, [](int) { return Trial::passed; }));
+}
+
+TEST(TuneMss, KeepsTheLargestThatPassedWhenTimeRunsOut) {
+  int trials = 0;
+  const auto found = largest_mss(1200, 1460, [&](int) { return ++trials == 1 ? Trial::passed : Trial::not_made; });
+  EXPECT_TRUE(found && found->size == 1330 && !found->exact);
+}
+
 TEST(TunePace, GivesUpOnARateThatIsNeverSteady) {
   const Paced paced = pace([](double time) { return 1e6 * std::pow(4, time); }, 20ms, 1s);
   EXPECT_FALSE(paced.steady);
@@ -74,14 +107,41 @@ TEST(TuneSsh, ReadsProxiesAndSharingFromSshsConfig) {
   EXPECT_EQ(target.jump, "gate");
 }
 
-TEST(TuneSsh, TakesOnlyCiphersThatAreDefaultsAndThatTheServerOffers) {
+TEST(TuneSsh, TakesOnlyCiphersThatAreAllowedOfferedAndNotWeak) {
   Target target;
-  read_ciphers(
-      "debug2: ciphers ctos: aes128-ctr,aes256-ctr\r\ndebug2: peer server KEXINIT proposal\r\n"
-      "debug2: ciphers ctos: 3des-cbc,aes256-ctr\r\ndebug1: kex: client->server cipher: aes256-ctr MAC: umac\r\n",
-      "user me\nciphers aes128-ctr,aes256-ctr\n", target);
+  read_config("user me\nciphers aes128-ctr,aes256-ctr,3des-cbc\n", target);
+  read_login(
+      "debug2: ciphers ctos: aes128-ctr,aes256-ctr,3des-cbc\r\ndebug2: peer server KEXINIT proposal\r\n"
+      "debug2: ciphers ctos: 3des-cbc,aes192-ctr,aes256-ctr\r\n"
+      "debug1: kex: client->server cipher: aes256-ctr MAC: umac\r\n",
+      target);
   EXPECT_THAT(target.ciphers, ElementsAre("aes256-ctr"));
   EXPECT_EQ(target.cipher, "aes256-ctr");
+}
+
+TEST(TuneSsh, OverridesOnlyTheOptionsThatThisSshKnows) {
+  Target old;
+  read_config("user me\ncompression no\n", old);
+  EXPECT_THAT(old.overrides, testing::IsEmpty());
+  Target recent;
+  read_config("user me\nsessiontype none\nstdinnull no\n", recent);
+  EXPECT_THAT(recent.overrides, ElementsAre("StdinNull=no", "SessionType=default"));
+}
+
+TEST(TuneSsh, KnowsWhichServersMarkATransfer) {
+  for (const char* server : {"OpenSSH_7.4", "OpenSSH_9.9p2 Debian-1", "OpenSSH_10.0p2"})
+    EXPECT_TRUE(marks_by_default(server)) << server;
+  for (const char* server : {"OpenSSH_10.1", "OpenSSH_11.0", "dropbear_2022.83", "OpenSSH_for_Windows_9.5", "Go", ""})
+    EXPECT_FALSE(marks_by_default(server)) << server;
+}
+
+TEST(TuneSsh, TheWindowThatTheLoginShowedOutranksAGuess) {
+  const Diagnosis guess{
+      .cause = Cause::ssh_window, .rate = 6e5, .base_rtt = 40ms, .rtt = 40ms, .window = kDropbearWindow};
+  EXPECT_EQ(with_known_window(guess, kSshWindow).cause, Cause::program);
+  const Diagnosis idle_network{.cause = Cause::program, .rate = 6e6, .base_rtt = 40ms, .rtt = 40ms};
+  EXPECT_EQ(with_known_window(idle_network, 256 * 1024).cause, Cause::ssh_window);
+  EXPECT_EQ(with_known_window(idle_network, 1024 * 1024).cause, Cause::program);
 }
 
 TEST(TuneSsh, SplitsEveryFormOfDestination) {

@@ -27,7 +27,11 @@ struct Model {
   double noise = 0.03;  ///< the deviation of a rate's logarithm
   int budget = 30;      ///< in runs
   std::function<void(tune::Run&)> amend = [](tune::Run&) {};
-  Target target{.host = "box", .cipher = "chacha", .ciphers = {"chacha", "aes128-ctr", "aes128-gcm", "aes256-gcm"}};
+  Target target{.host = "box",
+                .allowed_ciphers = {"chacha", "aes128-ctr", "aes128-gcm", "aes256-gcm", "unoffered"},
+                .cipher = "chacha",
+                .ciphers = {"chacha", "aes128-ctr", "aes128-gcm", "aes256-gcm"},
+                .first_server = "OpenSSH_9.2p1"};
   Capabilities capabilities{.nc = true};
 };
 
@@ -45,7 +49,7 @@ class Simulation : public Runner {
     run.diagnosis = {.cause = model_.limit,
                      .rate = 1e6 * model_.gain(variant) * std::exp(model_.noise * std::normal_distribution()(random_)),
                      .base_rtt = 20ms,
-                     .rtt = 60ms,
+                     .rtt = 40ms,
                      .loss = model_.limit == Cause::loss ? 0.01 : 0};
     model_.amend(run);
     return run;
@@ -206,7 +210,7 @@ TEST(TuneAdvice, ACipherNeedsNoLibraryAndKeepsTheUsersSsh) {
               ElementsAre("ssh -i key -c aes128-gcm ssh://me@box:2222",
                           "rsync -a -e 'ssh -i key -c aes128-gcm -p 2222' DIR me@box:DIR",
                           "borg create --rsh 'ssh -i key -c aes128-gcm -p 2222' me@box:REPO::NAME DIR"));
-  EXPECT_EQ(advice.ssh_config, "Host box\n    Ciphers ^aes128-gcm\n");
+  EXPECT_EQ(advice.ssh_config, "Host box\n    Ciphers aes128-gcm,chacha,aes128-ctr,aes256-gcm,unoffered\n");
 }
 
 TEST(TuneAdvice, AFullLinkGetsOffAndNoCommands) {
@@ -214,6 +218,57 @@ TEST(TuneAdvice, AFullLinkGetsOffAndNoCommands) {
   EXPECT_THAT(advice.causes, ElementsAre(Cause::link));
   EXPECT_EQ(advice.verdict, "Recommended: off. Nothing at this end helps.");
   EXPECT_THAT(advice.commands, IsEmpty());
+}
+
+TEST(TuneAdvice, NoIpqosForAServerThatMarksNothing) {
+  const auto slow_download = [](const Variant& variant) { return variant.flow == Flow::download ? 0.1 : 1; };
+  for (Model model : {Model{.gain = upload_gains(kNoMarking, 7)}, Model{.gain = slow_download}}) {
+    EXPECT_THAT(as_text(tuned(model)), HasSubstr("sshd_config"));
+    model.target.first_server = "OpenSSH_10.2";
+    EXPECT_THAT(as_text(tuned(model)), Not(HasSubstr("sshd_config")));
+  }
+}
+
+TEST(TuneAdvice, ALongQueueComesWithBackgroundAndWhatItsTrialShowed) {
+  Model model{.amend = [](tune::Run& run) { run.diagnosis.rtt = has(run.variant, kBackground) ? 28ms : 220ms; }};
+  const Advice advice = tuned(model).advice;
+  EXPECT_THAT(join(advice.explanation, " "),
+              AllOf(HasSubstr("`nagle -p background CMD`"), HasSubstr("added 8.00 ms in place of 200 ms")));
+  EXPECT_THAT(advice.verdict, HasSubstr("background"));
+  EXPECT_EQ(advice.recommended.policy(), "off");
+
+  model.amend = [](tune::Run& run) { run.diagnosis.rtt = 220ms; };
+  EXPECT_THAT(tuned(model).advice.explanation, Contains(HasSubstr("did not bear that out")));
+  EXPECT_THAT(tuned(model).advice.verdict, Not(HasSubstr("background")));
+}
+
+TEST(TuneAdvice, BlamesNobodyWhenItSeesNoConnection) {
+  const Advice advice = tuned({.limit = Cause::program,
+                               .amend =
+                                   [](tune::Run& run) {
+                                     run.connection.reset();
+                                     run.evidence = {};
+                                   }})
+                            .advice;
+  EXPECT_THAT(advice.causes, ElementsAre(Cause::idle));
+  EXPECT_FALSE(advice.far_end);
+}
+
+TEST(TuneAdvice, ASmallMssStaysBesideAnotherCure) {
+  Model model{.gain = upload_gains(kNoMarking, 7)};
+  model.target.mss = {1360, true};
+  const Advice advice = tuned(model).advice;
+  EXPECT_THAT(advice.causes, ElementsAre(Cause::mtu, Cause::marking));
+  EXPECT_THAT(advice.commands, Contains("nagle run -p mss=1360,tos=none -- ssh box"));
+  EXPECT_FALSE(advice.ssh_config_suffices);
+}
+
+TEST(TuneOutput, TheTableAndTheRecommendationGiveOneSpeedup) {
+  int runs = 0;
+  const auto gain = [&runs](const Variant& variant) { return !has(variant, kBbr) ? 1 : ++runs <= 2 ? 4 : 28; };
+  const Result result = tuned({.limit = Cause::loss, .gain = gain, .noise = 0.1});
+  const std::string ratio = format_ratio(result.advice.speedup.ratio) + 'x';
+  EXPECT_THAT(as_text(result), AllOf(testing::ContainsRegex(ratio + " +recommended"), HasSubstr("were " + ratio)));
 }
 
 TEST(TuneAdvice, LossWithoutBbrGivesTheKernelsRemedy) {

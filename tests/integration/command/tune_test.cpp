@@ -41,6 +41,23 @@ TEST(Tune, HandsTheHostToSshAsOneWordThatIsNoOption) {
   EXPECT_THAT(scratch.read("arguments"), HasSubstr("\n--\n-a b; $c\n"));
 }
 
+TEST(Tune, NamesAFlagOfTheSshCommandThatWouldKeepItFromSending) {
+  for (const std::string flag : {"-n", "-N", "-f"}) {
+    const Result result = Scratch().sh("nagle tune --ssh 'ssh -F none -p 9 " + flag + "' 127.0.0.1");
+    EXPECT_EQ(result.status, 2) << result;
+    EXPECT_THAT(result.err, HasSubstr("--ssh: leave out " + flag));
+  }
+}
+
+TEST(Tune, GivesDropbearsClientNoneOfOpenSshsOptions) {
+  const Scratch scratch;
+  scratch.write("client", "echo \"$@\" >>calls; exec dbclient -V\n");
+  const Result result = scratch.sh("nagle tune --ssh 'sh client' host");
+  EXPECT_EQ(result.status, 1) << result;
+  EXPECT_THAT(result.err, HasSubstr("Dropbear's client"));
+  EXPECT_EQ(scratch.read("calls"), "-V\n");
+}
+
 TEST(Tune, GivesUpOnALoginThatNeverEnds) {
   const Result result = Scratch().sh("nagle tune --budget 2s --ssh 'sleep 1000;:' host");
   EXPECT_EQ(result.status, 1) << result;

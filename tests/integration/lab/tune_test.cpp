@@ -53,15 +53,6 @@ TEST_F(TuneInLab, FindsMarkingAndSavesItUnderTheRealNameOfAnAlias) {
   EXPECT_THAT(scratch.read("tune.html"), AllOf(HasSubstr("<svg"), HasSubstr("tos=none")));
 }
 
-TEST_F(TuneInLab, SavesForTheJumpHostBehindProxyJump) {
-  const Result result = lab("wifi-qos", R"(
-    printf '%s\n' 'Host inner' 'HostName 127.0.0.1' 'ProxyJump gate' 'Host gate' 'HostName lab' 'IPQoS cs1' >"$dot_ssh/config"
-    nagle tune --budget 28s --save inner)");
-  ASSERT_EQ(result.status, 0) << result;
-  EXPECT_EQ(scratch.read("config/nagle/nagle.conf"), "[match program=ssh host=lab port=22]\ntos = none\n") << result;
-  EXPECT_THAT(result.out, AllOf(HasSubstr("Host gate\n      IPQoS none"), HasSubstr("first leg")));
-}
-
 TEST_F(TuneInLab, KeepsItsBudgetAtOneMegabitAndLeavesNothingBehind) {
   const Result result = lab("rate=1Mbit,rtt=20ms,queue=30", R"(
     find "$dot_ssh/.." "$TMPDIR" >before
