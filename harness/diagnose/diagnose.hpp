@@ -127,6 +127,9 @@ std::string explain(const Diagnosis& diagnosis);
 /// The same for a connection's whole life, whose rate includes the login and so is below that of any limit.
 std::string explain_without_rate(const Diagnosis& diagnosis);
 
+/// What a silence that the counters cannot explain may mean. Empty unless data has moved, and none of late.
+std::string explain_silence(const tcp_info& info);
+
 /// Whether a program of this name is the client or the server of OpenSSH or Dropbear.
 bool is_ssh(std::string_view program);
 

@@ -122,6 +122,16 @@ std::string explain(const Diagnosis& diagnosis) {
   return diagnosis.sure ? explain_cause(diagnosis) : explain_doubt(diagnosis);
 }
 
+std::string explain_silence(const tcp_info& info) {
+  const Seconds silence = std::chrono::milliseconds{std::min(info.tcpi_last_data_recv, info.tcpi_last_data_sent)};
+  if (silence < 2s || info.tcpi_data_segs_out + info.tcpi_data_segs_in == 0) return "";
+  return fmt::format(
+      "Nothing has moved for {}. If the program waits for data, this end cannot tell a slow peer from one that has "
+      "gone (keepalive=10s would){}.",
+      format_time(silence),
+      has_received_full_segments(info) ? "" : ", or from an MTU that drops every full-size packet (try mss=1200)");
+}
+
 std::string explain_without_rate(const Diagnosis& diagnosis) {
   if (!diagnosis.sure) return explain_doubt(diagnosis);
   switch (diagnosis.cause) {

@@ -73,8 +73,8 @@ std::vector<Remedy> remedies_for(const Diagnosis& diagnosis) {
       return {{"Nothing in the network helps. On the far end, see why:", Means::command, "nagle status"}};
     case Cause::sack: return {{"Setting net.ipv4.tcp_sack=1 at both ends would help."}};
     case Cause::mtu:
-      return {{"Smaller packets get through, and `nagle tune HOST` finds the largest that do:", Means::restart,
-               diagnosis.cure}};
+      return {
+          {"Use smaller segments (`nagle tune HOST` finds the largest that work):", Means::restart, diagnosis.cure}};
     case Cause::unreachable:
       return {{"To give up sooner, so that the program can try another address (prefer=ipv4 skips a broken IPv6):",
                Means::restart, diagnosis.cure}};

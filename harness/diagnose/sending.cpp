@@ -70,7 +70,8 @@ std::optional<Diagnosis> full_peer_window(const Evidence& evidence, const Diagno
   // A peer that keeps up offers its whole buffer each round trip.
   const bool is_buffer = !falls_behind && figures.base_rtt > 1ms && window >= 4 * info.tcpi_snd_mss &&
                          fills_window(figures.in_flight(), window);
-  return concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true);
+  const bool grows = !falls_behind && evidence.earlier && info.tcpi_snd_wnd > 1.5 * evidence.earlier->info.tcpi_snd_wnd;
+  return sure_if(!grows, concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true));
 }
 
 bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bool queue) {
@@ -175,7 +176,9 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
   }
   // The CPU comes last, since on a busy machine a program waits for a core even while the network is its limit.
   if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
-  return sure_if(pressure <= 0.6, concluded(figures, Cause::program));
+  // A long backlog for a part of the period is also what the start or the end of a transfer looks like.
+  const bool long_backlog = evidence.trace.mean(&Trace::unsent) > std::max(2 * kLeastBytes, figures.in_flight() / 2);
+  return sure_if(pressure <= (long_backlog ? 0.2 : 0.6), concluded(figures, Cause::program));
 }
 
 }  // namespace

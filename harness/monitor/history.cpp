@@ -66,9 +66,10 @@ void LimitHistory::end_period(Connection& connection) {
   connection.first = connection.last;
 }
 
-void LimitHistory::vote(Votes& votes, const Diagnosis& diagnosis, double weight) {
+void LimitHistory::vote(Votes& votes, const Diagnosis& diagnosis, double weight, Seconds period) {
   constexpr std::size_t kKept = 15;
   votes.weight += weight;
+  votes.time += period;
   if (votes.recent.size() == kKept) votes.recent.erase(votes.recent.begin());
   votes.recent.push_back(diagnosis);
 }
@@ -86,7 +87,7 @@ void LimitHistory::judge_batch() {
       if (is_wait(diagnosis->cause)) {
         waits[{&direction, diagnosis->cause}] = {diagnosis, period};
       } else if (diagnosis->cause != Cause::idle && bytes >= kLeastBytes) {
-        vote(direction.throughput[{diagnosis->cause, diagnosis->sure}], *diagnosis, bytes);
+        vote(direction.throughput[{diagnosis->cause, diagnosis->sure}], *diagnosis, bytes, period);
         moving = std::max(moving, period);
       }
     }
@@ -100,7 +101,7 @@ void LimitHistory::judge_batch() {
   for (const auto& [key, wait] : waits) {
     const auto& [direction, cause] = key;
     const auto& [diagnosis, period] = wait;
-    vote(direction->waits[{cause, diagnosis->sure}], *diagnosis, period.count());
+    vote(direction->waits[{cause, diagnosis->sure}], *diagnosis, period.count(), period);
     if (diagnosis->sure && (cause == Cause::dead_peer || cause == Cause::mtu)) direction->last_hang = *diagnosis;
   }
 }
@@ -119,9 +120,12 @@ std::optional<Diagnosis> LimitHistory::verdict(Direction& direction) const {
     return longest->second.recent.back();
   }
   if (direction.throughput.empty()) return std::nullopt;
-  std::vector<Diagnosis>& recent = std::ranges::max_element(direction.throughput, {}, weight)->second.recent;
+  auto& [bytes, time, recent] = std::ranges::max_element(direction.throughput, {}, weight)->second;
   std::ranges::sort(recent, {}, [](const Diagnosis& each) { return std::max(each.rate, each.shared_rate); });
-  return recent[recent.size() / 2];
+  Diagnosis typical = recent[recent.size() / 2];
+  // While TCP speeds up, each window and buffer is the limit for a moment.
+  typical.sure = typical.sure && time >= std::min<Seconds>(1.5 * kPeriod, 20 * typical.base_rtt);
+  return typical;
 }
 
 Limits LimitHistory::finish() {

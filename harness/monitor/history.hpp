@@ -9,7 +9,7 @@
 namespace nagle {
 
 /// Diagnoses each half second. The limit of the run is the one under which most bytes moved, unless it spent more time
-/// hanging or stalling than moving, or ended in a hang.
+/// hanging or stalling than moving, or ended in a hang. A limit that lasted for only a few round trips is a guess.
 class LimitHistory {
  public:
   /// It uses the connection's first reading as the start of the present period.
@@ -23,6 +23,7 @@ class LimitHistory {
   /// The periods that had one limit.
   struct Votes {
     double weight = 0;  ///< bytes, or seconds for a wait
+    Seconds time{};
     std::vector<Diagnosis> recent;
   };
   /// By cause, and by whether it was sure.
@@ -34,7 +35,7 @@ class LimitHistory {
     std::optional<Diagnosis> last_hang;  ///< if nothing has moved since
   };
 
-  static void vote(Votes& votes, const Diagnosis& diagnosis, double weight);
+  static void vote(Votes& votes, const Diagnosis& diagnosis, double weight, Seconds period);
   void end_period(Connection& connection);
   void judge_batch();
   [[nodiscard]] std::optional<Diagnosis> verdict(Direction& direction) const;

@@ -16,10 +16,11 @@ std::string plot(const std::deque<double>& rates, std::size_t width, bool unicod
   constexpr std::array<std::string_view, 8> kLetters{"_", ".", ":", "-", "=", "+", "*", "#"};
   const std::vector<double> shown(rates.end() - static_cast<std::ptrdiff_t>(std::min(width, rates.size())),
                                   rates.end());
-  const double highest = std::max(1.0, std::ranges::max(shown));
+  // An idle connection's chatter stays flat.
+  const double highest = std::max(kLeastBytes, std::ranges::max(shown));
   std::string bars;
   for (const double rate : shown) {
-    bars += (unicode ? kBlocks : kLetters).at(static_cast<std::size_t>(std::ceil(rate / highest * 7 - 0.01)));
+    bars += (unicode ? kBlocks : kLetters).at(static_cast<std::size_t>(std::lround(rate / highest * 7)));
   }
   return bars;
 }
@@ -68,8 +69,10 @@ void Board::add(Snapshot snapshot) {
 }
 
 std::vector<std::string> Board::table(const Canvas& canvas) const {
-  // The other columns, the gaps and the shortest plot take 50. The program gets up to 15 of the rest.
-  const std::size_t for_names = std::max<std::size_t>(canvas.columns, 64) - 50;
+  // The other columns and the gaps take 40. The names get 30 before the plot gets any, and the program up to 15 of
+  // them.
+  const std::size_t rest = std::max<std::size_t>(canvas.columns, 54) - 40;
+  const std::size_t for_names = std::max(std::min<std::size_t>(rest, 30), rest - 10);
   const std::size_t for_program = std::min<std::size_t>(15, for_names / 2);
   Rows rows{{"program", "peer", "conns", "up", "down", "limit"}};
   std::size_t longest_program = rows.front().front().size();

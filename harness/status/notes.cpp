@@ -107,16 +107,8 @@ std::string note_on_hidden(const Snapshot& snapshot) {
 
 std::string note_on_silence(const Row& row) {
   const tcp_info& info = row.connection.last.sample.info;
-  const Seconds silence = std::chrono::milliseconds{std::min(info.tcpi_last_data_recv, info.tcpi_last_data_sent)};
-  if (row.limits.main().cause != Cause::idle || TcpState{info.tcpi_state} != TcpState::established || silence < 2s ||
-      info.tcpi_data_segs_out + info.tcpi_data_segs_in == 0) {
-    return "";
-  }
-  return fmt::format(
-      "Nothing has moved for {}. If the program is waiting for data, this end cannot tell a slow peer from one that "
-      "has gone (keepalive=10s would){}.",
-      format_time(silence),
-      has_received_full_segments(info) ? "" : ", or from full-size packets that vanish (try mss=1200)");
+  const bool waits = row.limits.main().cause == Cause::idle && TcpState{info.tcpi_state} == TcpState::established;
+  return waits ? explain_silence(info) : "";
 }
 
 }  // namespace nagle::status

@@ -55,8 +55,13 @@ std::string what_bbr_did(const Totals& totals) {
                      subject, format_rate(before.rate()), format_time(before.time), format_rate(after.rate()));
 }
 
-std::string what_limits(const Totals& totals) {
+std::string what_limits(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
   const Diagnosis& diagnosis = main_limit(totals);
+  // A command that failed after a silence has probably timed out, or was interrupted for it.
+  if (summary.status != 0 && totals.connections == 1 && diagnosis.cause == Cause::idle) {
+    if (std::string silence = explain_silence(totals.last_counters); !silence.empty()) return silence;
+  }
   if (diagnosis.cause == Cause::idle) return "The transfers were too small or too brief to tell what limits them.";
   // Except for a shared link, a diagnosis has the rate of one connection.
   const bool knows_rate = totals.connections == 1 || diagnosis.sharers > 1;
@@ -77,10 +82,10 @@ std::string what_would_help(const Totals& totals) {
 
 std::string summary_text(const RunSummary& summary) {
   const Totals& totals = summary.totals;
-  std::vector<std::string> lines{what_moved(summary), what_changed(totals), what_bbr_did(totals), what_limits(totals),
+  std::vector<std::string> lines{what_moved(summary), what_changed(totals), what_bbr_did(totals), what_limits(summary),
                                  what_would_help(totals)};
   if (totals.connections == 0 && main_limit(totals).cause == Cause::unreachable) {
-    lines = {fmt::format("No connection was made in {}.", format_time(summary.elapsed)), what_limits(totals),
+    lines = {fmt::format("No connection was made in {}.", format_time(summary.elapsed)), what_limits(summary),
              what_would_help(totals)};
   } else if (totals.connections == 0) {
     lines = {fmt::format("Nothing was changed in {}.", format_time(summary.elapsed)),

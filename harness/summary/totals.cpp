@@ -55,6 +55,7 @@ void Accountant::read(Connection& connection) {
 void Accountant::ended(Connection& connection, const ChangesFromOutside& changes) {
   read(connection);
   history_.ended(connection);
+  totals_.last_counters = connection.last.sample.info;
   Account& account = accounts_[connection.cookie];
   account.monitored = false;
   if (connection.state < Connection::State::gone)

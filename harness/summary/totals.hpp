@@ -36,6 +36,7 @@ struct Totals {
   /// How many connections had each key set to each value.
   std::map<std::pair<Key, std::string>, std::uint64_t> changes;
   Limits limits;
+  tcp_info last_counters{};              ///< of the connection that ended last
   std::optional<CongestionStory> story;  ///< of the connection that sent most, among those that tried bbr
 };
 

@@ -271,6 +271,18 @@ TEST(RunLimit, IsTheOneUnderWhichMostBytesMoved) {
   EXPECT_EQ(limit_word(totals.limits.sending), "link");
 }
 
+TEST(RunLimit, IsAGuessIfItLastedForOnlyAFewRoundTrips) {
+  const auto after = [](std::uint32_t steps) {
+    const Totals totals = totals_of(3, {}, [=](std::uint32_t step, Sample& sample) {
+      send(sample.info, step < steps ? 50 : 0, 240ms);
+      if (step >= steps) sample.info.tcpi_notsent_bytes = 0;
+    });
+    return limit_label(totals.limits.sending);
+  };
+  EXPECT_EQ(after(50), "link?");
+  EXPECT_EQ(after(200), "link");
+}
+
 TEST(RunLimit, IsAHangIfTheRunEndedInOne) {
   const Totals totals = totals_of(6, {}, [](std::uint32_t step, Sample& sample) {
     if (step < 400) return send(sample.info, 50, 240ms);

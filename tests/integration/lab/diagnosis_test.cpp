@@ -96,6 +96,13 @@ TEST_F(DiagnosisInLab, AnAnswerThatVanishesOnItsWayHereIsTheMtu) {
   EXPECT_EQ(busiest()["receive_limit"], "mtu") << result;
 }
 
+TEST_F(DiagnosisInLab, ADownloadOfWhichNothingArrivesIsNotGuessedAt) {
+  const Result result = lab("dsl,mtu=1400", "flow listen answer answer=100000 request=1", R"(
+    nagle -v --json answer curl -s --max-time 3 http://lab:9000/ || true)");
+  EXPECT_EQ(answer()["receive_limit"], "idle");
+  EXPECT_THAT(result.err, AllOf(HasSubstr("Nothing has moved"), HasSubstr("mss=1200")));
+}
+
 TEST_F(DiagnosisInLab, AHandshakeWithoutAnAnswerIsUnreachable) {
   const Result result = lab("loss=100%", "", R"(
     nagle -v --json summary curl -s --max-time 4 http://lab:9000/ &
