@@ -12,6 +12,11 @@ constexpr double kOutOfOrderUnderLoss = 0.01;
 /// The mean time since data came. For a sender that pauses, it is half a pause.
 Seconds mean_silence(const Trace& trace) { return Seconds(trace.silence / std::max(1.0, trace.samples - trace.gaps)); }
 
+/// The part of the period's segments that came out of order.
+double recent_disorder(const Evidence& evidence) {
+  return growth(evidence, &tcp_info::tcpi_rcv_ooopack) / std::max(1.0, growth(evidence, &tcp_info::tcpi_data_segs_in));
+}
+
 /// Whether the sender keeps running out of data. It then sends a short segment: in most round trips, or before most of
 /// its pauses.
 bool sender_runs_dry(const Evidence& evidence, Seconds base_rtt) {
@@ -37,7 +42,9 @@ Diagnosis figures_of_receiving(const Evidence& evidence) {
   figures.rtt = std::max(figures.base_rtt, echo);
   if (evidence.period <= Seconds::zero()) return figures;
   figures.rate = growth(evidence, &tcp_info::tcpi_bytes_received) / evidence.period.count();
-  figures.loss = info.tcpi_rcv_ooopack / std::max<double>(1, info.tcpi_data_segs_in);
+  // A sender that loss slows down sends so little that a short period may see no loss. Its whole life counts then.
+  const double recent = recent_disorder(evidence);
+  figures.loss = recent > 0 ? recent : info.tcpi_rcv_ooopack / std::max<double>(1, info.tcpi_data_segs_in);
   return figures;
 }
 
@@ -60,17 +67,20 @@ std::optional<Diagnosis> full_receive_window(const Evidence& evidence, const Dia
   return sure_if(!grows, concluded(figures, Cause::buffer, sample.receive_buffer.fixed ? "rcvbuf=auto" : ""));
 }
 
+/// Ethernet's, unless the kernel has measured it.
+double segment_size(const Evidence& evidence) {
+  return evidence.sample.info.tcpi_rcv_mss > 0 ? evidence.sample.info.tcpi_rcv_mss : 1448;
+}
+
 /// Whether segments come without a pause, as they do from a full link or from a sender that paces them.
 bool is_steady(const Evidence& evidence, const Diagnosis& figures) {
-  const Seconds between_segments{evidence.sample.info.tcpi_rcv_mss / figures.rate};
+  const Seconds between_segments{segment_size(evidence) / figures.rate};
   return evidence.trace.is_usable() && mean_silence(evidence.trace) <= between_segments + 500us;
 }
 
 /// Whether segments only change places. After a loss the gap stays for a round trip, so samples meet it.
 bool is_reordering(const Evidence& evidence) {
-  const double disorder =
-      growth(evidence, &tcp_info::tcpi_rcv_ooopack) / std::max(1.0, growth(evidence, &tcp_info::tcpi_data_segs_in));
-  const double expected_gaps = disorder * evidence.trace.samples;
+  const double expected_gaps = recent_disorder(evidence) * evidence.trace.samples;
   return expected_gaps >= 5 && evidence.trace.gaps < expected_gaps / 5;
 }
 
@@ -88,9 +98,14 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
   if (figures.loss >= kOutOfOrderUnderLoss && (never_dry || !is_reordering(evidence))) {
     // A sender that slows down for loss has about one loss in the square of its window, and each puts a window out of
     // order. So it has a segment or two out of order in each round trip, where one that ignores loss has many.
-    const double per_round_trip = figures.loss * figures.in_flight() / std::max(1U, evidence.sample.info.tcpi_rcv_mss);
-    if (evidence.sample.info.tcpi_rcv_mss > 0 && per_round_trip > (steady ? 8 : 40)) return link;
-    if (never_dry || per_round_trip >= 0.3) return sure_if(!may_be_full, concluded(figures, Cause::loss, "", true));
+    const double per_round_trip = figures.loss * figures.in_flight() / segment_size(evidence);
+    // So has one that is still slowing down after its start, but that one leaves no queue at all.
+    const bool any_queue = figures.queue() > figures.base_rtt / 100 + 300us;
+    if (per_round_trip > (steady && may_be_full ? 8 : 40)) return sure_if(any_queue, link);
+    const bool has_ceased = recent_disorder(evidence) == 0 && growth(evidence, &tcp_info::tcpi_data_segs_in) > 1000;
+    const bool may_ignore_it = steady && any_queue && per_round_trip > 8;
+    if (never_dry || per_round_trip >= 0.3)
+      return sure_if(!may_be_full && !has_ceased && !may_ignore_it, concluded(figures, Cause::loss, "", true));
   }
   // A sender with data to spare has a ceiling of its own, is still speeding up, or is bbr and has found the link's
   // rate.

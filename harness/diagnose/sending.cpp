@@ -103,6 +103,11 @@ Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool
   }
   const double window = figures.rate * figures.rtt.count() / std::max(1U, info.tcpi_snd_mss);
   if (queue) return sure_if(static_cast<double>(info.tcpi_bytes_acked) >= 4 * figures.in_flight(), link);
+  // A small window has delayed ACKs to lengthen its round trip. A large one has only a queue, if a short one.
+  if (evidence.trace.is_usable() && window >= 25 && figures.queue() > figures.base_rtt / 8 + 3ms &&
+      !link_rests(evidence, figures)) {
+    return sure_if(static_cast<double>(info.tcpi_bytes_acked) >= 4 * figures.in_flight(), link);
+  }
 
   // Random loss holds the window near the inverse of its square root. A queue that overflows loses far more at once.
   const bool explains_window = figures.loss * window * window < 30;

@@ -119,13 +119,17 @@ std::optional<Diagnosis> LimitHistory::verdict(Direction& direction) const {
       longest != waits.end() && longest->second.weight > moving_.count()) {
     return longest->second.recent.back();
   }
-  if (direction.throughput.empty()) return std::nullopt;
-  auto& [bytes, time, recent] = std::ranges::max_element(direction.throughput, {}, weight)->second;
-  std::ranges::sort(recent, {}, [](const Diagnosis& each) { return std::max(each.rate, each.shared_rate); });
-  Diagnosis typical = recent[recent.size() / 2];
-  // While TCP speeds up, each window and buffer is the limit for a moment.
-  typical.sure = typical.sure && time >= std::min<Seconds>(1.5 * kPeriod, 20 * typical.base_rtt);
-  return typical;
+  std::optional<Diagnosis> verdict;
+  double heaviest = 0;
+  for (auto& [key, votes] : direction.throughput) {
+    std::ranges::sort(votes.recent, {}, [](const Diagnosis& each) { return std::max(each.rate, each.shared_rate); });
+    Diagnosis typical = votes.recent[votes.recent.size() / 2];
+    // While TCP speeds up, each window and buffer is the limit for a moment, and much moves then.
+    typical.sure = typical.sure && votes.time >= std::min<Seconds>(1.5 * kPeriod, 20 * typical.base_rtt);
+    const double bytes = typical.sure ? votes.weight : votes.weight / 4;
+    if (bytes > heaviest) std::tie(verdict, heaviest) = std::pair(typical, bytes);
+  }
+  return verdict;
 }
 
 Limits LimitHistory::finish() {

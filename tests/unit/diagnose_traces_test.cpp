@@ -143,6 +143,17 @@ TEST(DiagnoseTrace, ThinEvidenceGivesNoWordAndNoAdvice) {
   EXPECT_THAT(remedies_for(slow_start), IsEmpty());
 }
 
+TEST(DiagnoseTrace, TheLossesOfAShortQueueAreAFullLink) {
+  const auto with_round_trip = [](std::chrono::microseconds rtt) {
+    return limit_word(diagnose(one_second([=](std::uint32_t step, Sample& sample) {
+      send(sample.info, 10, rtt);
+      sample.info.tcpi_total_retrans = step / 20;
+    })));
+  };
+  EXPECT_EQ(with_round_trip(52ms), "link");
+  EXPECT_EQ(with_round_trip(42ms), "loss");
+}
+
 TEST(DiagnoseTrace, TheDelayedAcksOfASlowReaderAreNoQueue) {
   const Diagnosis diagnosis = diagnose(one_second([](std::uint32_t step, Sample& sample) {
     send(sample.info, 2, 80ms);
@@ -206,11 +217,15 @@ TEST(DiagnoseTrace, SegmentsThatChangePlacesAreNoLoss) {
 }
 
 TEST(DiagnoseTrace, ASteadyDownloadThatIgnoresLossFillsTheLink) {
-  const Diagnosis diagnosis = diagnose_download(one_second([](std::uint32_t step, Sample& sample) {
-    receive(sample.info, 30 * kMss);
-    disorder(step, sample, true);
-  }));
-  EXPECT_EQ(limit_word(diagnosis), "link");
+  const auto with_round_trip = [](std::uint32_t microseconds) {
+    return limit_word(diagnose_download(one_second([=](std::uint32_t step, Sample& sample) {
+      receive(sample.info, 30 * kMss);
+      disorder(step, sample, true);
+      sample.info.tcpi_rcv_rtt = microseconds;
+    })));
+  };
+  EXPECT_EQ(with_round_trip(42'000), "link");
+  EXPECT_EQ(with_round_trip(40'000), "loss") << "cubic is still slowing down";
 }
 
 TEST(DiagnoseTrace, ASendersPausesAreNoQueueButThoseOfASharedLinkAre) {
