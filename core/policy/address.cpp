@@ -36,6 +36,20 @@ std::optional<Address> Address::parse(std::string_view text) {
 
 bool Address::is_v4() const { return std::equal(kMappedPrefix.begin(), kMappedPrefix.end(), bytes.begin()); }
 
+bool Address::is_unspecified() const {
+  return std::all_of(bytes.begin() + (is_v4() ? 12 : 0), bytes.end(), [](std::uint8_t byte) { return byte == 0; });
+}
+
+bool Address::is_loopback() const {
+  Address one{};
+  one.bytes.back() = 1;
+  return is_v4() ? bytes[12] == 127 : *this == one;
+}
+
+bool Address::is_group() const {
+  return is_v4() ? bytes[12] >> 4 == 0xe || (bytes[12] & bytes[13] & bytes[14] & bytes[15]) == 0xff : bytes[0] == 0xff;
+}
+
 Word Address::print() const {
   if (is_v4()) return Word::of(bytes[12], '.', bytes[13], '.', bytes[14], '.', bytes[15]);
   std::array<char, INET6_ADDRSTRLEN> text{};

@@ -22,6 +22,14 @@ struct Address {
   static std::optional<Address> parse(std::string_view text);
 
   [[nodiscard]] bool is_v4() const;
+  /// 0.0.0.0 or ::
+  [[nodiscard]] bool is_unspecified() const;
+  /// 127.0.0.0/8 or ::1
+  [[nodiscard]] bool is_loopback() const;
+  /// Multicast, or 255.255.255.255.
+  [[nodiscard]] bool is_group() const;
+  /// In IPv6's fe80::/10, where an address means nothing without its device.
+  [[nodiscard]] bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
   [[nodiscard]] Word print() const;
   bool operator==(const Address&) const = default;
 };

@@ -15,6 +15,11 @@ namespace {
 using Error = std::optional<Message>;
 using FileName = Text<255>;
 
+/// The layers after a mistake are read all the same, for Policy::may_bind.
+void keep_first(Error& first_error, const Error& error) {
+  if (!first_error) first_error = error;
+}
+
 enum class IfMissing : std::uint8_t { skip, fail };
 
 Error unusable(std::string_view path, std::string_view cause, std::string_view detail = {}) {
@@ -100,11 +105,12 @@ Error load_directory(const Path& path, Arena& scratch, Policy& policy) {
   const std::span<FileName> names = room.first(count);
   std::ranges::make_heap(names, {}, &FileName::view);
   std::ranges::sort_heap(names, {}, &FileName::view);
+  Error error;
   for (const FileName& name : names) {
     file->clear();
-    if (Error error = load_file(file->add(path, '/', name), IfMissing::fail, policy)) return error;
+    keep_first(error, load_file(file->add(path, '/', name), IfMissing::fail, policy));
   }
-  return std::nullopt;
+  return error;
 }
 
 void add_user_config(const Sources& sources, Path& path) {
@@ -123,12 +129,12 @@ Error load_files(const Sources& sources, Policy& policy) {
   if (path == nullptr) return unreadable("nagle.conf", ENOMEM);
   if (!sources.config.empty()) return load_file(path->add(sources.config), IfMissing::fail, policy);
 
-  if (Error error = load_file(path->add(sources.system_directory, "/nagle.conf"), IfMissing::skip, policy))
-    return error;
-  if (Error error = load_directory(path->add(".d"), scratch, policy)) return error;
+  Error error = load_file(path->add(sources.system_directory, "/nagle.conf"), IfMissing::skip, policy);
+  keep_first(error, load_directory(path->add(".d"), scratch, policy));
   path->clear();
   add_user_config(sources, *path);
-  return path->empty() ? Error{} : load_file(*path, IfMissing::skip, policy);
+  if (!path->empty()) keep_first(error, load_file(*path, IfMissing::skip, policy));
+  return error;
 }
 
 }  // namespace
@@ -140,13 +146,13 @@ Path user_config_path(const Sources& sources) {
 }
 
 Error load_layers(const Sources& sources, Policy& policy) {
-  if (Error error = policy.add_string(sources.base, kBaseVariable)) return error;
-  if (Error error = load_files(sources, policy)) return error;
-  if (Error error = policy.add_string(sources.policy, kPolicyVariable)) return error;
+  Error error = policy.add_string(sources.base, kBaseVariable);
+  keep_first(error, load_files(sources, policy));
+  keep_first(error, policy.add_string(sources.policy, kPolicyVariable));
   for (std::string_view overrides = sources.overrides; !overrides.empty();) {
-    if (Error error = policy.add_string(take_until(overrides, "\n"), "-p")) return error;
+    keep_first(error, policy.add_string(take_until(overrides, "\n"), "-p"));
   }
-  return std::nullopt;
+  return error;
 }
 
 }  // namespace nagle

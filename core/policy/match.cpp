@@ -165,7 +165,9 @@ std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Con
       Suggestion suggestion(name);
       for (const std::string_view known : kConditionNames) suggestion.consider(known);
       error = Message::of("unknown condition ", Quoted{name}, suggestion.hint());
-      if (suggestion.distance() > 2) error->add(" Several values take commas, as in port=22,80");
+      if (!suggestion.is_near()) {
+        error->add("; use program, host, address, port or direction. Several values take commas, as in port=22,80");
+      }
     }
     if (error) return error;
   }

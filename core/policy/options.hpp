@@ -33,6 +33,10 @@ enum class Key : std::uint8_t {
   coalesce,
   coalesce_size,
   coalesce_delay,
+  connect_timeout,
+  prefer,
+  source,
+  interface,
 };
 
 /// How a value is written, and what Value::number then holds.
@@ -48,6 +52,9 @@ enum class Type : std::uint8_t {
   algorithm,  ///< nothing: see Value::name
   keepalive,  ///< Keepalive::pack(), 0 for off
   mode,       ///< a Coalesce
+  family,     ///< a Family
+  address,    ///< nothing: see Value::address()
+  device,     ///< nothing: see Value::name
 };
 
 enum class Timing : std::uint8_t {
@@ -112,6 +119,14 @@ inline constexpr auto kOptions = std::to_array<Option>({
      "a size (64K)", "the most that is held"},
     {Key::coalesce_delay, "coalesce_delay", Type::duration, 0, 0, Timing::library, 1, 60'000'000,
      "a duration (1ms)", "the longest that bytes are held"},
+    {Key::connect_timeout, "connect_timeout", Type::delay, 0, 0, Timing::library, 1000, 3'600'000'000,
+     "a duration, none", "a handshake that takes longer fails"},
+    {Key::prefer, "prefer", Type::family, 0, 0, Timing::library, 0, 1,
+     "ipv4, ipv6", "the family that comes first among a name's addresses"},
+    {Key::source, "source", Type::address, 0, 0, Timing::library, 0, 0,
+     "an address of this machine", "the address that outgoing connections leave from"},
+    {Key::interface, "interface", Type::device, 0, 0, Timing::library, 0, 0,
+     "a device, such as wg0", "the device that outgoing connections leave by"},
 });
 // clang-format on
 

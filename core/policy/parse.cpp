@@ -1,4 +1,5 @@
 // The syntax of policy strings and config files.
+#include "policy/hints.hpp"
 #include "policy/policy.hpp"
 #include "policy/values.hpp"
 
@@ -18,8 +19,8 @@ Message unknown(std::string_view kind, std::string_view name, const Suggestion& 
   const bool foreign = !is_ascii(name);
   Message message = Message::of("unknown ", kind, ' ', Quoted{name});
   if (foreign) message.add(", with characters that are not ASCII");
-  if (!foreign || suggestion.distance() <= 3) message.add(suggestion.hint());
-  return message;
+  if (const Synonym* synonym = find_synonym(name)) return message.add(hint_for(*synonym));
+  return message.add(foreign || suggestion.is_near() ? suggestion.hint().view() : "; `nagle --help` lists the keys");
 }
 
 template <class Table>
@@ -33,9 +34,8 @@ const typename Table::value_type* find_named(const Table& table, std::string_vie
 
 Message unknown_profile(std::string_view name, const Suggestion& suggestion) {
   Message message = Message::of("unknown profile ", Quoted{name});
-  if (same_word(name, "cork") || same_word(name, "buffer")) return message.add("; did you mean 'coalesce=", name, "'?");
-  if (same_word(name, "bbr") || same_word(name, "cubic")) return message.add("; did you mean 'congestion=", name, "'?");
-  if (suggestion.distance() <= 2 || !is_ascii(name)) return unknown("profile", name, suggestion);
+  if (suggestion.is_near() || find_synonym(name) != nullptr || !is_ascii(name))
+    return unknown("profile", name, suggestion);
   for (const Profile& profile : kProfiles)
     message.add(&profile == kProfiles.data() ? "; use one of " : ", ", profile.name);
   return message;
@@ -70,9 +70,6 @@ Error set_key(Rule& rule, std::string_view name, std::string_view value, std::ui
       if (same_word(name, condition)) {
         return Message::of(condition, " is a condition, not a key; in a file, write [match ", condition, "=...]");
       }
-    }
-    if (same_word(name, "nodelay") || same_word(name, "tcp_nodelay")) {
-      return Message::of("unknown key ", Quoted{name}, "; did you mean 'nagle'? nagle=off sets TCP_NODELAY");
     }
     return unknown("key", name, suggestion.consider("profile"));
   }
@@ -136,6 +133,43 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+bool is_binding_key(std::string_view name) {
+  return same_word(name, option_of(Key::source).name) || same_word(name, option_of(Key::interface).name);
+}
+
+/// The key that a word is a slip or another tool's name for; empty if there is none.
+std::string_view key_meant_by(std::string_view word) {
+  if (const Synonym* synonym = find_synonym(word)) return synonym->ours;
+  Suggestion nearest(word);
+  for (const Option& option : kOptions) nearest.consider(option.name);
+  return nearest.is_near() ? nearest.best() : "";
+}
+
+/// Without a byte-order mark before it, or a no-break space after it.
+std::string_view ascii_part(std::string_view word) {
+  const auto is_foreign = [](char letter) { return (letter & 0x80) != 0; };
+  while (!word.empty() && is_foreign(word.front())) word.remove_prefix(1);
+  return first(word, static_cast<std::size_t>(std::ranges::find_if(word, is_foreign) - word.begin()));
+}
+
+/// Whether text with a mistake in it may have been meant to set `source` or `interface`. Another spelling counts only
+/// with a value after it, so that a mistyped profile or value does not cost a program its connections.
+bool speaks_of_binding(std::string_view text) {
+  while (!text.empty()) {
+    std::string_view line = take_line(text);
+    line = trim(first(line, line.find('#')));
+    if (line.starts_with(';')) continue;
+    if (line.starts_with('[')) take_until(line, "]");
+    while (!line.empty()) {
+      for (std::string_view item = trim(take_until(line, ",;")); !item.empty();) {
+        const std::string_view word = ascii_part(take_until(item, " \t=\"'"));
+        if (is_binding_key(word) || (!item.empty() && is_binding_key(key_meant_by(word)))) return true;
+      }
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Text<319> Place::print() const {
@@ -157,6 +191,18 @@ Rule* Policy::add_rule(Place place) {
 }
 
 Error Policy::add_string(std::string_view text, std::string_view source) {
+  Error error = read_string(text, source);
+  lost_binding_ |= error && speaks_of_binding(text);
+  return error;
+}
+
+Error Policy::add_config(std::string_view text, std::string_view path) {
+  Error error = read_config(text, path);
+  lost_binding_ |= error && speaks_of_binding(text);
+  return error;
+}
+
+Error Policy::read_string(std::string_view text, std::string_view source) {
   Rule* rule = add_rule({arena_.copy(source)});
   if (rule == nullptr) return located({source}, "out of memory");
   for (text = unquote(trim(text)); !text.empty();) {
@@ -174,7 +220,7 @@ Error Policy::add_string(std::string_view text, std::string_view source) {
   return std::nullopt;
 }
 
-Error Policy::add_config(std::string_view text, std::string_view path) {
+Error Policy::read_config(std::string_view text, std::string_view path) {
   if (text.size() > kMostConfigBytes) return located({path}, "is larger than 1 MiB, the most that a config may be");
   if (begins_with(text, "\xff\xfe") || begins_with(text, "\xfe\xff") || first(text, 2).find('\0') < 2) {
     return located({path, 1}, "the file is UTF-16 or not text; save it as UTF-8");
@@ -212,7 +258,10 @@ Error Policy::add_config_line(std::string_view line, Place place) {
   if (!line.ends_with(']')) return Message::of("the section ", Quoted{line}, " does not end with ']'");
   std::string_view header = trim(first(skip(line, 1), line.size() - 2));
   const std::string_view kind = take_until(header, kBlanks);
-  if (!same_word(kind, "match")) return Message::of("unknown section ", Quoted{kind}, "; did you mean 'match'?");
+  if (!same_word(kind, "match")) {
+    const Word hint = Suggestion(kind).consider("match").hint();
+    return Message::of("unknown section ", Quoted{kind}, hint.empty() ? "; write [match host=...]" : hint.view());
+  }
   if (++sections_ > kMostSections) return Message::of("more than ", kMostSections, " sections");
   if (add_rule(place) == nullptr) return Message::of("out of memory");
   return parse_conditions(header, arena_, last_->conditions);

@@ -48,7 +48,7 @@ struct Resolution {
   Origin profile;  ///< the profile in force, if any
 };
 
-/// After an error the policy is incomplete and must not be used.
+/// After an error the policy is incomplete, and only may_bind() means anything.
 class Policy {
  public:
   /// Adds a layer such as "lossy,max_rate=20Mbit". Errors are placed at `source`.
@@ -60,14 +60,26 @@ class Policy {
   /// Follow Rule::next for the rest.
   [[nodiscard]] const Rule* first_rule() const { return first_; }
 
+  struct Binding {
+    const Rule* rule;
+    Key key;
+  };
+  /// A `source` or `interface` that could govern some outgoing connection of the subject's program.
+  [[nodiscard]] std::optional<Binding> binding_for(const Subject& program) const;
+  /// Whether there is one, or a layer with a mistake in it seems to have meant one.
+  [[nodiscard]] bool may_bind(const Subject& program) const { return lost_binding_ || binding_for(program); }
+
  private:
   Rule* add_rule(Place place);
+  std::optional<Message> read_string(std::string_view text, std::string_view source);
+  std::optional<Message> read_config(std::string_view text, std::string_view path);
   std::optional<Message> add_config_line(std::string_view line, Place place);
 
   Arena arena_;
   Rule* first_ = nullptr;
   Rule* last_ = nullptr;
   std::size_t sections_ = 0;
+  bool lost_binding_ = false;
 };
 
 }  // namespace nagle

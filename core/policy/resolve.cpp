@@ -41,4 +41,28 @@ Resolution Policy::resolve(const Subject& subject) const {
   return result;
 }
 
+std::optional<Policy::Binding> Policy::binding_for(const Subject& program) const {
+  const Candidate candidate(program);
+  for (const Key key : {Key::source, Key::interface}) {
+    const Rule* found = nullptr;
+    for (const Rule* rule = first_; rule != nullptr; rule = rule->next) {
+      const Value::State state = rule->keys[key].state;
+      if (state == Value::State::unset && rule->profile != &kOff) continue;
+      Conditions known = rule->conditions;
+      const bool asks_for_peer = !known.hosts.empty() || !known.networks.empty() || !known.ports.empty();
+      known.hosts = {};
+      known.networks = {};
+      known.ports = {};
+      if (!known.hold_for(candidate)) continue;
+      if (state == Value::State::set) {
+        found = rule;
+      } else if (!asks_for_peer) {
+        found = nullptr;
+      }
+    }
+    if (found != nullptr) return Binding{found, key};
+  }
+  return std::nullopt;
+}
+
 }  // namespace nagle

@@ -1,5 +1,6 @@
 #include "policy/settings.hpp"
 
+#include "policy/hints.hpp"
 #include "policy/values.hpp"
 #include "policy/words.hpp"
 
@@ -55,6 +56,7 @@ Number parse_as(Type type, std::string_view text) {
     case Type::rate: return parse_rate(text);
     case Type::number: return parse_number(text);
     case Type::keepalive: return parse_keepalive(text);
+    case Type::family: return {.error = "is neither ipv4 nor ipv6"};
     default: return {.error = "is not off, cork or buffer"};
   }
 }
@@ -69,6 +71,9 @@ std::optional<Message> parse_algorithm(std::string_view text, Value& value) {
   if (parse_switch(text) || name == "none" || name == "default" || name == "auto") {
     return Message::of("congestion: ", Quoted{text}, " is not the name of a congestion control; did you mean 'keep'?");
   }
+  if (const auto instead = instead_of_congestion(first(text, text.find('+')))) {
+    return Message::of("congestion: ", Quoted{text}, ": ", *instead);
+  }
   Suggestion suggestion(text);
   suggestion.consider("keep");
   for (const std::string_view known : kAlgorithms) suggestion.consider(known);
@@ -77,6 +82,70 @@ std::optional<Message> parse_algorithm(std::string_view text, Value& value) {
     return std::nullopt;
   }
   return Message::of("congestion: ", Quoted{text}, " is not the name of a congestion control", suggestion.hint());
+}
+
+bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [text](std::string_view word) { return same_word(text, word); });
+}
+
+bool asks_for_no_binding(std::string_view text) { return is_one_of(text, {"none", "off", "any", "auto", "default"}); }
+
+std::optional<Message> parse_source(std::string_view text, Value& value) {
+  Message message = Message::of("source: ", Quoted{text});
+  const std::optional<Address> address = Address::parse(text);
+  if (address ? address->is_unspecified() : asks_for_no_binding(text)) {
+    return message.add(" names no address; did you mean 'keep'?");
+  }
+  if (address && address->is_group())
+    return message.add(" is a multicast or broadcast address, not this machine's own");
+  if (address) {
+    value = Value::of(*address);
+    return std::nullopt;
+  }
+  // As `ip address` and `ss` print it: with a prefix length, a device or a port.
+  for (const std::size_t end : {text.find('/'), text.find('%'), text.rfind(':')}) {
+    const std::optional<Address> alone = Address::parse(first(text, end));
+    if (!alone) continue;
+    return message.add(" is more than an address; write ", alone->print(),
+                       text[end] == '%' ? ", and give the device as interface=" : "");
+  }
+  const bool like_device = text.find_first_of(".:") == std::string_view::npos && !is_digit(text.front());
+  return message.add(" is not an IPv4 or IPv6 address", like_device ? "; give a device as interface=" : "");
+}
+
+std::optional<Message> parse_interface(std::string_view text, Value& value) {
+  Message message = Message::of("interface: ", Quoted{text});
+  if (const auto address = Address::parse(text)) return message.add(" is an address; write source=", address->print());
+  if (asks_for_no_binding(text)) return message.add(" names no device; did you mean 'keep'?");
+  if (text.size() >= value.name.size()) return message.add(" is longer than a device's name can be, 15 bytes");
+  const auto is_odd = [](char letter) {
+    const auto byte = static_cast<unsigned char>(letter);
+    return byte <= ' ' || byte >= 0x7f || std::string_view("/:,=#;\"'").find(letter) != std::string_view::npos;
+  };
+  if (std::ranges::any_of(text, is_odd)) return message.add(" is not the name of a device, such as eth0 or wg0");
+  value = Value::named(text);
+  return std::nullopt;
+}
+
+/// rsync, curl and wget write 0 for no limit. A `max_delay` of 0 could as well ask for no delay.
+bool means_no_limit(const Option& option, std::string_view text) {
+  if (option.type != Type::rate && option.type != Type::delay) return false;
+  return is_one_of(text, {"unlimited", "off", "no", "false"}) || (text == "0" && option.key != Key::max_delay);
+}
+
+Message explain_refusal(const Option& option, std::string_view text, std::string_view cause, Suggestion& nearest) {
+  const Message message = Message::of(option.name, ": ", Quoted{text}, ' ');
+  const Message spellings = respell(option, text);
+  if (!spellings.empty() && (option.type != Type::keepalive || parse_keepalive(spellings))) {
+    // After the semicolon comes the general advice, and this is better.
+    return Message::of(message, first(cause, cause.find(';')), "; write ", spellings);
+  }
+  if (option.type == Type::family && is_one_of(text, {"4", "v4", "inet", "inet4", "6", "v6", "inet6"})) {
+    return Message::of(message, cause, "; did you mean 'ipv", text.ends_with('6') ? '6' : '4', "'?");
+  }
+  // "on" is near "off" in spelling only.
+  const bool may_be_slip = !parse_switch(text) && !is_digit(text.front());
+  return Message::of(message, cause, may_be_slip ? nearest.consider("keep").hint() : Word{});
 }
 
 Word print_keepalive(Keepalive keepalive) {
@@ -102,8 +171,11 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
     return std::nullopt;
   }
   if (option.type == Type::algorithm) return parse_algorithm(text, value);
+  if (option.type == Type::address) return parse_source(text, value);
+  if (option.type == Type::device) return parse_interface(text, value);
+  if (means_no_limit(option, text)) text = "none";
 
-  const bool says_no = toggle && !toggle.value;
+  const bool says_no = toggle && !toggle.value && option.type != Type::family;
   Suggestion suggestion(text);
   for (const Named& named : words_of(option.type)) {
     if (same_word(text, named.word) || (says_no && named.number == 0)) {
@@ -113,17 +185,12 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
     suggestion.consider(named.word);
   }
   const Number number = parse_as(option.type, text);
-  if (!number) {
-    Message message = Message::of(option.name, ": ", Quoted{text}, ' ', number.error);
-    // "on" is near "off" in spelling only.
-    const bool slip = !toggle && !is_digit(text.front()) && suggestion.consider("keep").distance() <= 2;
-    if (slip) message.add(suggestion.hint());
-    return message;
-  }
+  if (!number) return explain_refusal(option, text, number.error, suggestion);
   if (number.value < option.least || number.value > option.most) {
     return Message::of(option.name, ": ", Quoted{text}, " is out of range; use ",
                        print_value(option, Value::of(option.least)), " to ",
-                       print_value(option, Value::of(option.most)));
+                       print_value(option, Value::of(option.most)),
+                       option.type == Type::rate || option.type == Type::delay ? ", or none" : "");
   }
   if (option.key == Key::user_timeout && number.value % 1000 != 0) {
     return Message::of(option.name, ": ", Quoted{text}, " needs whole milliseconds");
@@ -151,10 +218,20 @@ Word print_value(const Option& option, const Value& value) {
     case Type::rate: return print_rate(value.number);
     case Type::delay:
     case Type::duration: return print_duration(std::chrono::microseconds{value.number});
+    case Type::address: return value.address().print();
+    case Type::device:
     case Type::algorithm: return Word::of(value.name.data());
     case Type::keepalive: return print_keepalive(Keepalive::unpack(value.number));
     default: return Word::of(value.number);
   }
+}
+
+std::optional<Family> Settings::preferred_family() const {
+  if (const Value& prefer = (*this)[Key::prefer]; prefer.state != Value::State::unset) {
+    return prefer.is_set() ? std::optional(static_cast<Family>(prefer.number)) : std::nullopt;
+  }
+  const Value& source = (*this)[Key::source];
+  return source.is_set() ? std::optional(source.address().is_v4() ? Family::ipv4 : Family::ipv6) : std::nullopt;
 }
 
 Message print_settings(const Settings& settings) {

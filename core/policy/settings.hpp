@@ -2,17 +2,20 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "policy/address.hpp"
 #include "policy/options.hpp"
 #include "sys/text.hpp"
 
 namespace nagle {
 
 enum class Coalesce : std::uint8_t { off, cork, buffer };
+enum class Family : std::uint8_t { ipv4, ipv6 };
 
 /// The value of `sndbuf=auto` and `rcvbuf=auto`.
 inline constexpr std::int64_t kAutotune = -1;
@@ -41,16 +44,20 @@ struct alignas(8) Value {
   };
 
   std::int64_t number = 0;
-  std::array<char, 16> name{};  ///< NUL-terminated
+  std::array<char, 16> name{};  ///< NUL-terminated, or the bytes of an address
   State state = State::unset;
 
   static constexpr Value of(std::int64_t number) { return {.number = number, .state = State::set}; }
+  static constexpr Value of(const Address& address) {
+    return {.name = std::bit_cast<decltype(name)>(address), .state = State::set};
+  }
   static constexpr Value named(std::string_view name) {
     Value value = of(0);
     std::copy_n(name.begin(), std::min(name.size(), value.name.size() - 1), value.name.begin());
     return value;
   }
 
+  [[nodiscard]] constexpr Address address() const { return std::bit_cast<Address>(name); }
   [[nodiscard]] constexpr bool is_set() const { return state == State::set; }
   bool operator==(const Value&) const = default;
 };
@@ -76,6 +83,12 @@ struct Settings {
   [[nodiscard]] constexpr bool steers() const {
     return limits(Key::upload) || limits(Key::download) || limits(Key::max_delay);
   }
+  /// Whether it says where outgoing connections leave from.
+  [[nodiscard]] constexpr bool binds() const {
+    return (*this)[Key::source].is_set() || (*this)[Key::interface].is_set();
+  }
+  /// `prefer`, or else the family of `source`, since no other can be reached from there.
+  [[nodiscard]] std::optional<Family> preferred_family() const;
   [[nodiscard]] constexpr Coalesce coalesce() const { return static_cast<Coalesce>(number_or(Key::coalesce, 0)); }
   [[nodiscard]] constexpr std::size_t coalesce_size() const {
     return static_cast<std::size_t>(number_or(Key::coalesce_size, 64 * 1024));

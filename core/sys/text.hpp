@@ -121,8 +121,10 @@ class Suggestion {
   Suggestion& consider(std::string_view candidate);
   [[nodiscard]] std::string_view best() const { return best_; }
   [[nodiscard]] std::size_t distance() const { return distance_; }
-  /// "; did you mean 'best'?"
-  [[nodiscard]] Word hint() const { return Word::of("; did you mean ", Quoted{best_}, '?'); }
+  /// Whether the best is close enough to be a slip. Any short word is within a few edits of any other.
+  [[nodiscard]] bool is_near() const { return distance_ <= std::clamp<std::size_t>(typed_.size() / 3, 1, 3); }
+  /// "; did you mean 'best'?", or nothing if no word is near.
+  [[nodiscard]] Word hint() const { return is_near() ? Word::of("; did you mean ", Quoted{best_}, '?') : Word{}; }
 
  private:
   std::string_view typed_;

@@ -4,6 +4,7 @@
 #include <climits>
 #include <cstring>
 
+#include "policy/words.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle {
@@ -106,9 +107,9 @@ int set_value(int fd, const Option& option, const Value& value) {
 }
 
 void add_remedy(Message& message, const Option& option, const Value& wanted, int error) {
-  const std::string_view name = wanted.name.data();
+  const std::string_view name = option.type == Type::algorithm ? wanted.name.data() : "";
   if (option.type == Type::algorithm && error == ENOENT) {
-    message.add("this kernel has not loaded it; to load it for good: ", command_to_load(name).view());
+    message.add(explain_not_loaded(name));
   } else if (option.type == Type::algorithm && error == EPERM) {
     constexpr std::string_view kAllowed = "net.ipv4.tcp_allowed_congestion_control";
     message.add("it is not allowed here; add it with: sudo sysctl ", kAllowed, "=\"$(sudo sysctl -n ", kAllowed, ") ",
@@ -167,6 +168,13 @@ std::optional<Message> explain_shortfall(const Option& option, const Value& want
   return message.add(" is clamped to ", print_value(option, outcome.granted), " and turns autotuning off; use ",
                      option.name, "=auto, or: sudo sysctl net.core.", option.key == Key::sndbuf ? 'w' : 'r',
                      "mem_max=", wanted.number);
+}
+
+Message explain_not_loaded(std::string_view congestion) {
+  if (std::ranges::find(kAlgorithms, congestion) == kAlgorithms.end()) {
+    return Message::of("Linux has none of that name; if it is a module of your own: ", command_to_load(congestion));
+  }
+  return Message::of("this kernel has not loaded ", congestion, "; to load it for good: ", command_to_load(congestion));
 }
 
 Message command_to_load(std::string_view congestion) {

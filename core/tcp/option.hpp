@@ -27,6 +27,8 @@ std::optional<Message> explain_shortfall(const Option& option, const Value& want
 
 /// The shell command that loads a congestion control's module, now and at every boot.
 Message command_to_load(std::string_view congestion);
+/// Why a congestion control is missing, and that command.
+Message explain_not_loaded(std::string_view congestion);
 
 /// The key that governs a setsockopt call, if any.
 const Option* option_for(int level, int name);

@@ -19,9 +19,8 @@ std::string unknown_command(std::span<const Subcommand> commands, const std::str
   for (const Subcommand& command : commands) suggestion.consider(command.name);
   const std::string names = join(map_each(commands, &Subcommand::name), ", ");
   suggestion.consider("--version");
-  return Message::of("unknown command ", Quoted{word}).c_str() + (suggestion.distance() <= 2
-                                                                      ? std::string(suggestion.hint().view())
-                                                                      : "; use one of " + names + ", or a program");
+  return Message::of("unknown command ", Quoted{word}).c_str() +
+         (suggestion.is_near() ? std::string(suggestion.hint().view()) : "; use one of " + names + ", or a program");
 }
 
 std::string unknown_flag(const Subcommand& command, const std::string& flag) {
@@ -29,8 +28,7 @@ std::string unknown_flag(const Subcommand& command, const std::string& flag) {
   for (const Parameter& parameter : command.parameters) {
     if (parameter.name.starts_with("--")) suggestion.consider(parameter.name);
   }
-  return Message::of("unknown flag ", Quoted{flag},
-                     suggestion.distance() <= 3 ? suggestion.hint().view() : "; see --help")
+  return Message::of("unknown flag ", Quoted{flag}, suggestion.is_near() ? suggestion.hint().view() : "; see --help")
       .c_str();
 }
 

@@ -152,7 +152,8 @@ const Row& require(const std::array<Row, Count>& rows, std::string_view name, st
   if (const Row* row = find(rows, name)) return *row;
   Suggestion suggestion(name);
   for (const Row& row : rows) suggestion.consider(row.name);
-  refuse("unknown ", kind, ' ', Quoted{name}, suggestion.hint());
+  refuse("unknown ", kind, ' ', Quoted{name},
+         suggestion.is_near() ? suggestion.hint().view() : "; `nagle lab --help` lists them");
 }
 
 std::vector<std::string_view> items_of(std::string_view text) {

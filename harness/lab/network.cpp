@@ -130,7 +130,7 @@ void add_addresses(const Host& host) {
   const std::string available = read_file("/proc/sys/net/ipv4/tcp_available_congestion_control");
   Suggestion suggestion(name);
   for (std::string_view rest = trim(available); !rest.empty();) suggestion.consider(take_until(rest, " "));
-  const std::string advice = suggestion.distance() <= 2
+  const std::string advice = suggestion.is_near()
                                  ? suggestion.hint().c_str()
                                  : fmt::format("; if it is a module: {}", command_to_load(name).view());
   throw Failure(fmt::format("--link: congestion: this kernel has {}, but not '{}'{}", trim(available), name, advice));

@@ -48,7 +48,7 @@ bool CongestionModule::loaded() const { return available.empty() || has_item(ava
 
 std::optional<std::string> CongestionModule::warning() const {
   const Message remedy = command_to_load(name);
-  if (!loaded()) return fmt::format("this kernel has not loaded {}; to load it for good: {}", name, remedy.view());
+  if (!loaded()) return explain_not_loaded(name).c_str();
   const auto at_boot = [this](const char* prefix) { return has_item(boot_modules, "\n", prefix + name); };
   if (!is_module || has_item(in_use, "\n", name) || at_boot("tcp_") || at_boot("tcp-")) return std::nullopt;
   return fmt::format("{} is loaded, but modules-load.d will not load it after a reboot; to load it for good: {}", name,

@@ -24,6 +24,8 @@ void check_policy(const Policy& policy) {
   for (const Subject& subject : {Subject{}, Subject{"ssh", "slogin", "a.example.org", Address::parse("10.0.0.1"), 22},
                                  Subject{"sshd", "", "::1", Address::parse("::1"), 22, Direction::in}}) {
     const Settings settings = policy.resolve(subject).settings;
+    require(!settings.binds() || subject.direction == Direction::in || policy.may_bind(subject),
+            "a binding is known before the peer is");
     Policy again;
     require(!again.add_string(print_settings(settings), "printed"), "printed settings parse");
     require(again.resolve({}).settings == settings, "printed settings parse to themselves");

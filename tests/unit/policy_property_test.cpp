@@ -35,10 +35,15 @@ class PolicyProperty : public testing::Test {
     if (option.key == Key::user_timeout) return Value::of(number / 1000 * 1000);
     switch (option.type) {
       case Type::toggle:
+      case Type::family:
       case Type::mode: return Value::of(between(option.least, option.most));
       case Type::marking: return Value::of(between(0, 63) * 4);
       case Type::algorithm: return Value::named(one_of({"bbr", "cubic", "a_long_own_name"}));
+      case Type::address:
+        return Value::of(Address::parse(one_of({"10.0.0.9", "2001:db8:1:2:3:4:5:abcd", "::1"})).value_or(Address{}));
+      case Type::device: return Value::named(one_of({"wg0", "enP4p65s0.100_a"}));
       case Type::buffer: return Value::of(below(4) == 0 ? kAutotune : number);
+      case Type::delay:
       case Type::rate: return Value::of(below(4) == 0 ? kUnlimited : number);
       case Type::keepalive:
         return Value::of(Keepalive{up_to(32767), up_to(32767), up_to(127)}.pack() & ((1LL << 16 * below(4)) - 1));
@@ -64,8 +69,12 @@ class PolicyProperty : public testing::Test {
       std::string line(option.name);
       if (below(2) == 0) std::ranges::replace(line, '_', '-');
       line.append(one_of({"=", " = ", " ", "\t"})).append(quote);
+      const std::size_t value_start = line.size();
       line.append(print_value(option, settings[option.key])).append(quote);
-      for (char& letter : line) letter = static_cast<char>(below(2) == 0 ? std::toupper(letter) : letter);
+      // A device's name is the one thing whose case counts.
+      for (char& letter : std::span(line).first(option.type == Type::device ? value_start : line.size())) {
+        letter = static_cast<char>(below(2) == 0 ? std::toupper(letter) : letter);
+      }
       text.append(newline).append(one_of({"", "  ", "\t"})).append(line);
       text.append(one_of({"", " ", " # it's", "; \u00e9", "\t; mark=1"}));
     }

@@ -32,6 +32,7 @@ TEST(Messages, ARefusedSettingWarnsOnceWithItsRemedy) {
       Session("congestion=nonesuch,nagle=off", "connect:PORT socket connect:PORT kernel:nodelay").finish();
   EXPECT_EQ(result.out, "nodelay=1");
   EXPECT_EQ(lines_in(result.err), 1);
+  EXPECT_THAT(result.err, HasSubstr("Linux has none of that name; if it is a module of your own"));
   EXPECT_THAT(result.err, HasSubstr("sudo modprobe tcp_nonesuch && echo tcp_nonesuch | sudo tee /etc/modules-load.d/"));
 }
 
