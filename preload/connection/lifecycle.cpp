@@ -15,6 +15,7 @@
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
 #include "socket/enforce.hpp"
+#include "socket/outgoing.hpp"
 #include "socket/report.hpp"
 #include "sys/errno.hpp"
 #include "sys/kernel.hpp"
@@ -159,6 +160,7 @@ void before_exit() {
   // Other threads, and later destructors, may still write.
   coalesce::deadline::suspend();
   coalesce::end_all_batches();
+  hand_over_handshakes();
   finish_connections();
 }
 
@@ -179,6 +181,8 @@ long enter_sandbox(Call call) {
   return call_alone([call] {
     // Nothing can be pushed from inside a sandbox.
     table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });
+    hand_over_handshakes();
+    outgoing::before_sandbox();
     process::sandboxed = true;
     const ssize_t result = call();
     // Programs probe for seccomp with calls that are meant to fail.

@@ -9,7 +9,10 @@
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
 #include "socket/enforce.hpp"
+#include "socket/handshake.hpp"
+#include "socket/outgoing.hpp"
 #include "socket/report.hpp"
+#include "sys/errno.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
@@ -51,11 +54,12 @@ void note_usual_signals(Connection& connection) {
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
 void take_over(Connection& connection, int fd, std::optional<Direction> direction) {
-  if (needs_peer()) {
+  if (needs_peer() || (direction != Direction::in && connection.socket.policy().binds())) {
     const Endpoint peer = peer_endpoint(fd).value_or(Endpoint{});
     const std::uint16_t local_port = local_endpoint(fd).value_or(Endpoint{}).port;
     if (!direction) direction = guess_direction(local_port, peer.port);
     choose_policy(connection.socket, fd, *direction, direction == Direction::in ? local_port : peer.port, peer);
+    if (direction == Direction::out) outgoing::review(connection.socket, fd);
   }
   start_layers(connection, fd);
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
@@ -143,12 +147,17 @@ Connection* follow(int fd) {
     read_facts(connection->socket, fd);
     take_over(*connection, fd, Direction::out);
   }
+  if (handshake::borrows_timeout(connection->socket)) [[unlikely]] {
+    // A call that blocks would outlast the handshake.
+    would_block(fd) ? handshake::hand_over(connection->socket, fd) : handshake::settle(connection->socket, fd);
+    if (handshake::borrows_timeout(connection->socket)) return connection;
+  }
   if (connection->follows_traffic()) return connection;
   table::put_if(fd, slot, slot.as_plain());
   return nullptr;
 }
 
-ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call) {
+ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call, std::optional<std::size_t> payload) {
   Connection* connection = process::sandboxed ? nullptr : examine(fd).connection();
   if (connection == nullptr) return call();
   Socket& socket = connection->socket;
@@ -156,15 +165,29 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
   const std::optional<Endpoint> peer = is_address(address) ? Endpoint::from(address, length) : std::nullopt;
   // Programs also call connect to ask how a handshake is going.
   const bool is_first = socket.role() == Role::unconnected && socket.is_private();
-  if (!peer || (!is_first && state_of(fd) != TcpState::closed) || !process::may_act()) return call();
+  if (!peer || (!is_first && state_of(fd) != TcpState::closed) || !process::may_act()) {
+    const ssize_t result = call();
+    handshake::settle(socket, fd);
+    return result;
+  }
 
+  handshake::settle(socket, fd);  // that of an earlier attempt
   before_connect(*connection, fd, *peer);
-  const ssize_t result = call();
+  if (const int error = outgoing::bind_for(socket, fd, *peer)) {
+    socket.set_role(Role::unconnected);  // so that every further attempt comes here too
+    return fail_with(error);
+  }
+  const ssize_t result = handshake::start(socket, fd, payload, call);
   if (result >= 0 || errno == EINPROGRESS || errno == EINTR) {
     enforce_where(socket, fd, [](const Option& option) { return option.timing == Timing::after_connect; });
     report::publish(socket, fd, report::Moment::start);
   }
   return result;
+}
+
+void hand_over_handshakes() {
+  if (!handshake::any_borrowed()) return;
+  table::for_each_connection([](Connection& connection, int fd) { handshake::hand_over(connection.socket, fd); });
 }
 
 void before_listen(int fd) {

@@ -17,8 +17,11 @@ Slot examine(int fd);
 /// The record of a connection whose reads and writes need more than passing on; else null.
 Connection* follow(int fd);
 
-/// connect, or a send with MSG_FASTOPEN.
-ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call);
+/// connect, or a send of `payload` bytes with MSG_FASTOPEN.
+ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call,
+                     std::optional<std::size_t> payload = std::nullopt);
+/// Every socket may be about to go where no hook sees it.
+void hand_over_handshakes();
 void before_listen(int fd);
 void accepted(int fd, const Connection& listener);
 

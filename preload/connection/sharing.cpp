@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include "coalesce/flush.hpp"
+#include "connection/setup.hpp"
 #include "connection/table.hpp"
 #include "runtime/log.hpp"
 #include "runtime/process.hpp"
 #include "socket/enforce.hpp"
+#include "socket/handshake.hpp"
 #include "socket/report.hpp"
 
 namespace nagle {
@@ -28,6 +30,7 @@ void note_end_of_all_buffering(std::string_view reason) {
 void share(Connection& connection, int fd, std::string_view reason) {
   note_end_of_buffering(connection, fd, reason);
   connection.socket.mark_shared();
+  handshake::hand_over(connection.socket, fd);
   connection.driver.restore_queue(fd);
   coalesce::end_batch(connection.pending);
 }
@@ -35,12 +38,14 @@ void share(Connection& connection, int fd, std::string_view reason) {
 void share_all() {
   note_end_of_all_buffering("a child process has it too");
   Socket::mark_all_shared();
+  hand_over_handshakes();
   coalesce::end_all_batches();
 }
 
 void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::string_view reason) {
   note_end_of_buffering(connection, fd, reason);
   connection.socket.set(fact);
+  handshake::hand_over(connection.socket, fd);
   coalesce::end_batch(connection.pending);
   if (fact == Fact::stream_writes) restore_nodelay(connection.socket, fd);
 }
@@ -49,6 +54,7 @@ void began_async_io() {
   if (Socket::async_io()) return;
   note_end_of_all_buffering("the process uses asynchronous I/O");
   Socket::async_io() = true;
+  hand_over_handshakes();
   coalesce::end_all_batches();
   if (process::may_act())
     table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });

@@ -1,6 +1,8 @@
 // The calls that turn a name into addresses.
 #include <netdb.h>
 
+#include "hooks/time64.hpp"
+#include "runtime/lookups.hpp"
 #include "runtime/names.hpp"
 #include "runtime/real.hpp"
 
@@ -16,17 +18,44 @@ hostent* remembered(const char* name, hostent* entry) {
   return entry;
 }
 
+template <class Block>
+std::span<Block* const> list_of(Block* const* requests, int count) {
+  return {requests, static_cast<std::size_t>(std::max(count, 0))};
+}
+
+int after_suspend(const gaicb* const* requests, int count, int result) {
+  for (const gaicb* request : list_of(requests, count)) {
+    if (request != nullptr) lookups::status_of(const_cast<gaicb*>(request));
+  }
+  return result;
+}
+
 }  // namespace
 
 NAGLE_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** results) {
   const int error = REAL(getaddrinfo)(name, service, hints, results);
-  for (const addrinfo* entry = error == 0 && name != nullptr ? *results : nullptr; entry != nullptr;
-       entry = entry->ai_next) {
-    if (const auto endpoint = Endpoint::from(entry->ai_addr, entry->ai_addrlen))
-      names::remember(name, endpoint->address);
-  }
+  if (error == 0) lookups::answered(name, hints, *results);
   return error;
 }
+
+NAGLE_HOOK int getaddrinfo_a(int mode, gaicb* requests[], int count, sigevent* notification) {
+  return lookups::start_with(mode, list_of(requests, count), notification,
+                             [=](sigevent* given) { return REAL(getaddrinfo_a)(mode, requests, count, given); });
+}
+
+NAGLE_HOOK int gai_error(gaicb* request) noexcept { return lookups::status_of(request); }
+
+NAGLE_HOOK int gai_cancel(gaicb* request) noexcept { return lookups::cancel(request); }
+
+NAGLE_HOOK int gai_suspend(const gaicb* const requests[], int count, const timespec* timeout) {
+  return after_suspend(requests, count, REAL(gai_suspend)(requests, count, timeout));
+}
+
+#if NAGLE_HAS_TIME64_NAMES
+NAGLE_HOOK int __gai_suspend_time64(const gaicb* const requests[], int count, const void* timeout) {
+  return after_suspend(requests, count, REAL(__gai_suspend_time64)(requests, count, timeout));
+}
+#endif
 
 NAGLE_HOOK hostent* gethostbyname(const char* name) { return remembered(name, REAL(gethostbyname)(name)); }
 

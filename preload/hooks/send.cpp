@@ -69,13 +69,17 @@ template <class Real, class... Rest>
                              [=] { return REAL(writev)(fd, parts, count); });
 }
 
+ssize_t open_fast(int fd, const msghdr& message, Call call) {
+  const bool is_whole = message.msg_iovlen == 1 && is_address(message.msg_iov);
+  return connect_with(fd, static_cast<const sockaddr*>(message.msg_name), message.msg_namelen, call,
+                      is_whole ? message.msg_iov->iov_len : SIZE_MAX);
+}
+
 template <class Real>
 [[gnu::noinline]] ssize_t send_message_followed(int fd, const msghdr* message, int flags) {
   const auto call = [=] { return Real{}(fd, message, flags); };
   if (message->msg_controllen != 0) sending_descriptors(*message);
-  if ((flags & MSG_FASTOPEN) != 0) {
-    return connect_with(fd, static_cast<const sockaddr*>(message->msg_name), message->msg_namelen, call);
-  }
+  if ((flags & MSG_FASTOPEN) != 0) return open_fast(fd, *message, call);
   if (message->msg_controllen != 0 || message->msg_name != nullptr) return send_in_order(fd, flags, call);
   return send_parts_followed(fd, {{message->msg_iov, message->msg_iovlen}, flags}, call);
 }
@@ -89,7 +93,7 @@ template <class Real>
 [[gnu::noinline]] ssize_t send_to_followed(int fd, const void* data, size_t size, int flags, const sockaddr* to,
                                            socklen_t length) {
   const auto call = [=] { return REAL(sendto)(fd, data, size, flags, to, length); };
-  return (flags & MSG_FASTOPEN) != 0 ? connect_with(fd, to, length, call) : send_in_order(fd, flags, call);
+  return (flags & MSG_FASTOPEN) != 0 ? connect_with(fd, to, length, call, size) : send_in_order(fd, flags, call);
 }
 
 int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Call call) {
@@ -97,6 +101,7 @@ int send_messages(int fd, const mmsghdr* messages, unsigned count, int flags, Ca
   for (const mmsghdr& message : std::span{messages, taken}) {
     if (message.msg_hdr.msg_controllen != 0) sending_descriptors(message.msg_hdr);
   }
+  if ((flags & MSG_FASTOPEN) != 0 && taken > 0) return static_cast<int>(open_fast(fd, messages->msg_hdr, call));
   return static_cast<int>(send_in_order(fd, flags, call));
 }
 

@@ -10,6 +10,7 @@
 #include "connection/descriptors.hpp"
 #include "connection/lifecycle.hpp"
 #include "connection/options.hpp"
+#include "connection/setup.hpp"
 #include "connection/sharing.hpp"
 #include "connection/traffic.hpp"
 #include "runtime/real.hpp"
@@ -62,6 +63,9 @@ long perform(const Request& request) {
     case SYS_sendmsg: return send_raw_message(request);
     case SYS_splice: return send_in_order(request.integer(2), 0, request);
 
+    case SYS_connect:
+      return connect_with(fd, reinterpret_cast<const sockaddr*>(request.words[1]),
+                          static_cast<socklen_t>(request.words[2]), request);
     case SYS_setsockopt:
       return set_option_with(fd, request.integer(1), request.integer(2),
                              reinterpret_cast<const void*>(request.words[3]), static_cast<socklen_t>(request.words[4]),

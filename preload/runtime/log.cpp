@@ -30,7 +30,7 @@ bool is_stderr() { return process::start().log == "stderr"; }
 
 bool is_wanted(Problem problem) {
   const std::string_view keys = process::start().warnings;
-  if (keys.empty() || problem == Problem::bad_policy || problem == Problem::lost_bytes) return true;
+  if (keys.empty() || problem >= Problem::bad_policy) return true;
   const Key key = problem == Problem::no_thread ? Key::coalesce : static_cast<Key>(problem);
   return keys.find(Word::of(',', option_of(key).name, ',').view()) != std::string_view::npos;
 }

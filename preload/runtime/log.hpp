@@ -9,7 +9,18 @@
 namespace nagle::log {
 
 /// What can go wrong, besides a key that the kernel refuses.
-enum class Problem : std::uint8_t { bad_policy = kKeyCount, no_log, odd_log, no_thread, lost_bytes, count };
+enum class Problem : std::uint8_t {
+  no_log = kKeyCount,
+  odd_log,
+  no_thread,
+  // From here on they are said even where `nagle` was asked to be quiet.
+  bad_policy,
+  lost_bytes,
+  binding_refused,  ///< the address or the device is not there
+  out_of_reach,     ///< the peer cannot be reached from them
+  not_bound,        ///< a connection leaves by another way than its policy's
+  count,
+};
 
 bool enabled();
 

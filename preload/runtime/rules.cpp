@@ -21,6 +21,7 @@ struct Loaded {
   std::optional<Message> error;
   const Settings* uniform = nullptr;
   bool may_buffer = false;
+  bool may_bind = false;
   Arena arena;
   const Shared* shared = nullptr;
   Resolution resolution;  ///< room for one look-up, which would be large for the host's stack
@@ -67,12 +68,16 @@ bool is_uniform(const Policy& policy) {
   for (const Rule* rule = mine->error ? nullptr : mine->policy.first_rule(); rule != nullptr; rule = rule->next) {
     mine->may_buffer |= rule->keys.coalesce() == Coalesce::buffer;
   }
+  mine->may_bind = mine->policy.may_bind(with_program({}));
   if (Loaded* winner = nullptr; !loaded.compare_exchange_strong(winner, mine)) {
     mine->~Loaded();
     unmap_pages(mine);
     return winner;
   }
-  if (mine->error) log::warn(log::Problem::bad_policy, Text<600>::of(*mine->error, " (no policy is applied)"));
+  if (mine->error) {
+    const std::string_view more = mine->may_bind ? "; since it names a source or interface, every connect fails" : "";
+    log::warn(log::Problem::bad_policy, Text<640>::of(*mine->error, " (no policy is applied", more, ')'));
+  }
   return mine;
 }
 
@@ -87,6 +92,17 @@ const Settings* uniform() {
 bool may_buffer() {
   const Loaded* known = loaded;
   return known != nullptr && known->may_buffer;
+}
+
+bool may_bind() {
+  uniform();
+  const Loaded* known = loaded;
+  return known != nullptr && known->may_bind;
+}
+
+bool forbids_connecting() {
+  const Loaded* known = loaded;
+  return known != nullptr && known->may_bind && known->error;
 }
 
 const Settings& settings_for(Subject subject) {

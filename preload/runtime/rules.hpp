@@ -12,6 +12,11 @@ const Settings* uniform();
 /// Whether any rule says coalesce=buffer.
 bool may_buffer();
 
+/// Whether `source` or `interface` could govern a connection of this program.
+bool may_bind();
+/// Whether one of those may have been lost to a mistake in the policy. No connection may then leave.
+bool forbids_connecting();
+
 /// The result lasts as long as the process. The program's name is filled in here.
 const Settings& settings_for(Subject subject);
 

@@ -23,10 +23,12 @@ enum class Fact : std::uint16_t {
   own_congestion = 1 << 4,
   marked = 1 << 5,  ///< its TOS byte may not be 0
   // These it does not.
-  stream_reads = 1 << 8,      ///< stdio may read from it
-  stream_writes = 1 << 9,     ///< stdio, aio_write or another program may write to it
-  unhooked_writes = 1 << 10,  ///< something else, less likely to be used, could
-  nagle_paused = 1 << 11,     ///< TCP_NODELAY is on for the rest of a request, although `nodelay` says not
+  stream_reads = 1 << 8,       ///< stdio may read from it
+  stream_writes = 1 << 9,      ///< stdio, aio_write or another program may write to it
+  unhooked_writes = 1 << 10,   ///< something else, less likely to be used, could
+  nagle_paused = 1 << 11,      ///< TCP_NODELAY is on for the rest of a request, although `nodelay` says not
+  bound_by_policy = 1 << 14,   ///< its address and device are not the program's choice
+  borrowed_timeout = 1 << 15,  ///< TCP_USER_TIMEOUT holds `connect_timeout` for now
 };
 
 class Socket {

@@ -44,6 +44,7 @@ inline std::uint64_t sent = 0;
 inline std::uint64_t received = 0;
 
 void add_socket_steps(Steps& steps);
+void add_lookup_steps(Steps& steps);
 void add_write_steps(Steps& steps);
 void add_wait_steps(Steps& steps);
 void add_descriptor_steps(Steps& steps);

@@ -75,8 +75,8 @@ int main(int count, char** words) {
   signal(SIGPIPE, SIG_IGN);
 
   Steps steps;
-  for (const auto add : {add_socket_steps, add_write_steps, add_wait_steps, add_descriptor_steps, add_process_steps,
-                         add_confinement_steps, add_storm_steps}) {
+  for (const auto add : {add_socket_steps, add_lookup_steps, add_write_steps, add_wait_steps, add_descriptor_steps,
+                         add_process_steps, add_confinement_steps, add_storm_steps}) {
     add(steps);
   }
   std::vector<std::string> script(words + 1, words + count);

@@ -1,7 +1,6 @@
 // Steps that make sockets, and set and read their options.
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/syscall.h>
@@ -30,6 +29,7 @@ std::pair<int, int> option_named(const std::string& name) {
       {"keepintvl", {IPPROTO_TCP, TCP_KEEPINTVL}},
       {"keepcnt", {IPPROTO_TCP, TCP_KEEPCNT}},
       {"user_timeout", {IPPROTO_TCP, TCP_USER_TIMEOUT}},
+      {"syncnt", {IPPROTO_TCP, TCP_SYNCNT}},
       {"quickack", {IPPROTO_TCP, TCP_QUICKACK}},
       {"tos", {IPPROTO_IP, IP_TOS}},
       {"tclass", {IPPROTO_IPV6, IPV6_TCLASS}},
@@ -93,13 +93,18 @@ void connect_to(const Arguments& arguments) {
   need(poll(&entry, 1, -1), "poll");
 }
 
-void resolve(const Arguments& arguments) {
-  const std::string name = arguments.text(1, "localhost");
-  if (arguments.text(0) == "gethostbyname")
-    return static_cast<void>(need(gethostbyname(name.c_str()) ? 0 : -1, "resolve"));
-  addrinfo* results = nullptr;
-  need(getaddrinfo(name.c_str(), nullptr, nullptr, &results) == 0 ? 0 : -1, "resolve");
-  freeaddrinfo(results);
+/// bind:ADDRESS[:PORT], for IPv4.
+void bind_to(const Arguments& arguments) {
+  sockaddr_in own{AF_INET, htons(static_cast<std::uint16_t>(arguments.integer(1))), {}, {}};
+  inet_pton(AF_INET, arguments.text(0).c_str(), &own.sin_addr);
+  need(bind(fd, reinterpret_cast<sockaddr*>(&own), sizeof own), "bind");
+}
+
+void say_device(const Arguments& /*unused*/) {
+  std::array<char, 16> name{};
+  socklen_t length = name.size();
+  need(getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, name.data(), &length), "getsockopt");
+  say(std::string("device=") + name.data());
 }
 
 void listen_and_say_port(const Arguments& /*unused*/) {
@@ -125,7 +130,20 @@ void add_socket_steps(Steps& steps) {
     }).join();
     usleep(10'000);  // The kernel lists a thread for a moment longer than join waits.
   };
-  steps["resolve"] = resolve;
+  steps["begin-connect"] = [](const Arguments& arguments) {
+    const Loopback peer(arguments.integer(0));
+    tell(connect(fd, &peer.storage.any, peer.length));
+  };
+  steps["syscall-connect"] = [](const Arguments& arguments) {
+    const Loopback peer(arguments.integer(0));
+    tell(syscall(SYS_connect, fd, &peer.storage, peer.length));
+  };
+  steps["await-connect"] = [](auto&) {
+    pollfd entry{fd, POLLOUT, 0};
+    need(poll(&entry, 1, -1), "poll");
+  };
+  steps["bind"] = bind_to;
+  steps["say-device"] = say_device;
   steps["listen"] = listen_and_say_port;
   steps["accept"] = [](auto&) { fd = static_cast<int>(need(accept(fd, nullptr, nullptr), "accept")); };
   steps["accept4"] = [](auto&) { fd = static_cast<int>(need(accept4(fd, nullptr, nullptr, SOCK_CLOEXEC), "accept4")); };
