@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "commands/commands.hpp"
+#include "launch/binding.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -17,7 +18,11 @@ constexpr auto kLongestTrial = 10s;
 
 void print_limits(const Settings& settings) {
   for (const Option& option : kOptions) {
-    if (settings[option.key].is_set() && !works_from_outside(option, settings)) {
+    if (!settings[option.key].is_set() || works_from_outside(option, settings)) continue;
+    if (is_steered(option.key)) {
+      fmt::print("{} was not applied: it has to be steered all the time. Use `nagle attach --follow` for that.\n",
+                 option.name);
+    } else {
       fmt::print("{} was not applied: {}. Start the program under `nagle run` for that.\n", option.name,
                  obstacle_from_outside(option));
     }
@@ -108,6 +113,10 @@ int follow(const AttachOptions& options) {
   if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
   borrow_socket(tree.front(), {-1, 0});  // the kernel checks the permission before the descriptor
 
+  if (const std::string binding = binding_for(policy, tree.front().name); !binding.empty()) {
+    warn(printable(binding + " cannot work from outside: connections leave by their usual way"));
+  }
+
   catch_interrupts();
   std::signal(SIGPIPE, SIG_IGN);
   Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
@@ -131,6 +140,11 @@ int follow(const AttachOptions& options) {
 }  // namespace
 
 int attach_command(const AttachOptions& options) {
+  if (parse_alone(options.policy.policies).binds()) {
+    throw Failure(
+        "source and interface cannot work from outside, since a connection is bound before it opens; nothing was "
+        "changed. Start the program under `nagle run` for that");
+  }
   if (options.follow) return follow(options);
   if (options.policy.policies.empty()) throw WrongCall("attach needs a policy: nagle attach -p POLICY PID");
   if (!options.policy.config.empty()) throw WrongCall("--config needs --follow; without that, -p stands alone");
@@ -152,7 +166,8 @@ int attach_command(const AttachOptions& options) {
   }
   if (!settings.adaptive && std::ranges::none_of(kOptions, can_apply)) {
     print_limits(settings);
-    throw Failure("no key of this policy can work from outside, so nothing was changed");
+    throw Failure(settings.steers() ? "no key of this policy can work without --follow, so nothing was changed"
+                                    : "no key of this policy can work from outside, so nothing was changed");
   }
 
   catch_interrupts();

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "commands/commands.hpp"
+#include "launch/binding.hpp"
 #include "launch/congestion.hpp"
 #include "launch/preflight.hpp"
 #include "policy/glob.hpp"
@@ -230,6 +231,34 @@ void review_handshake_keys(const Rule& section, Warnings& warnings) {
   }
 }
 
+void review_connecting(const Resolution& resolution, Warnings& warnings) {
+  constexpr std::int64_t kFirstRetransmission = 1'000'000;
+  const Settings& settings = resolution.settings;
+  if (settings.limits(Key::connect_timeout) && settings[Key::connect_timeout].number < kFirstRetransmission) {
+    add_once(warnings, at(resolution, Key::connect_timeout,
+                          "a connect_timeout below 1s counts as 1s for a program that connects without blocking"));
+  }
+  const Value& source = settings[Key::source];
+  if (source.is_set() && settings[Key::prefer].is_set() &&
+      source.address().is_v4() != (settings.preferred_family() == Family::ipv4)) {
+    add_once(warnings, at(resolution, Key::prefer, "prefer puts first the family that cannot be reached from source"));
+  }
+}
+
+void review_connecting_keys(const Rule& section, Warnings& warnings) {
+  const Resolution own = resolve_alone(section);
+  const Conditions& conditions = section.conditions;
+  const bool only_incoming = !conditions.directions.empty() && !contains(conditions.directions, Direction::out);
+  for (const Key key : {Key::connect_timeout, Key::prefer, Key::source, Key::interface}) {
+    if (!own.settings[key].is_set() || !only_incoming) continue;
+    add_once(warnings, at(own, key, fmt::format("{} does nothing with direction=in", option_of(key).name)));
+  }
+  if (own.settings[Key::prefer].is_set() && !conditions.ports.empty()) {
+    add_once(warnings, at(own, Key::prefer,
+                          "with port=, prefer misses programs that resolve a name without its port, as wget does"));
+  }
+}
+
 void review_coalescing(const Resolution& resolution, Warnings& warnings) {
   if (resolution.settings.coalesce() != Coalesce::off || resolution.settings.adaptive) return;
   for (const Key key : {Key::coalesce_size, Key::coalesce_delay}) {
@@ -266,7 +295,12 @@ int check_command(const CheckOptions& options) {
   Warnings warnings;
   review_with_kernel(resolution, warnings);
   if (specific || sections.empty()) review_coalescing(resolution, warnings);
+  review_connecting(resolution, warnings);
   if (!options.program.empty()) review_program(options.program, warnings);
+  if (const std::string binding = options.program.empty() ? "" : binding_for(policy, options.program);
+      !binding.empty() && preload_obstacle(options.program)) {
+    add_once(warnings, fmt::format("{} needs the library, so nagle will refuse to start {}", binding, options.program));
+  }
   const auto needs_port = [](const Rule* rule) { return !rule->conditions.ports.empty(); };
   if (!options.to.empty() && subject.port == Subject{}.port && std::ranges::any_of(sections, needs_port)) {
     add_once(warnings, "--to names no port, so no section with port= applies here");
@@ -275,6 +309,8 @@ int check_command(const CheckOptions& options) {
     if (!specific) review_with_kernel(resolve_alone(*section), warnings);
     review_programs_in(*section, warnings);
     review_handshake_keys(*section, warnings);
+    review_connecting_keys(*section, warnings);
+    if (!specific) review_connecting(resolve_alone(*section), warnings);
   }
   for (const std::string& warning : warnings) warn(printable(warning));
   return 0;

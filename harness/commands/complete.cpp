@@ -1,5 +1,8 @@
 // Shell completion.
+#include <ifaddrs.h>
+
 #include <algorithm>
+#include <memory>
 
 #include "commands/usage.hpp"
 #include "lab/link.hpp"
@@ -39,6 +42,19 @@ auto find_row(const Rows& rows, std::string_view name) {
   return found == rows.end() ? nullptr : &*found;
 }
 
+/// This machine's addresses, or its devices.
+void complete_binding(Type type, Completions& completions) {
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) return;
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const int family = entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_PACKET;
+    const auto endpoint = Endpoint::from(entry->ifa_addr, family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr));
+    if (type == Type::address && endpoint) completions.add(endpoint->address.print(), entry->ifa_name);
+    if (type == Type::device && family == AF_PACKET) completions.add(entry->ifa_name);
+  }
+}
+
 void complete_policy(Completions& completions) {
   const std::string_view key = first(completions.rest(), completions.rest().find('='));
   if (key == completions.rest()) {
@@ -54,6 +70,7 @@ void complete_policy(Completions& completions) {
     if (option->type == Type::algorithm) {
       for (const std::string_view algorithm : kAlgorithms) completions.add(algorithm);
     }
+    if (option->type == Type::address || option->type == Type::device) complete_binding(option->type, completions);
     completions.add("keep", "leave it to the program");
   }
 }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "commands/commands.hpp"
+#include "launch/binding.hpp"
 #include "launch/preflight.hpp"
 #include "monitor/reports.hpp"
 #include "support/failure.hpp"
@@ -162,6 +163,7 @@ Exit run_with_statistics(Command command) {
 int run_command(const RunOptions& options) {
   Policy policy;
   load_policy(options.policy, policy);
+  require_library_for_binding(policy, options.command.front());
   const Command command{options.command, layered_environment(options.policy)};
   if (const auto obstacle = preload_obstacle(options.command.front())) warn(printable(obstacle->advice()));
   if (options.stats) exit_like(run_with_statistics(command));

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "commands/commands.hpp"
+#include "launch/binding.hpp"
 #include "launch/job.hpp"
 #include "policy/layers.hpp"
 #include "summary/summary.hpp"
@@ -16,10 +17,14 @@ namespace {
 /// Decides what goes to stderr. Without a terminal that is only what the flags asked for, so that cron sends no mail.
 class Voice {
  public:
-  explicit Voice(const SuperviseOptions& options) {
+  Voice(const SuperviseOptions& options, const Policy& policy) {
     // A stderr that is a TCP socket is the command's own connection.
     if (fcntl(STDERR_FILENO, F_GETFD) < 0 || read_counters(STDERR_FILENO)) return;
     may_lose_json_ = !options.json.empty();
+    // No connection leaves by the wrong way in silence.
+    for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
+      if (rule->keys.binds()) asked_.insert({Key::source, Key::interface});
+    }
     if (options.quiet) return;
     talks_ = options.verbose || isatty(STDERR_FILENO) != 0;
     for (const std::string& layer : options.policy.policies) {
@@ -83,7 +88,8 @@ int supervise_command(const SuperviseOptions& options) {
   flags.base = "auto";
   Policy policy;
   load_policy(flags, policy);
-  const Voice voice(options);
+  require_library_for_binding(policy, options.command.front());
+  const Voice voice(options, policy);
   const std::vector<int> unneeded = unneeded_descriptors(voice.may_speak());
   const Descriptor json = open_json(options.json);
 

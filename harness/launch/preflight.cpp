@@ -13,6 +13,7 @@
 #include "support/environment.hpp"
 #include "support/failure.hpp"
 #include "support/lists.hpp"
+#include "tcp/binding.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
@@ -113,6 +114,20 @@ bool runs_any_of(const std::vector<std::string>& command, std::initializer_list<
   return false;
 }
 
+void try_binding(const Settings& settings, std::map<Key, std::string>& shortfalls) {
+  const Value& source = settings[Key::source];
+  const int family = source.is_set() && !source.address().is_v4() ? AF_INET6 : AF_INET;
+  const Descriptor trial(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int no_socket = trial ? 0 : errno;
+  for (const Key key : {Key::interface, Key::source}) {
+    if (!settings[key].is_set()) continue;
+    int error = no_socket;
+    if (trial && key == Key::source) error = bind_to_address(trial.get(), source.address());
+    if (trial && key == Key::interface) error = bind_to_device(trial.get(), settings[key]);
+    if (error != 0) shortfalls[key] = explain_binding(key, settings[key], error).add(", so its connects will fail");
+  }
+}
+
 }  // namespace
 
 std::map<Key, std::string> shortfalls_here(const Settings& settings) {
@@ -129,6 +144,7 @@ std::map<Key, std::string> shortfalls_here(const Settings& settings) {
                        wanted.name.data(), command_to_load(wanted.name.data()).view()));
     }
   }
+  if (settings.binds()) try_binding(settings, shortfalls);
   return shortfalls;
 }
 

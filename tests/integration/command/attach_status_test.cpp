@@ -114,6 +114,23 @@ TEST(Attach, FailsIfNoKeyCanWork) {
   EXPECT_THAT(scratch.read("found"), HasSubstr(kUntouched));
 }
 
+TEST(Attach, LeavesTheSteeredKeysToFollow) {
+  for (const std::string policy : {"upload=1Mbit", "download=1Mbit", "background"}) {
+    const Result result = while_holding(Scratch(), "hold_connection", "nagle attach -p " + policy + " $pid");
+    EXPECT_THAT(result.out, AllOf(HasSubstr("Use `nagle attach --follow`"), Not(HasSubstr("nagle run")))) << result;
+  }
+}
+
+TEST(Attach, ChangesNothingForAPolicyThatNamesAWayOut) {
+  for (const std::string flags : {"-p bulk,source=127.0.0.9", "--follow -p interface=lo"}) {
+    const Scratch scratch;
+    const Result result = while_holding(scratch, "hold_connection", "nagle attach " + flags + " $pid");
+    EXPECT_EQ(result.status, 1) << result;
+    EXPECT_THAT(result.err, HasSubstr("cannot work from outside"));
+    EXPECT_THAT(scratch.read("found"), HasSubstr(kUntouched));
+  }
+}
+
 TEST(Attach, ReportsWhatTheKernelRefuses) {
   const Scratch scratch;
   const Result result = while_holding(scratch, "hold_connection", "nagle attach -p congestion=nosuch $pid");
