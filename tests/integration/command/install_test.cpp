@@ -154,7 +154,7 @@ TEST_P(Completion, FinishesCommandsFlagsPoliciesLinksFilesAndTheCommandInside) {
                                                                {"nagle -v nagle-rsy", "nc"},
                                                                {"nagle rsync --bwl", "imit"},
                                                                {"nagle run -p los", "sy"},
-                                                               {"nagle check -p lossy,max_", "rate="},
+                                                               {"nagle check -p lossy,max_r", "ate="},
                                                                {"nagle attach -p tos=none,congestion=cub", "ic"},
                                                                {"nagle check --policy=coalesce=co", "rk"},
                                                                {"nagle lab --link long", "fat"},
