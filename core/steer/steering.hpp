@@ -1,0 +1,55 @@
+// The decisions of `upload`, `download` and `max_delay` for one connection. It makes no system call: samples go in, and
+// two ceilings come out. The library and the supervisor both run it.
+#pragma once
+
+#include "policy/settings.hpp"
+#include "steer/delay_control.hpp"
+#include "steer/rate_limit.hpp"
+
+namespace nagle {
+
+struct Ceilings {
+  double rate = kNoCeiling;    ///< for pacing, in bytes a second
+  double window = kNoCeiling;  ///< for receiving, in bytes
+};
+
+/// The limits that cover a connection. Each is null if there is none.
+struct RateLimits {
+  RateLimit* upload = nullptr;
+  RateLimit* download = nullptr;
+};
+
+class Steering {
+ public:
+  /// Takes a sample, and charges it to the limits. `calendar` is the time since 1970.
+  void observe(const Sample& sample, const Settings& settings, RateLimits limits, Duration calendar);
+  /// Call it once after each observe().
+  Ceilings decide(RateLimits limits);
+
+  /// What may stay in force when nobody steers any more: nothing that a passing queue or a rival has caused.
+  [[nodiscard]] Ceilings lasting(const Settings& settings) const;
+
+  [[nodiscard]] const Flow& sending() const { return sending_; }
+  [[nodiscard]] const Flow& receiving() const { return receiving_; }
+  /// Whether data moved or waited in the last step.
+  [[nodiscard]] bool has_traffic() const;
+  [[nodiscard]] bool gives_way() const { return sending_delay_.gives_way() || receiving_delay_.gives_way(); }
+
+ private:
+  Flow sending_{Flow::End::sender};
+  Flow receiving_{Flow::End::receiver};
+  DelayControl sending_delay_;
+  DelayControl receiving_delay_;
+  WindowForRate window_;
+};
+
+/// Why a key falls short on this connection, if one does.
+struct Shortcoming {
+  Key key;
+  Message text;
+};
+std::optional<Shortcoming> shortcoming_of(const Sample& sample, const Settings& settings, const RateLimit* download);
+/// The kernel has answered a ceiling with this error.
+Message refusal_of(Key key, const Settings& settings, int error);
+
+}  // namespace nagle

@@ -1,0 +1,277 @@
+// The controllers of delay and rate, on the traces of a model: a path with one queue, and senders that keep to a window
+// and a pacing rate.
+#include "steer/steering.hpp"
+
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <deque>
+#include <random>
+
+#include "steer/throttle.hpp"
+
+namespace nagle {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::DoubleNear;
+using End = Flow::End;
+
+constexpr double kMss = 1448;
+constexpr double kMbit = 125'000;
+constexpr Span kTick = 1ms;
+
+Settings setting(Key key, std::int64_t number) {
+  Settings settings;
+  settings[key] = Value::of(number);
+  return settings;
+}
+
+class Path {
+ public:
+  double rate = 16 * kMbit;
+  Span rtt = 20ms;
+  Span jitter{};
+  double neighbours_window = 0;
+
+  Path(End end, const Settings& settings, std::size_t connections = 1)
+      : end_(end), settings_(settings), connections_(connections) {
+    const Key key = end == End::sender ? Key::upload : Key::download;
+    if (settings.limits(key)) limit_.emplace(static_cast<double>(settings[key].number));
+  }
+
+  struct Means {
+    double mbit;
+    double queue_ms;
+  };
+
+  Means run(Span length) {
+    const double before = delivered_;
+    Span queue{};
+    const int ticks = static_cast<int>(length / kTick);
+    for (int tick = 0; tick < ticks; ++tick) {
+      advance();
+      queue += wait();
+    }
+    return {(delivered_ - before) / length.count() / kMbit, queue / ticks / 1ms};
+  }
+
+  /// The application writes no faster than this.
+  void slow_down(std::size_t connection, double most) { connections_.at(connection).most = most; }
+  [[nodiscard]] const Steering& steering() const { return connections_.front().steering; }
+
+ private:
+  struct Parcel {
+    Span sent;
+    Span back;
+    double bytes;
+  };
+  struct Stream {
+    std::deque<Parcel> on_path;
+    double credit = 0;
+    double sent = 0;
+    double delivered = 0;
+    double window = 10 * kMss;
+    double most = kNoCeiling;
+    std::uint32_t segments = 0;
+    Span smoothed{};
+    Span last_delivery{};
+    Steering steering;
+    Ceilings ceilings;
+  };
+
+  [[nodiscard]] Span wait() const { return std::max(busy_until_ - time_, Span{}); }
+
+  void send(Stream& stream, double window) {
+    const double pace = std::min({stream.ceilings.rate, stream.most, 2 * window / rtt.count()});
+    stream.credit = std::min(stream.credit, kMss) + pace * kTick.count();
+    const double bytes = kMss * std::floor(std::min(window - (stream.sent - stream.delivered), stream.credit) / kMss);
+    if (bytes <= 0) return;
+    stream.credit -= bytes;
+    busy_until_ = time_ + wait() + Span(bytes / rate);
+    stream.on_path.push_back({time_, busy_until_ + rtt, bytes});
+    stream.sent += bytes;
+  }
+
+  double receive(Stream& stream) {
+    const double before = stream.delivered;
+    for (; !stream.on_path.empty() && stream.on_path.front().back <= time_; stream.on_path.pop_front()) {
+      const Parcel& parcel = stream.on_path.front();
+      stream.delivered += parcel.bytes;
+      stream.last_delivery = time_;
+      for (; stream.segments < stream.delivered / kMss; ++stream.segments) {
+        const Span sample = parcel.back - parcel.sent + jitter * std::uniform_real_distribution(-1.0, 1.0)(random_);
+        stream.smoothed = stream.smoothed == Span{} ? sample : stream.smoothed + (sample - stream.smoothed) / 8;
+      }
+    }
+    // Slow start, until the window would add 300 ms.
+    stream.window = std::min(stream.window + stream.delivered - before, rate * (rtt + 300ms).count());
+    return stream.delivered - before;
+  }
+
+  [[nodiscard]] Sample sample_of(const Stream& stream) const {
+    Sample sample{.time = Time{} + 1h + std::chrono::duration_cast<Duration>(time_)};
+    tcp_info& info = sample.info;
+    info.tcpi_snd_mss = info.tcpi_advmss = info.tcpi_rcv_mss = static_cast<std::uint32_t>(kMss);
+    info.tcpi_rtt = info.tcpi_min_rtt = static_cast<std::uint32_t>(first_rtt_ / 1us);
+    info.tcpi_last_ack_recv = info.tcpi_last_data_recv =
+        static_cast<std::uint32_t>((time_ - stream.last_delivery) / 1ms);
+    info.tcpi_segs_in = info.tcpi_data_segs_in = stream.segments;
+    const auto smoothed = static_cast<std::uint32_t>(stream.smoothed / 1us);
+    if (end_ == End::receiver) {
+      info.tcpi_bytes_received = static_cast<std::uint64_t>(stream.delivered);
+      info.tcpi_rcv_rtt = smoothed;
+    } else {
+      info.tcpi_bytes_sent = static_cast<std::uint64_t>(stream.sent);
+      info.tcpi_bytes_acked = static_cast<std::uint64_t>(stream.delivered);
+      info.tcpi_notsent_bytes = stream.most == kNoCeiling ? 100'000 : 0;
+      if (smoothed != 0) info.tcpi_rtt = smoothed;
+    }
+    return sample;
+  }
+
+  void steer() {
+    RateLimits limits;
+    if (limit_) (end_ == End::sender ? limits.upload : limits.download) = &*limit_;
+    RateLimit::Load load;
+    for (Stream& stream : connections_) {
+      stream.steering.observe(sample_of(stream), settings_, limits, 1h + std::chrono::duration_cast<Duration>(time_));
+      load.add(end_ == End::sender ? stream.steering.sending() : stream.steering.receiving());
+    }
+    if (limit_) limit_->advance(sample_of(connections_.front()).time, load);
+    for (Stream& stream : connections_) stream.ceilings = stream.steering.decide(limits);
+  }
+
+  void advance() {
+    if (ticks_ == 0) first_rtt_ = rtt;
+    if (ticks_ % 20 == 0) steer();
+    time_ = ++ticks_ * kTick;
+    receive(neighbour_);
+    send(neighbour_, neighbours_window);
+    for (Stream& stream : connections_) {
+      delivered_ += receive(stream);
+      send(stream, std::min(stream.window, stream.ceilings.window));
+    }
+  }
+
+  End end_;
+  Settings settings_;
+  std::vector<Stream> connections_;
+  Stream neighbour_;
+  std::optional<RateLimit> limit_;
+  std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the trace must repeat
+  std::int64_t ticks_ = 0;
+  Span time_{};
+  Span first_rtt_{};
+  Span busy_until_{};
+  double delivered_ = 0;
+};
+
+const Settings kTenMilliseconds = setting(Key::max_delay, 10'000);
+
+class EitherEnd : public testing::TestWithParam<End> {
+ protected:
+  [[nodiscard]] static Settings limit(double mbit) {
+    return setting(GetParam() == End::sender ? Key::upload : Key::download, static_cast<std::int64_t>(mbit * kMbit));
+  }
+};
+INSTANTIATE_TEST_SUITE_P(, EitherEnd, testing::Values(End::sender, End::receiver),
+                         [](const auto& info) { return info.param == End::sender ? "Sender" : "Receiver"; });
+
+void expect_full_with_short_queue(Path& path) {
+  const Path::Means means = path.run(10s);
+  EXPECT_GT(means.mbit, 0.9 * path.rate / kMbit);
+  EXPECT_LT(means.queue_ms, 15);
+}
+
+TEST_P(EitherEnd, APlainTransferFillsTheModelsQueue) {
+  Path path(GetParam(), {});
+  EXPECT_GT(path.run(10s).queue_ms, 250);
+}
+
+TEST_P(EitherEnd, MaxDelayFillsAnyLinkWithAShortQueue) {
+  for (const double mbit : {2, 20, 200}) {
+    for (const Span rtt : {5ms, 40ms, 150ms}) {
+      SCOPED_TRACE(testing::Message() << mbit << " Mbit/s, " << rtt / 1ms << " ms");
+      Path path(GetParam(), kTenMilliseconds);
+      path.rate = mbit * kMbit;
+      path.rtt = rtt;
+      path.run(5s);
+      expect_full_with_short_queue(path);
+    }
+  }
+}
+
+TEST_P(EitherEnd, TheQueueOfEightConnectionsDoesNotCreep) {
+  Path path(GetParam(), kTenMilliseconds, 8);
+  path.run(300s);
+  expect_full_with_short_queue(path);
+}
+
+TEST_P(EitherEnd, GivesWayToANeighbourWhicheverCameFirstAndComesBack) {
+  for (const Span alone_for : {0s, 5s}) {
+    Path path(GetParam(), kTenMilliseconds);
+    if (alone_for > 0s) path.run(alone_for);
+    path.neighbours_window = 400'000;
+    path.run(3s);
+    EXPECT_LT(path.run(60s).mbit, 0.15 * 16);
+    path.neighbours_window = 0;
+    path.run(5s);
+    expect_full_with_short_queue(path);
+    EXPECT_FALSE(path.steering().gives_way());
+  }
+}
+
+TEST_P(EitherEnd, FollowsANewRateAndANewRoute) {
+  Path path(GetParam(), kTenMilliseconds);
+  path.run(5s);
+  for (const auto& [mbit, rtt] : {std::pair(4, 20ms), {40, 20ms}, {40, 90ms}, {40, 10ms}}) {
+    SCOPED_TRACE(testing::Message() << mbit << " Mbit/s, " << rtt.count() << " ms");
+    path.rate = mbit * kMbit;
+    path.rtt = rtt;
+    path.run(10s);
+    expect_full_with_short_queue(path);
+  }
+}
+
+TEST_P(EitherEnd, DoesNotTakeJitterForAQueue) {
+  Path path(GetParam(), kTenMilliseconds);
+  path.rtt = 60ms;
+  path.jitter = 20ms;
+  path.run(5s);
+  EXPECT_GT(path.run(30s).mbit, 0.8 * 16);
+}
+
+TEST_P(EitherEnd, ALimitHoldsTheTotalAndPassesOnWhatOneLeaves) {
+  Path path(GetParam(), limit(8), 4);
+  EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
+  for (const std::size_t connection : {0U, 1U, 2U}) path.slow_down(connection, 0.2 * kMbit);
+  EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
+}
+
+TEST_P(EitherEnd, APauseEarnsNoBurst) {
+  Path path(GetParam(), limit(8));
+  path.run(2s);
+  path.slow_down(0, 0);
+  path.run(30s);
+  path.slow_down(0, kNoCeiling);
+  EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
+}
+
+TEST(Steering, AConnectionThatGaveWayIsNotLeftCrawling) {
+  Path path(End::sender, kTenMilliseconds);
+  path.run(5s);
+  path.neighbours_window = 400'000;
+  path.run(5s);
+  ASSERT_TRUE(path.steering().gives_way());
+  EXPECT_EQ(path.steering().lasting(kTenMilliseconds).rate, kNoCeiling);
+}
+
+TEST(Steering, NoRoundRateCarriesASignature) {
+  for (std::int64_t count = 1; count <= 100'000; ++count) {
+    for (const std::int64_t unit : {125, 1000, 1024}) ASSERT_EQ(signature_of(count * unit), Signature::none) << count;
+  }
+}
+
+}  // namespace
+}  // namespace nagle
