@@ -1,10 +1,13 @@
 #include "supervise/driver.hpp"
 
+#include "steer/steering.hpp"
+#include "steer/throttle.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
 
 std::string_view obstacle_from_outside(const Option& option) {
+  if (is_steered(option.key)) return "it has to be steered all the time, which `nagle attach --follow` does";
   if (option.timing == Timing::library) return "it needs the library inside the program";
   if (option.timing == Timing::every_read) return "the kernel clears it, and only the library can set it again";
   if (option.key == Key::mss) return "it was fixed at the handshake";
@@ -36,6 +39,10 @@ void Driver::advance(Monitor& monitor, Connection& connection, const Shortfall& 
     last_check_ = connection.last.sample.time;
     monitor.with_socket(connection, [&](int fd) { enforce(fd, shortfall); });
   }
+  if (const auto shortcoming = shortcoming_of(connection.last.sample, *settings_, nullptr);
+      shortcoming && shortcoming->key == Key::max_rate && shortfall) {
+    shortfall(Key::max_rate, shortcoming->text.c_str());
+  }
   if (!settings_->adaptive) return;
   const auto carry_out = [&](Key key, const Value& value) {
     if (is_automatic(key)) monitor.with_socket(connection, [&](int fd) { set(fd, key, value, shortfall); });
@@ -52,6 +59,8 @@ void Driver::enforce(int fd, const Shortfall& shortfall) {
     if (!works_from_outside(option, *settings_)) continue;
     const auto change = std::ranges::find(changes_, option.key, &Change::key);
     if (change != changes_.end()) {
+      // A steered rate is kept below this one.
+      if (option.key == Key::max_rate && signature_of(read_option(fd, option).number) != Signature::none) continue;
       if (read_option(fd, option) == change->after) continue;
       changes_.erase(change);  // the program has set it again
     }

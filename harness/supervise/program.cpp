@@ -52,8 +52,9 @@ const Program& Programs::of(pid_t pid) {
   const auto [entry, is_new] = known_.try_emplace(pid);
   if (is_new) {
     const std::string arguments = read_proc(fmt::format("/proc/{}/cmdline", pid));
-    entry->second = {name_of(pid), std::string(base_name(arguments.c_str())),
-                     library_reaches(pid) || has_other_supervisor(pid)};
+    const bool is_supervised = has_other_supervisor(pid);
+    entry->second = {name_of(pid), std::string(base_name(arguments.c_str())), is_supervised || library_reaches(pid),
+                     is_supervised};
   }
   return entry->second;
 }

@@ -18,6 +18,7 @@ struct Program {
   std::string name;         ///< as in Subject
   std::string invoked_as;   ///< as in Subject
   bool has_driver = false;  ///< the library, or a nearer supervisor
+  bool has_nearer_supervisor = false;
 };
 
 /// Keeps its answers for a short time, since a process may execute another program, or still be loading its libraries.

@@ -1,6 +1,16 @@
 #include "supervise/supervisor.hpp"
 
 namespace nagle {
+namespace {
+
+bool may_steer(const Policy& policy) {
+  for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
+    if (rule->keys.steers() || (rule->profile != nullptr && rule->profile->settings.steers())) return true;
+  }
+  return false;
+}
+
+}  // namespace
 
 Supervisor::Supervisor(pid_t root, const Policy& policy, Listener listener)
     : policy_(policy),
@@ -10,12 +20,20 @@ Supervisor::Supervisor(pid_t root, const Policy& policy, Listener listener)
                  .ended = [this](Connection& connection) { on_end(connection); },
                  .refused = [this](const Process& process, const Unreachable& why) { refuse(process, why); },
                  .wants_final_counters = listener_.ended != nullptr},
+      steerer_(monitor_, {[this](Key key, const std::string& text) {
+                            note_once(text.substr(0, text.find(':')), {text, key});
+                          },
+                          [this](const Process&, const Unreachable& why) {
+                            note_once("steering", {why.what(), std::nullopt, true});
+                          }}),
+      may_steer_(may_steer(policy)),
       names_(policy) {}
 
 void Supervisor::step() {
   guarded([this] {
     if (names_.update()) ++names_version_;
     monitor_.step(callbacks_);
+    if (may_steer_) steerer_.steer();
   });
 }
 
@@ -36,12 +54,14 @@ void Supervisor::guarded(const std::function<void()>& work) {
 void Supervisor::on_reading(Connection& connection) {
   if (listener_.read) listener_.read(connection);
   Entry& entry = entries_[connection.cookie];
-  if (!connection.owner || connection.state != Connection::State::open) return;
+  // What the kernel sends after the program has closed the socket counts against a limit too.
+  if (!connection.owner || connection.state != Connection::State::open) return steerer_.observe(connection);
   try {
     if (entry.owner != connection.owner->pid || entry.names_seen != names_version_ ||
         (connection.last_traffic >= entry.next_choice)) {
       choose_driver(connection, entry);
     }
+    steerer_.observe(connection);
     if (!entry.driver) return;
     entry.driver->advance(monitor_, connection, [this](Key key, const std::string& text) {
       note_once(std::string(option_of(key).name), {text, key});
@@ -67,13 +87,20 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
     return;
   }
   entry.has_other_driver = program.has_driver;
+  if (program.has_driver && !may_steer_) return release(connection, entry);
+  const Resolution resolution = resolve(connection, program);
+  if (program.has_nearer_supervisor) {
+    steerer_.release(connection);
+  } else {
+    steerer_.assign(connection, resolution, program.has_driver);
+  }
   if (program.has_driver) return release(connection, entry);
-  const Settings& settings = settings_for(connection, program);
+  const Settings& settings = share(resolution.settings, program);
   if (entry.driver) return entry.driver->change_settings(settings);
   entry.driver = std::make_unique<Driver>(settings);
 }
 
-const Settings& Supervisor::settings_for(const Connection& connection, const Program& program) {
+Resolution Supervisor::resolve(const Connection& connection, const Program& program) {
   const Direction direction = monitor_.direction_of(connection);
   const std::string host = direction == Direction::out ? names_.name_of(connection.peer.address)
                                                        : std::string(connection.peer.address.print().view());
@@ -83,12 +110,16 @@ const Settings& Supervisor::settings_for(const Connection& connection, const Pro
                         .peer = connection.peer.address,
                         .port = direction == Direction::in ? connection.local.port : connection.peer.port,
                         .direction = direction};
-  const Settings settings = policy_.resolve(subject).settings;
+  return policy_.resolve(subject);
+}
+
+/// Says what cannot work from outside, the first time that these settings are met.
+const Settings& Supervisor::share(const Settings& settings, const Program& program) {
   if (const auto known = std::ranges::find(settings_, settings); known != settings_.end()) return *known;
 
   const std::string start = fmt::format("the library does not reach {}, and from outside", program.name);
   for (const Option& option : kOptions) {
-    if (!settings[option.key].is_set() || works_from_outside(option, settings)) continue;
+    if (!settings[option.key].is_set() || is_steered(option.key) || works_from_outside(option, settings)) continue;
     note_once(std::string(option.name),
               {fmt::format("{} {} cannot work: {}", start, option.name, obstacle_from_outside(option)), option.key});
   }
@@ -107,6 +138,8 @@ void Supervisor::on_end(Connection& connection) {
   const auto node = entries_.extract(connection.cookie);
   Driver* driver = node ? node.mapped().driver.get() : nullptr;
   try {
+    steerer_.observe(connection);
+    steerer_.release(connection);
     if (driver != nullptr) driver->leave(monitor_, connection);
   } catch (const Unreachable& refusal) {
     if (connection.owner) refuse(*connection.owner, refusal);

@@ -8,6 +8,7 @@
 #include "supervise/driver.hpp"
 #include "supervise/hosts.hpp"
 #include "supervise/program.hpp"
+#include "supervise/steerer.hpp"
 
 namespace nagle {
 
@@ -39,7 +40,7 @@ class Supervisor {
 
   /// A failure ends the supervision with a note, and is not thrown: the command must go on.
   void step();
-  /// Takes back the trials that are in progress, and ends every connection for the listener.
+  /// Takes back the ceilings and the trials that are in progress, and ends every connection for the listener.
   void finish();
 
   [[nodiscard]] bool has_processes() const { return !failed_ && monitor_.has_processes(); }
@@ -56,7 +57,8 @@ class Supervisor {
   void on_reading(Connection& connection);
   void on_end(Connection& connection);
   void choose_driver(Connection& connection, Entry& entry);
-  const Settings& settings_for(const Connection& connection, const Program& program);
+  Resolution resolve(const Connection& connection, const Program& program);
+  const Settings& share(const Settings& settings, const Program& program);
   void release(Connection& connection, Entry& entry);
   void refuse(const Process& process, const Unreachable& refusal);
   void note_once(const std::string& topic, const Note& note);
@@ -66,6 +68,8 @@ class Supervisor {
   Listener listener_;
   Monitor monitor_;
   Monitor::Listener callbacks_;
+  TreeSteerer steerer_;
+  bool may_steer_;  ///< some rule gives a key that is steered
   Programs programs_;
   HostNames names_;
   unsigned names_version_ = 0;

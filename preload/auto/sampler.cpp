@@ -1,9 +1,8 @@
 #include "auto/sampler.hpp"
 
-#include <sys/resource.h>
-
 #include <new>
 
+#include "coalesce/deadline.hpp"
 #include "runtime/process.hpp"
 #include "socket/enforce.hpp"
 #include "socket/report.hpp"
@@ -19,13 +18,6 @@ struct ControllerState {
 };
 
 constinit SparseArray<ControllerState> states;
-
-/// A low limit on processes was set for this program's own needs, and the deadline thread would count against it.
-bool may_add_thread() {
-  constexpr std::uint64_t kAmple = 1024;
-  std::array<std::uint64_t, 2> limit{};
-  return kernel::call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, limit.data()) == 0 && limit[0] >= kAmple;
-}
 
 /// Whether neither the policy nor the program has claimed the key.
 bool is_free(const Socket& socket, Key key) {
@@ -44,7 +36,7 @@ void carry_out(coalesce::PendingWrites& pending, int fd, const Decision& decisio
       return report::note(
           socket, fd, decision.value.is_set() ? "auto pushes each write: " : "auto stops pushing: ", decision.evidence);
     case Key::coalesce:
-      if (decision.value.number != 0 && !may_add_thread())
+      if (decision.value.number != 0 && !coalesce::deadline::is_welcome())
         return report::note(socket, fd, "auto does not cork: its thread would count against a low RLIMIT_NPROC");
       pending.set_mode(static_cast<Coalesce>(decision.value.number), fd);
       [[fallthrough]];

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "coalesce/pool.hpp"
@@ -28,6 +29,8 @@ constinit std::atomic<uid_t> thread_user{0};
 /// When the thread will next look at the pool. Whoever needs it sooner wakes it.
 constinit std::atomic<Time> next_look{};
 constinit FutexWord wakeups{0};
+constinit std::atomic<Chore> the_chore{nullptr};
+constinit std::atomic<bool> chore_was_scheduled{false};  ///< since the thread last ran it
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool is_the_thread = false;
 
 bool is_suspended() { return suspensions > 0 || disabled; }
@@ -63,13 +66,21 @@ Time flush_due() {
   return earliest;
 }
 
+Time run_chore() {
+  const Chore chore = the_chore;
+  if (chore == nullptr) return Time::max();
+  chore_was_scheduled = false;
+  return chore();
+}
+
 /// Whoever begins a batch enters the pool and then reads the state, so it either starts a new thread or is seen here.
 /// Whoever suspends flushes every batch, so what is left then is one whose copy a signal handler jumped out of.
 bool retire() {
   pool::shrink();
   state = State::absent;
   State absent = State::absent;
-  return pool::is_empty() || is_suspended() || !state.compare_exchange_strong(absent, State::running);
+  return (pool::is_empty() && !chore_was_scheduled) || is_suspended() ||
+         !state.compare_exchange_strong(absent, State::running);
 }
 
 void* run(void* /*unused*/) {
@@ -81,7 +92,8 @@ void* run(void* /*unused*/) {
   for (bool idle = false;;) {
     const std::uint32_t seen = wakeups;
     next_look = Time::max();
-    const Time earliest = flush_due();
+    const Time next_chore = run_chore();
+    const Time earliest = std::min(flush_due(), next_chore);
     const bool empty = earliest == Time::max();
     if (((empty && idle) || is_suspended()) && retire()) break;
     next_look = earliest;
@@ -104,7 +116,7 @@ int create_thread(std::size_t stack_size) {
 }
 
 /// Call it on the spare stack. The thread inherits the signals that are blocked there.
-bool start(SignalSet usual_signals) {
+bool start(SignalSet usual_signals, bool for_batch) {
   // pthread_create calls malloc, which a handler may have interrupted.
   if (may_be_in_handler(usual_signals)) return false;
   State seen = State::absent;
@@ -118,7 +130,7 @@ bool start(SignalSet usual_signals) {
   if (error == EINVAL) error = create_thread(0);  // the host's thread-local data does not fit
   seen = State::starting;
   state.compare_exchange_strong(seen, error == 0 ? State::running : State::absent);
-  if (error != 0) {
+  if (error != 0 && for_batch) {
     log::warn(log::Problem::no_thread,
               Message::of("writes are not coalesced: the deadline thread cannot start: ", kernel::describe(error)));
   }
@@ -128,22 +140,36 @@ bool start(SignalSet usual_signals) {
 /// Finding that the thread cannot start takes many system calls, so the next attempt waits.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Time next_attempt{};
 
-}  // namespace
-
-bool is_available(Time time) { return !is_suspended() && time >= next_attempt; }
-
-bool watch(const PendingWrites& pending) {
+bool run_by(Time due, SignalSet usual_signals, bool for_batch) {
   const State seen = state;
   if (is_suspended() || seen == State::starting) return false;
   // A writer that has changed its user past the hooks gives the thread no more work, so that it ends.
   bool usable = seen == State::running && geteuid() == thread_user;
-  if (seen == State::absent) on_spare_stack([&] { usable = start(pending.usual_signals()); });
+  if (seen == State::absent) on_spare_stack([&] { usable = start(usual_signals, for_batch); });
   if (!usable) {
     next_attempt = now() + (seen == State::absent ? 20ms : 3 * kIdleLife);
     return false;
   }
-  wake_by(pending.deadline());
+  wake_by(due);
   return true;
+}
+
+}  // namespace
+
+bool is_welcome() {
+  constexpr std::uint64_t kAmple = 1024;
+  std::array<std::uint64_t, 2> limit{};
+  return kernel::call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, limit.data()) == 0 && limit[0] >= kAmple;
+}
+
+bool is_available(Time time) { return !is_suspended() && time >= next_attempt; }
+
+bool watch(const PendingWrites& pending) { return run_by(pending.deadline(), pending.usual_signals(), true); }
+
+void schedule(Chore chore, Time due, SignalSet usual) {
+  the_chore = chore;
+  chore_was_scheduled = true;
+  if (is_available(now()) && (state != State::absent || is_welcome())) run_by(due, usual, false);
 }
 
 void wake_by(Time due) {

@@ -1,4 +1,5 @@
-// The library's one thread, which flushes each batch when its time is up. It ends when there has been none for a while.
+// The library's one thread, which flushes each batch when its time is up, and steers rates. It ends when it has had
+// nothing to do for a while.
 #pragma once
 
 #include "coalesce/pending.hpp"
@@ -7,6 +8,15 @@ namespace nagle::coalesce::deadline {
 
 /// Makes sure that the batch will be flushed in time. False if no thread can be had now.
 [[nodiscard]] bool watch(const PendingWrites& pending);
+
+/// False under a low RLIMIT_NPROC. That was set for the program's own needs, and the thread would count against it.
+bool is_welcome();
+
+/// Does what is due, and returns when it next wants to run, or Time::max().
+using Chore = Time (*)();
+/// Has the thread run the process's one chore by `due`, if a thread is welcome and can be had now. `usual` is as for
+/// may_be_in_handler.
+void schedule(Chore chore, Time due, SignalSet usual);
 
 /// A batch that is being watched has an earlier deadline now.
 void wake_by(Time due);

@@ -10,6 +10,7 @@
 #include "auto/driver.hpp"
 #include "coalesce/pending.hpp"
 #include "socket/socket.hpp"
+#include "steer/schedule.hpp"
 
 namespace nagle {
 
@@ -26,7 +27,7 @@ struct alignas(16) Connection {
   /// Whether reads and writes have anything to do but pass.
   [[nodiscard]] bool follows_traffic() const {
     const Settings& policy = socket.policy();
-    return policy.adaptive || policy.coalesce() != Coalesce::off || policy.is_on(Key::quickack);
+    return policy.adaptive || policy.coalesce() != Coalesce::off || policy.is_on(Key::quickack) || steer::wants(policy);
   }
 
   Socket socket;

@@ -46,6 +46,14 @@ bool may_edit_table() {
   return false;
 }
 
+/// Another descriptor of the same socket, or -1.
+int duplicate_of(const Connection& connection, int fd) {
+  for (int other = connection.descriptors > 1 ? table::highest() : -1; other >= 0; --other) {
+    if (other != fd && table::peek(other).connection() == &connection) return other;
+  }
+  return -1;
+}
+
 /// Takes `fd` out of the table. Returns the error of a deferred send, or 0.
 int forget(int fd) {
   int error = 0;
@@ -59,6 +67,8 @@ int forget(int fd) {
     } else {
       coalesce::flush_or_reset(connection->pending);
     }
+    if (steer::descriptor_of(connection->socket) == fd)
+      steer::closing(connection->socket, duplicate_of(*connection, fd));
   }
   table::put(fd, Slot{});
   return error;
@@ -125,6 +135,8 @@ void opened_stream(int fd, bool reads, bool writes) {
   if (connection == nullptr) return;
   if (reads) connection->socket.set(Fact::stream_reads);
   if (writes) allow_unhooked_writes(*connection, fd, Fact::stream_writes, "stdio can write to it");
+  if (connection->socket.role() == Role::connected && connection->socket.policy().steers())
+    steer::attend(connection->socket, fd);
 }
 
 void writes_asynchronously(int fd) {

@@ -43,6 +43,7 @@ void after_child() {
   // Another thread may have made a socket just before the child. It began no batch, as none can while suspended.
   if (had_threads) Socket::mark_all_shared();
   coalesce::deadline::resume();
+  steer::resume();
 }
 
 void before_fork() {
@@ -62,6 +63,7 @@ void restart_in_child() {
   coalesce::deadline::restart_in_child();
   coalesce::pool::restart_in_child();
   coalesce::OwnerThread::restart_in_child();
+  steer::restart_in_child();
   if (had_threads) Connection::restart_all_in_child();
 }
 
@@ -70,7 +72,7 @@ bool any_may_need_finishing() {
   if (!Connection::any()) return false;
   const Settings* policy = rules::uniform();
   return policy == nullptr || (policy->is_on(Key::nagle) && !policy->adaptive) || report::enabled() ||
-         coalesce::PendingWrites::any_was_enabled() || adaptive::AutoDriver::any_backlog();
+         coalesce::PendingWrites::any_was_enabled() || adaptive::AutoDriver::any_backlog() || steer::any();
 }
 
 void finish_connections() {
@@ -79,6 +81,7 @@ void finish_connections() {
   table::for_each_connection([limit](Connection& connection, int fd) {
     static_cast<void>(coalesce::flush_before_close(connection.pending, fd, limit));
     connection.driver.restore_queue(fd);
+    steer::closing(connection.socket, -1);
     report::publish(connection.socket, fd, report::Moment::end);
   });
 }
@@ -179,8 +182,11 @@ long call_alone(Call call) {
 long enter_sandbox(Call call) {
   if (!process::may_act()) return call();
   return call_alone([call] {
-    // Nothing can be pushed from inside a sandbox.
-    table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });
+    // Nothing can be pushed or steered from inside a sandbox.
+    table::for_each_connection([](Connection& connection, int fd) {
+      restore_nodelay(connection.socket, fd);
+      steer::closing(connection.socket, -1);
+    });
     hand_over_handshakes();
     outgoing::before_sandbox();
     process::sandboxed = true;

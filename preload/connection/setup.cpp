@@ -47,14 +47,16 @@ void start_layers(Connection& connection, int fd) {
 /// Only a thread that connects or accepts is taken to be outside a signal handler. `auto` seldom needs to know, so it
 /// asks once for each thread.
 void note_usual_signals(Connection& connection) {
-  if (connection.pending.mode() != Coalesce::off || (connection.socket.policy().adaptive && !usual_signals()))
+  const Settings& policy = connection.socket.policy();
+  if (connection.pending.mode() != Coalesce::off || policy.steers() || (policy.adaptive && !usual_signals()))
     learn_usual_signals();
   connection.pending.set_usual_signals(usual_signals().value_or(0));
 }
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
 void take_over(Connection& connection, int fd, std::optional<Direction> direction) {
-  if (needs_peer() || (direction != Direction::in && connection.socket.policy().binds())) {
+  const bool is_accepted = direction == Direction::in;
+  if (needs_peer() || (!is_accepted && connection.socket.policy().binds())) {
     const Endpoint peer = peer_endpoint(fd).value_or(Endpoint{});
     const std::uint16_t local_port = local_endpoint(fd).value_or(Endpoint{}).port;
     if (!direction) direction = guess_direction(local_port, peer.port);
@@ -62,9 +64,11 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
     if (direction == Direction::out) outgoing::review(connection.socket, fd);
   }
   start_layers(connection, fd);
+  if (is_accepted) note_usual_signals(connection);
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
+  if (connection.socket.policy().steers()) steer::attend(connection.socket, fd);
 }
 
 /// Gives `fd` a new record, unless another thread was first.
@@ -181,6 +185,7 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
   if (result >= 0 || errno == EINPROGRESS || errno == EINTR) {
     enforce_where(socket, fd, [](const Option& option) { return option.timing == Timing::after_connect; });
     report::publish(socket, fd, report::Moment::start);
+    if (socket.policy().steers()) steer::attend(socket, fd);
   }
   return result;
 }
@@ -203,7 +208,6 @@ void accepted(int fd, const Connection& listener) {
   // With net.ipv4.tcp_reflect_tos, it has the mark of the peer's first packet.
   if (!connection->socket.is_automatic(Key::tos)) connection->socket.set(Fact::marked);
   take_over(*connection, fd, Direction::in);
-  note_usual_signals(*connection);
 }
 
 }  // namespace nagle

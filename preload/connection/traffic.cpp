@@ -106,6 +106,7 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   if (connection == nullptr) return call();
   const bool adaptive = connection->socket.policy().adaptive;
   if (adaptive) connection->driver.before_write(fd);
+  if (connection->socket.policy().steers()) steer::attend(connection->socket, fd);
 
   using Kind = coalesce::Answer::Kind;
   const std::size_t size = outgoing.size();
@@ -159,6 +160,7 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   if (connection == nullptr) return call();
   const Settings& policy = connection->socket.policy();
   if (policy.adaptive) connection->driver.before_read(fd);
+  if (steer::wants(policy)) steer::attend(connection->socket, fd);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
   if (!is_still_at(fd, *connection)) return result;

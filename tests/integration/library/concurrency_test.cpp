@@ -28,7 +28,7 @@ void expect_every_writer_whole(const std::string& policy, const std::string& sto
 class Concurrency : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Concurrency,
                          Values("coalesce=buffer", "coalesce=buffer,coalesce_size=100,coalesce_delay=50us",
-                                "coalesce=cork", "auto", kNoPolicy),
+                                "coalesce=cork", "auto", "background,upload=1Gbit,download=1Gbit", kNoPolicy),
                          NameOfParameter{});
 
 TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }

@@ -9,7 +9,8 @@ namespace {
 using testing::Values;
 
 class Confined : public testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(, Confined, Values(kBuffer, kCork, "bulk", "interactive", "auto", kNoPolicy),
+INSTANTIATE_TEST_SUITE_P(, Confined,
+                         Values(kBuffer, kCork, "bulk", "interactive", "auto", "background,upload=1Gbit", kNoPolicy),
                          NameOfParameter{});
 
 /// Enough small writes for `auto` to try a cork, and so to start the deadline thread.

@@ -1,0 +1,137 @@
+// `background`, `upload` and `download` on emulated links. The margins are wide; tests/bench has the figures.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "support/shell.hpp"
+
+namespace nagle::test {
+namespace {
+
+using testing::AllOf;
+using testing::ContainsRegex;
+using testing::Gt;
+using testing::HasSubstr;
+using testing::Lt;
+using testing::Not;
+
+/// A plain transfer fills its queue, which adds 300 ms.
+const std::string kHomeLine = "rate=16Mbit,rtt=20ms,queue=400";
+
+class SteeredLab : public Scratch {
+ protected:
+  [[nodiscard]] Result lab(const std::string& link, const std::string& script) const {
+    write("script", "set -e\nping -i 0.05 lab >ping &\n" + script);
+    return sh("cp \"$STREAM\" .; PATH=$PATH:$PWD nagle lab --link " + link + " --far 'stream.py serve' -- bash script",
+              {{"STREAM", source_path("tests/programs/stream.py")}});
+  }
+
+  /// In Mbit/s, over the last `seconds` of what stream.py recorded.
+  [[nodiscard]] double final_rate(const std::string& name, double seconds) const {
+    std::vector<std::pair<double, double>> arrivals;
+    std::istringstream lines(read(name));
+    for (double time = 0, number = 0, bytes = 0; lines >> time >> number >> bytes;) arrivals.emplace_back(time, bytes);
+    double total = 0;
+    for (const auto& [time, bytes] : arrivals) total += time > arrivals.back().first - seconds ? bytes : 0;
+    return total * 8e-6 / seconds;
+  }
+
+  /// The median of the last two seconds, in milliseconds.
+  [[nodiscard]] double final_ping() const {
+    return std::stod(sh("grep -oP 'time=\\K[0-9.]+' ping | tail -n 40 | sort -n | sed -n 20p").out);
+  }
+};
+
+struct Case {
+  const char* name;
+  const char* direction;
+  const char* launcher;
+};
+
+class Background : public testing::TestWithParam<Case>, public SteeredLab {};
+INSTANTIATE_TEST_SUITE_P(, Background,
+                         testing::Values(Case{"LibraryUp", "up", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
+                                         Case{"LibraryDown", "down", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
+                                         Case{"SupervisorUp", "up", "nagle -p background env -u LD_PRELOAD"},
+                                         Case{"SupervisorDown", "down", "nagle -p background env -u LD_PRELOAD"}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST_P(Background, FillsTheLinkWithoutAQueueAndGivesWay) {
+  const Result result = lab(
+      kHomeLine, fmt::format(R"(
+    {launcher} stream.py {direction} own 12 &
+    until [ -s own ]; do sleep 0.1; done
+    sleep 5; cp own alone; cp ping ping.alone
+    stream.py {direction} neighbour 5
+    mv ping.alone ping)",
+                             fmt::arg("launcher", GetParam().launcher), fmt::arg("direction", GetParam().direction)));
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_GT(final_rate("alone", 3), 10);
+  EXPECT_LT(final_ping(), 50);
+  EXPECT_GT(final_rate("neighbour", 2), 12);
+}
+
+class Limits : public testing::Test, public SteeredLab {};
+
+TEST_F(Limits, HoldTheTotalOfBothDriversProcessesAndPassOnWhatOneLeaves) {
+  const Result result = lab("rate=50Mbit,rtt=30ms", R"(
+    nagle -p upload=8Mbit,download=6Mbit --json summary.json bash -c '
+      for way in up down; do
+        stream.py $way $way 7 2 &
+        env -u LD_PRELOAD stream.py $way $way 7 &
+        stream.py $way $way 2 3 &
+      done; wait')");
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_THAT(final_rate("up", 3), AllOf(Gt(6.8), Lt(9.2)));
+  EXPECT_THAT(final_rate("down", 3), AllOf(Gt(5.1), Lt(6.9)));
+  EXPECT_THAT(result.err, Not(HasSubstr("each connection")));
+  const auto summary = nlohmann::json::parse(read("summary.json"));
+  EXPECT_THAT(summary["changes"].dump(), HasSubstr(R"("key":"upload","value":"8Mbit")"));
+}
+
+TEST_F(Limits, HoldADownloadThatSshMakesUnderTheLibraryAlone) {
+  const Result result = lab("rate=50Mbit,rtt=30ms", R"(
+    head -c 3M /dev/urandom >data
+    start=${EPOCHREALTIME/./}
+    NAGLE_POLICY=download=8Mbit LD_PRELOAD=$LIBNAGLE rsync "lab:$PWD/data" copy
+    cmp data copy
+    echo $((${EPOCHREALTIME/./} - start)))");
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_GT(std::stod(result.out) / 1e6, 2.8);
+}
+
+TEST_F(Limits, SayOnceThatTheSmallestWindowIsTooMuch) {
+  for (const std::string launcher : {"nagle run -p download=1Mbit --", "nagle -p download=1Mbit"}) {
+    const Result result = lab("rate=100Mbit,rtt=1ms", launcher + " stream.py down own 4");
+    EXPECT_THAT(result.err, ContainsRegex("download=1Mbit cannot be held.* lets [0-9.]+Mbit through"));
+    EXPECT_EQ(result.err.find("cannot be held"), result.err.rfind("cannot be held")) << result;
+  }
+}
+
+TEST_F(Limits, AreTakenBackByASupervisorThatEnds) {
+  const Result result = lab("rate=20Mbit,rtt=20ms", R"(
+    nagle -p upload=2Mbit,download=2Mbit bash -c '
+      for way in up down; do env -u LD_PRELOAD stream.py $way $way 6 & done
+      until [ -s up ] && [ -s down ]; do sleep 0.1; done; sleep 2'
+    cp up up.limited; cp down down.limited; sleep 3)");
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_LT(final_rate("up.limited", 1), 3);
+  EXPECT_LT(final_rate("down.limited", 1), 3);
+  EXPECT_GT(final_rate("up", 1), 6);
+  EXPECT_GT(final_rate("down", 1), 6);
+}
+
+TEST_F(Limits, PassToTheLibraryWhenTheSupervisorIsKilled) {
+  const Result result = lab("rate=50Mbit,rtt=20ms", R"(
+    nagle -p upload=8Mbit stream.py up up 10 4 &
+    until [ -s up ]; do sleep 0.1; done; sleep 2
+    cp up supervised; kill -KILL $!; sleep 6)");
+  EXPECT_LT(final_rate("supervised", 1), 10);
+  EXPECT_THAT(final_rate("up", 1), AllOf(Gt(20), Lt(38))) << result;
+  EXPECT_THAT(result.err, HasSubstr("holds for each connection"));
+}
+
+}  // namespace
+}  // namespace nagle::test

@@ -1,0 +1,117 @@
+// `upload`, `download` and `max_delay` with the library alone.
+#include <sys/socket.h>
+
+#include <thread>
+
+#include "session.hpp"
+
+namespace nagle::test {
+namespace {
+
+using testing::AllOf;
+using testing::Ge;
+using testing::HasSubstr;
+using testing::Le;
+
+constexpr const char* kMegabyte = "upload=1MB/s";
+
+std::uint32_t pacing_rate_of(const Descriptor& socket) {
+  std::uint32_t rate = 0;
+  socklen_t length = sizeof rate;
+  EXPECT_EQ(getsockopt(socket.get(), SOL_SOCKET, SO_MAX_PACING_RATE, &rate, &length), 0);
+  return rate;
+}
+
+/// Sends until the host has ended.
+std::jthread flood(const Peer& peer) {
+  return std::jthread([fd = peer.fd()] {
+    const std::string block(65536, 'x');
+    while (send(fd, block.data(), block.size(), MSG_NOSIGNAL) > 0) {
+    }
+  });
+}
+
+long rate_in(const std::string& line) { return std::stol(line.substr(line.find('=') + 1)); }
+
+std::size_t lines_in(const std::string& text) { return static_cast<std::size_t>(std::ranges::count(text, '\n')); }
+
+TEST(Steering, UploadIsInForceBeforeTheFirstByte) {
+  EXPECT_THAT(rate_in(said(kMegabyte, "connect:PORT kernel:rate")), AllOf(Ge(900'000), Le(1'101'000)));
+}
+
+TEST(Steering, AnAcceptedConnectionIsLimitedToo) {
+  Session session(kMegabyte, "listen accept kernel:rate");
+  const Peer peer = connect_to(std::stoi(session.line()));
+  EXPECT_THAT(rate_in(session.line()), AllOf(Ge(900'000), Le(1'101'000)));
+}
+
+TEST(Steering, TheProgramsOwnLowerRateStays) {
+  EXPECT_EQ(said(kMegabyte, "socket set:rate:50000 connect:PORT write:100 sleep:100000 kernel:rate"), "rate=50000");
+}
+
+TEST(Steering, AProgramCannotLiftTheLimit) {
+  Session session(kMegabyte, "connect:PORT set:rate:900000000 write-for:1000:400 kernel:rate");
+  ASSERT_TRUE(session.peer().receive(1'000'000));
+  EXPECT_THAT(rate_in(session.line()), Le(1'101'000));
+}
+
+TEST(Steering, MaxDelayLeavesAConnectionWithNoQueueAlone) {
+  EXPECT_EQ(said("max_delay=10ms", "connect:PORT write:100 sleep:100000 kernel:rate"),
+            said("off", "socket kernel:rate"));
+}
+
+TEST(Steering, TheTailOfAClosedSocketKeepsToTheLimit) {
+  Session session(kMegabyte, "connect:PORT say-descriptor pause write:1000000 close");
+  const Descriptor copy = session.borrow_socket();
+  session.await_pause();
+  session.resume();
+  ASSERT_TRUE(session.peer().receive(1'000'000));
+  ASSERT_TRUE(ended_saying(session));
+  EXPECT_THAT(pacing_rate_of(copy), AllOf(Ge(999'000U), Le(1'001'000U)));
+}
+
+TEST(Steering, TheThreadEndsOnceTheSocketIsClosed) {
+  EXPECT_EQ(said(kMegabyte, "connect:PORT write:10 say-threads close sleep:1000000 say-threads"), "2 1");
+}
+
+TEST(Steering, AFileThatTakesTheSocketsNumberIsLeftAlone) {
+  Session session(kMegabyte, "connect:PORT write:10 raw-close open:HERE/file sleep:1000000 say-threads");
+  EXPECT_TRUE(ended_saying(session, "1"));
+}
+
+TEST(Steering, GoesOnThroughADuplicateAndAfterAFork) {
+  for (const std::string steps : {"dup close-other", "fork:0"}) {
+    Session session(kMegabyte, "connect:PORT write:10 " + steps + " sleep:300000 say-threads");
+    EXPECT_TRUE(ended_saying(session, "2")) << steps;
+  }
+}
+
+TEST(Steering, SaysOnceThatALimitHoldsForEachOfTwoBusyConnections) {
+  const Scratch scratch;
+  scratch.write("two.py", R"(
+import socket, threading, time
+server = socket.create_server(("127.0.0.1", 0))
+def drain(peer):
+    while peer.recv(1 << 20): pass
+def fill(peer):
+    while True: peer.sendall(bytes(65536))
+for _ in range(2):
+    threading.Thread(target=fill, args=(socket.create_connection(server.getsockname()),), daemon=True).start()
+    threading.Thread(target=drain, args=(server.accept()[0],), daemon=True).start()
+time.sleep(2)
+)");
+  const Result result = scratch.sh("NAGLE_POLICY=upload=80Mbit LD_PRELOAD=$LIBNAGLE python3 two.py");
+  EXPECT_THAT(result.err, AllOf(HasSubstr("holds for each connection"), HasSubstr("nagle -p upload=80Mbit CMD")));
+  EXPECT_EQ(lines_in(result.err), 1U) << result;
+}
+
+TEST(Steering, SaysOnceThatMaxRateDoesNothingToADownload) {
+  Session session("max_rate=8Mbit", "connect:PORT read-up-to:1000000 sleep:300000 read-up-to:2000000");
+  const std::jthread sender = flood(session.peer());
+  const Result result = session.finish();
+  EXPECT_THAT(result.err, AllOf(HasSubstr("limits only what is sent"), HasSubstr("download=8Mbit")));
+  EXPECT_EQ(lines_in(result.err), 1U) << result;
+}
+
+}  // namespace
+}  // namespace nagle::test
