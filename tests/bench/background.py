@@ -1,0 +1,190 @@
+"""The measurements of background.sh. Prints Markdown tables, and ends with 1 if a target was missed."""
+import functools
+import itertools
+import math
+import sys
+from dataclasses import dataclass
+
+from scene import PAYLOAD, WARM_UP, launcher, play, side_by_side, transfer
+
+
+@dataclass(frozen=True)
+class Link:
+    """Its queue holds 250 ms or two round trips, whichever is more."""
+    mbit: int
+    rtt: int
+
+    def __str__(self):
+        packets = max(self.mbit * max(250, 2 * self.rtt) // 12, 100)
+        return f"rate={self.mbit}Mbit,rtt={self.rtt}ms,queue={packets}"
+
+
+@functools.cache
+def plain(link):
+    return play(str(link), link.mbit, transfer("up", "own", 0, 20))
+
+
+def full(link):
+    """What an ordinary transfer gets once it is under way. At 200 Mbit/s and 150 ms its buffer is the limit."""
+    return plain(link).rate("own", 10, 20)
+
+
+@dataclass(frozen=True)
+class Target:
+    title: str
+    least: float = -math.inf
+    most: float = math.inf
+
+    def is_met(self, value):
+        return self.least <= value <= self.most
+
+    def worst(self, values):
+        return max(values) if self.most < math.inf else min(values)
+
+
+TARGETS = {
+    "rate": Target("alone: % of the plain rate, ≥ 90", least=90),
+    "ping": Target("ms added to ping, ≤ 15", most=15),
+    "later": Target("a later neighbour: % of the link, ≥ 85", least=85),
+    "earlier": Target("an earlier neighbour: % of the link, ≥ 85", least=85),
+    "back": Target("s to 90% after it, ≤ 10", most=10),
+    "new rate": Target("s to 90% of a new rate, ≤ 10", most=10),
+    "new rtt": Target("s to 90% at a new round trip, ≤ 10", most=10),
+    "total": Target("% of the link"),
+    "silence": Target("longest silence, s", most=10),
+    "of auto": Target("% of `auto`'s rate, ≥ 70", least=70),
+    "creep": Target("ms added in the last minute, ≤ 15", most=15),
+    "neighbour": Target("a neighbour: % of the link"),
+    "beside plain": Target("the same beside a plain transfer"),
+}
+
+
+def own(direction, driver, start, end, name="own", connections=1):
+    return transfer(direction, name, start, end, launcher(driver, "background"), connections)
+
+
+def alone(link, direction, driver):
+    """The whole transfer, its start included."""
+    scene = play(str(link), link.mbit, own(direction, driver, 0, 20))
+    return {"rate": 100 * scene.rate("own", 0, 20) / plain(link).rate("own", 0, 20), "ping": scene.ping(0, 20) - link.rtt}
+
+
+def later(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 0, 30), transfer(direction, "neighbour", 6, 18))
+    return {"later": 100 * scene.rate("neighbour", 9, 18) / full(link),
+            "back": scene.time_to_reach("own", 0.9 * full(link), 18, 30)}
+
+
+def earlier(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 4, 28), transfer(direction, "neighbour", 0, 16))
+    return {"earlier": 100 * scene.rate("neighbour", 7, 16) / full(link),
+            "back": scene.time_to_reach("own", 0.9 * full(link), 16, 28)}
+
+
+def new_rate(link, direction, driver):
+    """The rate changes fourfold, and comes back."""
+    other = link.mbit // 4 if link.mbit >= 8 else link.mbit * 4
+    changes = f"{link},at={WARM_UP + 6}s,rate={other}Mbit,at={WARM_UP + 18}s,rate={link.mbit}Mbit"
+    scene = play(changes, max(link.mbit, other), own(direction, driver, 0, 30))
+    return {"new rate": max(scene.time_to_reach("own", 0.9 * other * PAYLOAD, 6, 18),
+                            scene.time_to_reach("own", 0.9 * full(link), 18, 30)),
+            "ping": max(scene.ping(10, 18), scene.ping(22, 30)) - link.rtt}
+
+
+def new_rtt(link, direction, driver):
+    """The round trip grows by 40 ms, and comes back. The first second after a change is the old route's."""
+    shorter = min(link.rtt, 110)
+    changes = f"{link},rtt={shorter}ms,at={WARM_UP + 6}s,rtt={shorter + 40}ms,at={WARM_UP + 18}s,rtt={shorter}ms"
+    scene = play(changes, link.mbit, own(direction, driver, 0, 30))
+    return {"new rtt": 1 + max(scene.time_to_reach("own", 0.9 * full(link), start + 1, start + 12) for start in (6, 18)),
+            "ping": max(scene.ping(10, 18) - 40, scene.ping(22, 30)) - shorter}
+
+
+def together(link, *commands):
+    scene = play(str(link), link.mbit, *commands)
+    return {"ping": scene.ping(5, 25) - link.rtt, "total": 100 * scene.rate("own", 5, 25) / full(link),
+            "silence": scene.longest_silence("own", 25)}
+
+
+def eight(link, direction, driver):
+    return together(link, own(direction, driver, 0, 25, connections=8))
+
+
+def two(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 0, 25), own(direction, driver, 3, 25, "second"))
+    return {"ping": scene.ping(5, 25) - link.rtt,
+            "total": 100 * (scene.rate("own", 5, 25) + scene.rate("second", 5, 25)) / full(link),
+            "silence": max(scene.longest_silence(name, 25) for name in ("own", "second"))}
+
+
+def against_auto(keys, link, direction, driver):
+    scenes = [play(f"{link},{keys}", link.mbit, transfer(direction, "own", 0, 20, launcher(driver, policy)))
+              for policy in ("auto", "background")]
+    return {"of auto": 100 * scenes[1].rate("own", 0, 20) / scenes[0].rate("own", 0, 20)}
+
+
+def lossy(link, direction, driver):
+    return against_auto("loss=1%,queue=1000", link, direction, driver)
+
+
+def jitter(link, direction, driver):
+    return against_auto(f"jitter={link.rtt * 125}us", link, direction, driver)
+
+
+def shallow(link, direction, driver):
+    """The queue holds 5 ms."""
+    keys = f"{link},queue={link.mbit * 5 // 12}"
+    beside = [play(keys, link.mbit, first, transfer(direction, "neighbour", 3, 25)).rate("neighbour", 6, 25) / full(link)
+              for first in (transfer(direction, "own", 0, 25), own(direction, driver, 0, 25))]
+    return {"neighbour": 100 * beside[1], "beside plain": 100 * beside[0]}
+
+
+def ten_minutes(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 0, 600))
+    return {"ping": scene.ping(0, 60) - link.rtt, "creep": scene.ping(540, 600) - link.rtt,
+            "total": 100 * scene.rate("own", 0, 600) / full(link)}
+
+
+LINKS = [Link(2, 5), Link(2, 150), Link(16, 20), Link(200, 5), Link(200, 150)]
+GROUPS = {
+    "alone": ([alone], LINKS),
+    "neighbour": ([later, earlier], LINKS),
+    "change": ([new_rate, new_rtt], LINKS[:4]),
+    "several": ([eight, two], LINKS[:4]),
+    "lossy": ([lossy], [Link(100, 40)]),
+    "jitter": ([jitter], [Link(16, 20), Link(50, 40)]),
+    "shallow": ([shallow], [Link(50, 40)]),
+    "long": ([ten_minutes], [Link(16, 20)]),
+}
+WAYS = list(itertools.product(("up", "down"), ("library", "supervisor")))
+
+
+def cell(target, values):
+    """The worse of the two drivers, uploading and downloading."""
+    worst = [target.worst([value for (way, _), value in values if way == direction]) for direction in ("up", "down")]
+    text = ", ".join("never" if value == math.inf else f"{value:.{1 if value < 20 else 0}f}" for value in worst)
+    return text if all(map(target.is_met, worst)) else f"{text} **missed**"
+
+
+def table(scenes, links, results):
+    columns = list(dict.fromkeys(key for scene in scenes for key in results[scene, links[0], *WAYS[0]]))
+    rows = [["upload, download", *(TARGETS[key].title for key in columns)], ["---"] * (len(columns) + 1)]
+    for link in links:
+        found = [(way, results[scene, link, *way]) for scene in scenes for way in WAYS]
+        rows.append([f"{link.mbit} Mbit/s, {link.rtt} ms",
+                     *(cell(TARGETS[key], [(way, each[key]) for way, each in found if key in each]) for key in columns)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main(names):
+    groups = [GROUPS[name] for name in names]
+    side_by_side(plain, {(link,) for _, links in groups for link in links})
+    cases = [(scene, link, *way) for scenes, links in reversed(groups) for link in links for scene in scenes for way in WAYS]
+    results = dict(zip(cases, side_by_side(lambda scene, *rest: scene(*rest), cases)))
+    text = "\n\n".join(f"{name}:\n\n{table(*group, results)}" for name, group in zip(names, groups))
+    print(text)
+    return "missed" in text
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
