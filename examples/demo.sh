@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Shows ssh, borg, rsync, rclone, a restore and a chatty writer without and with nagle. It installs what is missing,
-# builds, and then takes about a minute. No packet leaves this machine.
+# Shows ssh, borg, rsync, rclone, a restore, a background backup and a chatty writer without and with nagle. It installs
+# what is missing, builds, and then takes about a minute. No packet leaves this machine.
 set -euo pipefail
 shopt -s inherit_errexit
 # shellcheck source=support/common.sh
@@ -46,6 +46,16 @@ before_and_after() {
   report "$1" "$before" "nagle $1" "$after"
 } 4>&1
 
+# with_ping KIND WORDS
+# The same, and prints the median of the pings meanwhile. The lab waits for the far end to listen, hence nc.
+with_ping() {
+  local seconds
+  seconds=$(timed "$1" "$2" --link rate=16Mbit,rtt=20ms,queue=400 --far 'ping -i 0.2 near >pings & exec nc -lk 9000')
+  grep -oP 'time=\K[0-9.]+' pings | sort -n | awk -v label="${2:+${2/-q /} }$1" -v seconds="$seconds" '
+    { times[NR] = $1 }
+    END { printf "  %-26s %5.1f s   median ping %.0f ms\n", label, seconds, times[int(NR / 2) + 1] }'
+}
+
 transfers() {
   echo "Real programs talk to throwaway servers over an emulated link, once alone and once with \`nagle\` before them."
   echo "Every copy is checked by checksum. OpenSSH's default marking varies with its version, so the demo sets IPQoS=cs1."
@@ -81,6 +91,12 @@ transfers() {
   before=$(timed restore '' --link $link --far "$sshd")
   after=$(timed restore '' --link $link --far "$sshd & exec nagle attach --follow \$! >/dev/null")
   report rsync "$before" "rsync, with sshd followed" "$after"
+
+  make_source 10M
+  scene "borg backs up 10 MiB over a home line, while ping shows what others on the line feel" \
+    "The line has 16 Mbit/s, a round trip of 20 ms and a deep queue. The profile background keeps that queue short."
+  with_ping borg ''
+  with_ping borg 'nagle -q -p background'
 
   make_source 4M
   scene "Where nothing helps: ssh sends 4 MiB over a link that treats all packets alike" \

@@ -73,6 +73,11 @@ restic_once() {
 }
 works restic restic_once
 
+block 'A backup in the background' 2 >/etc/nagle.conf.d/backup.conf
+works 'a backup in the background' bash -ec "$(block 'A backup in the background')"
+nagle -v ssh backup true 2>&1 | grep -q upload=50Mbit
+rm /etc/nagle.conf.d/backup.conf
+
 units=/etc/systemd/system
 mkdir $units/backup.service.d
 block 'A systemd service' >$units/backup.service.d/nagle.conf

@@ -11,7 +11,7 @@ usage() {
 packages_of() {
   case $1 in
     build) echo g++ cmake ninja-build pkg-config libfmt-dev libcli11-dev nlohmann-json3-dev libmnl-dev ;;
-    demo) echo openssh-server openssh-client rsync borgbackup iperf3 netcat-openbsd iproute2 rclone ;;
+    demo) echo openssh-server openssh-client rsync borgbackup iperf3 netcat-openbsd iproute2 rclone iputils-ping ;;
     test)
       packages_of demo
       echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish

@@ -15,7 +15,8 @@ Result run(const std::string& script) {
 
 auto shows_every_program() {
   return AllOf(HasSubstr("IPQoS"), HasSubstr("== ssh"), HasSubstr("== rsync"), HasSubstr("== borg"),
-               HasSubstr("== A restore"), HasSubstr("== A chatty"), HasSubstr("nothing helps"), HasSubstr("faster"));
+               HasSubstr("== A restore"), testing::ContainsRegex("background borg .* median ping [23][0-9] ms"),
+               HasSubstr("== A chatty"), HasSubstr("nothing helps"), HasSubstr("faster"));
 }
 
 TEST(Demo, ShowsEveryProgramBeforeAndAfter) {
