@@ -96,16 +96,15 @@ bool take_prefix(std::string_view& text, std::string_view words) {
 }
 
 void offer_rates(Spellings& spellings, std::string_view digits, std::string_view unit) {
+  // A bare number is kilobytes to rsync and trickle, and kilobits to scp. A long one is curl's bytes or tc's bits.
+  const bool is_short_and_bare = unit.empty() && first(digits, digits.find('.')).size() <= 5;
   std::string_view prefix;
-  if (take_prefix(unit, "kilo ki k")) {
+  if (is_short_and_bare || take_prefix(unit, "kilo ki k")) {
     prefix = "k";
   } else if (take_prefix(unit, "mega mi m")) {
     prefix = "M";
   } else if (take_prefix(unit, "giga gi g")) {
     prefix = "G";
-  } else if (unit.empty() && first(digits, digits.find('.')).size() <= 5) {
-    // A bare number is kilobytes to rsync and trickle, and kilobits to scp. A long one is curl's bytes or tc's bits.
-    prefix = "k";
   }
   const bool bits = take_prefix(unit, "bits bit");
   const bool bytes = !bits && take_prefix(unit, "bytes byte");

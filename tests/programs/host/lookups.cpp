@@ -42,7 +42,7 @@ addrinfo* look_up_in_background(const std::string& way, const std::string& name)
 addrinfo* look_up(const std::string& way, const std::string& name) {
   addrinfo* results = nullptr;
   if (way == "getaddrinfo") {
-    getaddrinfo(name.c_str(), nullptr, &kStreamHints, &results);
+    need(getaddrinfo(name.c_str(), nullptr, &kStreamHints, &results) == 0 ? 0 : -1, "getaddrinfo");
   } else {
     results = look_up_in_background(way, name);
   }
