@@ -86,8 +86,8 @@ bool is_reordering(const Evidence& evidence) {
 
 /// Nothing at this end is in the way, and there is no long queue.
 Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
-  const Diagnosis link = concluded(figures, Cause::link);
-  const Diagnosis sender =
+  Diagnosis link = concluded(figures, Cause::link);
+  Diagnosis sender =
       evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, "", true);
   if (sender_runs_dry(evidence, figures.base_rtt)) return sender;
   const bool steady = is_steady(evidence, figures);
@@ -114,7 +114,7 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
 
 Diagnosis limit_of_receiving(const Evidence& evidence) {
   const Trace& trace = evidence.trace;
-  const Diagnosis figures = figures_of_receiving(evidence);
+  Diagnosis figures = figures_of_receiving(evidence);
   if (evidence.period <= Seconds::zero()) return figures;
   if (const auto hang = hang_in_receiving(evidence, figures)) return *hang;
 

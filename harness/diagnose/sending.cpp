@@ -60,7 +60,9 @@ std::optional<Diagnosis> full_peer_window(const Evidence& evidence, const Diagno
   const Trace& trace = evidence.trace;
   if (share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) <= kStalled) return std::nullopt;
   const double window = trace.is_usable() ? trace.mean(&Trace::peer_window) : info.tcpi_snd_wnd;
-  const bool falls_behind = info.tcpi_snd_wnd < info.tcpi_snd_mss || trace.peer_window_cuts >= 3;
+  // A peer whose buffer is full holds its ACKs back until the program reads.
+  const bool acks_late = figures.queue() > figures.base_rtt / 5 + 5ms && link_rests(evidence, figures);
+  const bool falls_behind = info.tcpi_snd_wnd < info.tcpi_snd_mss || trace.peer_window_cuts >= (acks_late ? 1 : 3);
   if (!falls_behind) {
     // A window of any size is used up while a lost segment holds its start in place.
     const bool repairs =
@@ -71,7 +73,8 @@ std::optional<Diagnosis> full_peer_window(const Evidence& evidence, const Diagno
   const bool is_buffer = !falls_behind && figures.base_rtt > 1ms && window >= 4 * info.tcpi_snd_mss &&
                          fills_window(figures.in_flight(), window);
   const bool grows = !falls_behind && evidence.earlier && info.tcpi_snd_wnd > 1.5 * evidence.earlier->info.tcpi_snd_wnd;
-  return sure_if(!grows, concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true));
+  return sure_if(!grows && !(is_buffer && acks_late),
+                 concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true));
 }
 
 bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bool queue) {
@@ -92,7 +95,7 @@ bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bo
 Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool queue) {
   const Sample& sample = evidence.sample;
   const tcp_info& info = sample.info;
-  const Diagnosis link = concluded(figures, Cause::link, marks_as_bulk(sample.tos) ? "tos=none" : "");
+  Diagnosis link = concluded(figures, Cause::link, marks_as_bulk(sample.tos) ? "tos=none" : "");
   if (tolerates_loss(sample.congestion)) {
     if (figures.loss >= kLossThatNeedsSack && (info.tcpi_options & TCPI_OPT_SACK) == 0) {
       return concluded(figures, Cause::sack);
@@ -147,7 +150,7 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
 Diagnosis limit_of_sending(const Evidence& evidence) {
   const Sample& sample = evidence.sample;
   const tcp_info& info = sample.info;
-  const Diagnosis figures = figures_of_sending(evidence);
+  Diagnosis figures = figures_of_sending(evidence);
   if (evidence.period <= Seconds::zero()) return figures;
   if (const auto hang = hang_in_sending(evidence, figures)) return *hang;
   if (const auto stall = stall_in(evidence, figures)) return *stall;

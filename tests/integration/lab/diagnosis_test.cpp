@@ -32,7 +32,7 @@ class DiagnosisInLab : public testing::Test, public Scratch {
       await() { until ss -Htin | grep -o "$1:[0-9]*" | awk -F: -v n="$2" '$2 >= n { ok = 1 } END { exit !ok }'; do
         sleep 0.1; ((SECONDS < 40)); done; }
     )sh" + script);
-    const Result result =
+    Result result =
         sh("chmod +x flow; PATH=$PWD:$PATH nagle lab --link " + link + " ${FAR:+--far \"$FAR\"} -- bash script",
            {{"FAR", far}});
     EXPECT_EQ(result.status, 0) << result;
