@@ -30,7 +30,7 @@ p { margin: .5rem 0; }
 .r + :not(.r) { padding-left: 1.5rem; }
 figcaption, footer { color: var(--faint); font-size: 13px; }
 footer { margin-top: 2rem; }
-svg { display: block; width: 100%; min-width: 640px; font: 12px ui-monospace, monospace; fill: currentColor; }
+svg { display: block; width: 100%; min-width: 940px; font: 12px ui-monospace, monospace; fill: currentColor; }
 svg .grid { stroke: var(--rule); }
 svg .guide { stroke: var(--rule); stroke-dasharray: 1 3; }
 svg .mark { stroke: currentColor; stroke-width: 2; fill: none; }

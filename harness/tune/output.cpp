@@ -150,7 +150,7 @@ std::string as_json(const Result& result) {
             {"cipher", text_or_null(findings.cipher)},
             {"speedup", json_of(advice.speedup)},
             {"causes", map_each(advice.causes, cause_word)},
-            {"conclusive", !findings.cut_short},
+            {"conclusive", !findings.cut_short && (!target.mss || target.mss->exact)},
             {"far_end", advice.far_end},
             {"upload", json_of(findings.upload, findings.runs, advice.causes.front())},
             {"download", nullptr},
