@@ -322,7 +322,8 @@ class Adviser {
     if (!chosen_.cipher.empty()) {
       // `Ciphers ^NAME` would start from ssh's built-in list, and bring back all that the config files exclude.
       std::vector<std::string> ciphers = target_.allowed_ciphers;
-      std::ranges::stable_partition(ciphers, [this](const std::string& name) { return name == chosen_.cipher; });
+      std::stable_partition(ciphers.begin(), ciphers.end(),
+                            [this](const std::string& name) { return name == chosen_.cipher; });
       text += fmt::format("{}    Ciphers {}\n", text.starts_with(host) ? "" : host, join(ciphers, ","));
     }
     advice_.ssh_config_suffices = chosen_.keys.size() == (unmarks ? 1 : 0);
