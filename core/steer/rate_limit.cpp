@@ -12,20 +12,24 @@ void RateLimit::Load::add(const Flow& flow) {
   total_rate += flow.rate();
   highest_rate = std::max(highest_rate, flow.rate());
   longest_rtt = std::max(longest_rtt, flow.rtt());
+  burst += 2 * flow.mss();
 }
 
 void RateLimit::advance(Time time, const Load& load) {
   constexpr double kMostExcess = 0.1;
-  constexpr double kLeastShare = 0.05;
+  // The kernel waits out a packet's time at the rate at which it left, so a rate near nothing would stall for seconds.
+  constexpr double kLeastShare = 0.5;
+  // Paying back more would leave the next ten seconds more than 5% short.
+  constexpr Span kMostDebt = 350ms;
   const Span elapsed = time_ == Time{} ? Span{} : time - time_;
   time_ = time;
   load_ = load;
-  // A change shows a round trip later, so a quicker answer would swing.
-  const Span payback = std::clamp<Span>(4 * load.longest_rtt, 500ms, 2s);
-  debt_ = std::clamp<Span>(debt_ - elapsed, -kMostExcess * payback, 2s);
+  // A change shows a round trip later, so a quicker answer would swing. Nor must it answer each burst.
+  const Span payback = std::clamp<Span>(std::max(4 * load.longest_rtt, Span(10 * load.burst / limit_)), 500ms, 2s);
+  debt_ = std::clamp<Span>(debt_ - elapsed, -kMostExcess * payback, kMostDebt);
   const double allowed = limit_ * std::max(1 - debt_ / payback, kLeastShare);
   share_ = load.highest_rate > 0 ? allowed * load.highest_rate / load.total_rate : allowed;
-  exceeded_for_ = debt_ > 0.8 * payback && load.total_rate > 1.05 * limit_ ? exceeded_for_ + elapsed : Span{};
+  exceeded_for_ = debt_ > 0.8 * kMostDebt && load.total_rate > 1.05 * limit_ ? exceeded_for_ + elapsed : Span{};
 }
 
 double RateLimit::share_of(const Flow& flow) const {
@@ -34,7 +38,7 @@ double RateLimit::share_of(const Flow& flow) const {
   return std::min(share_, std::max(for_a_start * 1.1, 3 * flow.rate()));
 }
 
-bool RateLimit::is_exceeded() const { return exceeded_for_ > 1s; }
+bool RateLimit::is_exceeded() const { return exceeded_for_ > 2s; }
 
 double WindowForRate::advance(const Flow& flow, double rate) {
   const auto window = [&] { return rate * flow.rtt().count() * correction_; };

@@ -1,7 +1,8 @@
 // Shares `upload` or `download` among the connections that it covers.
 //
 // Every busy connection gets the same ceiling, which is the limit over the number of them that reach it. So what one
-// leaves unused goes to the others. Whatever the total then exceeds the limit by is paid back within a second or two.
+// leaves unused goes to the others. What the total then exceeds the limit by is paid back within a second or two, up
+// to a third of a second's worth.
 #pragma once
 
 #include "steer/flow.hpp"
@@ -22,6 +23,7 @@ class RateLimit {
 
     double total_rate = 0;
     double highest_rate = 0;
+    double burst = 0;  ///< the bytes that may leave at once, however low the rates are
     Span longest_rtt{};
     int connections = 0;
   };

@@ -121,7 +121,7 @@ int follow(const AttachOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
   Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
   if (Programs().of(options.pid).has_driver) {
-    warn("the process has the library or another nagle, which keeps its connections; it is not changed");
+    warn("the process has the library or another nagle, which keeps its connections; only upload and download apply to them");
   }
   fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);
   std::fflush(stdout);

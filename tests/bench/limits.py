@@ -39,18 +39,17 @@ CASES = [("one connection, the library alone", one, "library"), ("one connection
 LIMITS = [(1, 20), (8, 20), (8, 100), (50, 20)]  # Mbit/s, and the round trip in milliseconds
 
 
-def worst_error(command, driver, mbit, rtt, direction):
-    """In percent, of any ten seconds."""
+def worst_errors(command, driver, mbit, rtt, direction):
+    """In percent: of any ten seconds, and of those that leave out the first second."""
     under = trickle(mbit) if driver == "trickle" else launcher(driver, f"{KEYS[direction]}={mbit}Mbit")
     scene = play(f"rate=100Mbit,rtt={rtt}ms", mbit, command(direction, under))
-    errors = (100 * (scene.rate("own", step / 2, step / 2 + 10) / mbit - 1) for step in range(2 * (SECONDS - 10) + 1))
-    return max(errors, key=abs)
+    errors = [100 * (scene.rate("own", step / 2, step / 2 + 10) / mbit - 1) for step in range(2 * (SECONDS - 10) + 1)]
+    return max(errors, key=abs), max(errors[2:], key=abs)
 
 
-def accuracy():
-    cases = [(command, driver, *limit, way) for _, command, driver in CASES for limit in LIMITS for way in KEYS]
-    errors = iter(side_by_side(worst_error, cases))
-    yield ["% off in the worst ten seconds, ≤ 5: upload, download", *(f"{mbit} Mbit/s, {rtt} ms" for mbit, rtt in LIMITS)]
+def accuracy(heading, errors):
+    errors = iter(errors)
+    yield [heading, *(f"{mbit} Mbit/s, {rtt} ms" for mbit, rtt in LIMITS)]
     for title, _, driver in CASES:
         most = 5 if driver != "trickle" else float("inf")
         pairs = [(next(errors), next(errors)) for _ in LIMITS]
@@ -91,7 +90,10 @@ def markdown(heading, *rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
 
 
-text = markdown(*accuracy())
+cases = [(command, driver, *limit, way) for _, command, driver in CASES for limit in LIMITS for way in KEYS]
+whole, later = zip(*side_by_side(worst_errors, cases))
+text = "\n\n".join([markdown(*accuracy("% off in the worst ten seconds, ≤ 5: upload, download", whole)),
+                    markdown(*accuracy("the same, without the first second", later))])
 print(text, end="\n\n", flush=True)
 print(markdown(*beside_trickle()))
 sys.exit("missed" in text)

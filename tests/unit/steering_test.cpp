@@ -176,7 +176,7 @@ class EitherEnd : public testing::TestWithParam<End> {
   }
 };
 INSTANTIATE_TEST_SUITE_P(, EitherEnd, testing::Values(End::sender, End::receiver),
-                         [](const auto& info) { return info.param == End::sender ? "Sender" : "Receiver"; });
+                         [](const auto& test) { return test.param == End::sender ? "Sender" : "Receiver"; });
 
 void expect_full_with_short_queue(Path& path) {
   const Path::Means means = path.run(10s);
