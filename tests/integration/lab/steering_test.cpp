@@ -56,7 +56,7 @@ INSTANTIATE_TEST_SUITE_P(, Background,
                                          Case{"LibraryDown", "down", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
                                          Case{"SupervisorUp", "up", "nagle -p background env -u LD_PRELOAD"},
                                          Case{"SupervisorDown", "down", "nagle -p background env -u LD_PRELOAD"}),
-                         [](const auto& info) { return info.param.name; });
+                         [](const auto& test) { return test.param.name; });
 
 TEST_P(Background, FillsTheLinkWithoutAQueueAndGivesWay) {
   const Result result = lab(
