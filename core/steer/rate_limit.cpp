@@ -38,6 +38,8 @@ double RateLimit::share_of(const Flow& flow) const {
   return std::min(share_, std::max(for_a_start * 1.1, 3 * flow.rate()));
 }
 
+bool RateLimit::is_overrun() const { return debt_ > 30ms && load_.total_rate > 1.1 * limit_ && !is_exceeded(); }
+
 bool RateLimit::is_exceeded() const { return exceeded_for_ > 2s; }
 
 double WindowForRate::advance(const Flow& flow, double rate) {

@@ -32,6 +32,8 @@ class RateLimit {
   [[nodiscard]] double limit() const { return limit_; }
   /// A connection's ceiling, in bytes a second.
   [[nodiscard]] double share_of(const Flow& flow) const;
+  /// Whether a burst is getting through.
+  [[nodiscard]] bool is_overrun() const;
   /// Whether the total has stayed above the limit for seconds, although the shares are as small as they get.
   [[nodiscard]] bool is_exceeded() const;
   [[nodiscard]] const Load& load() const { return load_; }

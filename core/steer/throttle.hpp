@@ -18,6 +18,10 @@ inline bool is_claim(Signature signature) {
 
 class Throttle {
  public:
+  Throttle() = default;
+  explicit Throttle(const Settings& settings)
+      : own_rate_(settings.limits(Key::max_rate) ? settings[Key::max_rate].number : kUnlimited) {}
+
   /// Whether the kernel may have something else in force. It widens the window whenever it tunes the receive buffer.
   [[nodiscard]] bool is_due(const Ceilings& ceilings, const Steering& steering) const;
 

@@ -121,13 +121,15 @@ int follow(const AttachOptions& options) {
   std::signal(SIGPIPE, SIG_IGN);
   Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
   if (Programs().of(options.pid).has_driver) {
-    warn("the process has the library or another nagle, which keeps its connections; only upload and download apply to them");
+    warn(
+        "the process has the library or another nagle, which keeps its connections; only upload and download apply to "
+        "them");
   }
   fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);
   std::fflush(stdout);
   try {
     for (supervisor.step(); supervisor.has_processes(); supervisor.step()) {
-      std::this_thread::sleep_for(Supervisor::kStepEvery);
+      std::this_thread::sleep_for(supervisor.pause());
       throw_if_interrupted();
     }
   } catch (const Interrupted&) {

@@ -118,7 +118,7 @@ int supervise_command(const SuperviseOptions& options) {
     if (process.pid != getpid()) supervisor.exclude(process.pid);
   }
   std::optional<Exit> exit;
-  while (!(exit = job.wait_for(Supervisor::kStepEvery))) {
+  while (!(exit = job.wait_for(supervisor.pause()))) {
     take_reports();
     supervisor.step();
   }

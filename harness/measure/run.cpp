@@ -17,6 +17,8 @@
 namespace nagle::measure {
 namespace {
 
+using Pause = std::chrono::milliseconds;
+
 std::string route(const Endpoint& from, const Endpoint& to) {
   return Message::of(from.print(), ' ', to.print()).c_str();
 }
@@ -76,8 +78,11 @@ class Tree {
                         Supervisor::Listener{.read = std::bind_front(&LimitHistory::read, &history_), .ended = ended});
   }
 
-  void step() {
-    if (supervisor_) supervisor_->step();
+  /// Returns how long to wait for the next step.
+  Pause step() {
+    if (!supervisor_) return Supervisor::kUsualPause;
+    supervisor_->step();
+    return supervisor_->pause();
   }
 
   [[nodiscard]] Observation finish(Seconds cpu) {
@@ -101,14 +106,14 @@ class Tree {
 };
 
 /// The command stays in the terminal's process group, where ssh can ask for a passphrase. `step` is called with its pid
-/// when it has started, and often while it runs.
-Captured run_to_success(Command command, std::string_view role, const std::function<void(pid_t)>& step) {
+/// when it has started, and again after each pause that it returns.
+Captured run_to_success(Command command, std::string_view role, const std::function<Pause(pid_t)>& step) {
   const Descriptor nothing = null_device();
   command.output = nothing.get();
   Captured result = capture(std::move(command), [&step](Child& child) {
-    step(child.pid());
+    const Pause pause = step(child.pid());
     Descendants::reap_orphans(child.pid());
-    return child.wait_for(Supervisor::kStepEvery).has_value();
+    return child.wait_for(pause).has_value();
   });
   if (result.exit.succeeded()) return result;
   throw Failure(with_output(fmt::format("{} ended with {}", role, result.exit.describe()), result.errors));
@@ -146,7 +151,7 @@ Run run_once(const Plan& plan, const Variant& variant) {
   if (!plan.prepare.empty()) {
     Command prepare = fill_script(plan.prepare, variant.point);
     prepare.environment.merge(environment_without_library());
-    run_to_success(prepare, "--prepare", [](pid_t) {});
+    run_to_success(prepare, "--prepare", [](pid_t) { return Supervisor::kUsualPause; });
   }
 
   Tree served(variant);
@@ -160,10 +165,12 @@ Run run_once(const Plan& plan, const Variant& variant) {
   Command command{.arguments = fill(plan.command, variant.point), .input = input.get()};
   Tree subject(variant);
   const auto supervise = [&, started = false](pid_t pid) mutable {
-    if (!std::exchange(started, true)) return subject.supervise(pid);
-    subject.step();
-    served.step();
+    if (!std::exchange(started, true)) {
+      subject.supervise(pid);
+      return Supervisor::kUsualPause;
+    }
     if (server) server->trim_output();
+    return std::min(subject.step(), served.step());
   };
   Captured timed;
   try {

@@ -15,6 +15,7 @@ void TreeSteerer::assign(Connection& connection, const Resolution& resolution, b
   const bool has_limit = settings.limits(Key::upload) || settings.limits(Key::download);
   if (has_library ? !has_limit : !settings.steers()) return release(connection);
   Member& member = members_[connection.cookie];
+  if (member.connection == nullptr) member.throttle = Throttle(settings);
   if (has_library && !member.claims) member.throttle.take_over();
   member.connection = &connection;
   member.settings = settings;
@@ -38,6 +39,13 @@ void TreeSteerer::advance_limits() {
     loads[member.limits.download].add(member.steering.receiving());
   }
   for (auto& [rule, limit] : limits_) limit.advance(now(), loads[&limit]);
+}
+
+bool TreeSteerer::is_in_a_hurry() const {
+  return std::ranges::any_of(members_, [](const auto& entry) {
+    const RateLimit* download = entry.second.limits.download;
+    return download != nullptr && download->is_overrun();
+  });
 }
 
 void TreeSteerer::steer() {

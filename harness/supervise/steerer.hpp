@@ -26,6 +26,9 @@ class TreeSteerer {
   void observe(const Connection& connection);
   /// Shares out the limits, and acts on the connections that have been read since the last time.
   void steer();
+  /// The kernel lifts a window whenever a burst makes it grow the buffer, so between slow steps one burst feeds the
+  /// next.
+  [[nodiscard]] bool is_in_a_hurry() const;
   /// Takes the connection's ceilings off, if it is still open, and forgets it.
   void release(Connection& connection);
 

@@ -21,8 +21,8 @@ struct Note {
 
 class Supervisor {
  public:
-  /// So often step() is to be called. With the step's own time, a new connection is then found within 50 ms.
-  static constexpr auto kStepEvery = 40ms;
+  /// With a step's own time, a new connection is then found within 50 ms.
+  static constexpr auto kUsualPause = 40ms;
 
   /// Each may be null.
   struct Listener {
@@ -40,6 +40,8 @@ class Supervisor {
 
   /// A failure ends the supervision with a note, and is not thrown: the command must go on.
   void step();
+  /// How long to wait for the next step.
+  [[nodiscard]] std::chrono::milliseconds pause() const { return steerer_.is_in_a_hurry() ? 4ms : kUsualPause; }
   /// Takes back the ceilings and the trials that are in progress, and ends every connection for the listener.
   void finish();
 

@@ -31,6 +31,7 @@ constinit std::atomic<Time> next_look{};
 constinit FutexWord wakeups{0};
 constinit std::atomic<Chore> the_chore{nullptr};
 constinit std::atomic<bool> chore_was_scheduled{false};  ///< since the thread last ran it
+constinit std::atomic<bool> chores_have_ended{false};
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool is_the_thread = false;
 
 bool is_suspended() { return suspensions > 0 || disabled; }
@@ -67,10 +68,9 @@ Time flush_due() {
 }
 
 Time run_chore() {
-  const Chore chore = the_chore;
-  if (chore == nullptr) return Time::max();
   chore_was_scheduled = false;
-  return chore();
+  const Chore chore = the_chore;
+  return chore == nullptr || chores_have_ended ? Time::max() : chore();
 }
 
 /// Whoever begins a batch enters the pool and then reads the state, so it either starts a new thread or is seen here.
@@ -116,9 +116,9 @@ int create_thread(std::size_t stack_size) {
 }
 
 /// Call it on the spare stack. The thread inherits the signals that are blocked there.
-bool start(SignalSet usual_signals, bool for_batch) {
+bool start(std::optional<SignalSet> usual_signals, bool for_batch) {
   // pthread_create calls malloc, which a handler may have interrupted.
-  if (may_be_in_handler(usual_signals)) return false;
+  if (usual_signals && may_be_in_handler(*usual_signals)) return false;
   State seen = State::absent;
   if (!state.compare_exchange_strong(seen, State::starting)) return seen == State::running;
   if (is_suspended()) {
@@ -140,7 +140,7 @@ bool start(SignalSet usual_signals, bool for_batch) {
 /// Finding that the thread cannot start takes many system calls, so the next attempt waits.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Time next_attempt{};
 
-bool run_by(Time due, SignalSet usual_signals, bool for_batch) {
+bool run_by(Time due, std::optional<SignalSet> usual_signals, bool for_batch) {
   const State seen = state;
   if (is_suspended() || seen == State::starting) return false;
   // A writer that has changed its user past the hooks gives the thread no more work, so that it ends.
@@ -166,11 +166,19 @@ bool is_available(Time time) { return !is_suspended() && time >= next_attempt; }
 
 bool watch(const PendingWrites& pending) { return run_by(pending.deadline(), pending.usual_signals(), true); }
 
-void schedule(Chore chore, Time due, SignalSet usual) {
+bool schedule(Chore chore, Time due, std::optional<SignalSet> usual) {
+  const State seen = state;
+  if (chores_have_ended || (seen == State::absent && !is_welcome())) return false;
+  if (seen == State::running && geteuid() != thread_user) {
+    the_chore = nullptr;  // so that the thread ends, and the next has the new user
+    return false;
+  }
   the_chore = chore;
   chore_was_scheduled = true;
-  if (is_available(now()) && (state != State::absent || is_welcome())) run_by(due, usual, false);
+  return (!usual || is_available(now())) && run_by(due, usual, false);
 }
+
+void end_chores() { chores_have_ended = true; }
 
 void wake_by(Time due) {
   if (is_the_thread) return;
@@ -200,6 +208,7 @@ void stop() {
 void restart_in_child() {
   state = State::absent;
   thread_id = 0;
+  chores_have_ended = false;
   suspensions = own_suspensions;  // The threads that would have ended the others do not exist here.
 }
 

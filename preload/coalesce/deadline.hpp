@@ -14,9 +14,11 @@ bool is_welcome();
 
 /// Does what is due, and returns when it next wants to run, or Time::max().
 using Chore = Time (*)();
-/// Has the thread run the process's one chore by `due`, if a thread is welcome and can be had now. `usual` is as for
-/// may_be_in_handler.
-void schedule(Chore chore, Time due, SignalSet usual);
+/// Has the thread run the process's one chore by `due`. False if no thread is welcome or can be had now. `usual` is as
+/// for may_be_in_handler; with none, the caller is known to be free to allocate.
+bool schedule(Chore chore, Time due, std::optional<SignalSet> usual);
+/// The main thread is ending. A chore could keep this one running after all the others, and the process alive with it.
+void end_chores();
 
 /// A batch that is being watched has an earlier deadline now.
 void wake_by(Time due);

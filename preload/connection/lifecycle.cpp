@@ -1,6 +1,7 @@
 #include "connection/lifecycle.hpp"
 
 #include <link.h>
+#include <linux/seccomp.h>
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -43,7 +44,6 @@ void after_child() {
   // Another thread may have made a socket just before the child. It began no batch, as none can while suspended.
   if (had_threads) Socket::mark_all_shared();
   coalesce::deadline::resume();
-  steer::resume();
 }
 
 void before_fork() {
@@ -132,6 +132,24 @@ int spawn_with(Call call) {
   before_child();
   const auto result = static_cast<int>(call());
   after_child();
+  steer::resume(steer::Caller::maybe_a_handler);
+  return result;
+}
+
+int fork_with(Call call) {
+  const auto child = static_cast<int>(call());
+  // Not in a fork handler, where an allocator may still hold its locks. That fork could take them shows them to be
+  // free.
+  if (child != 0) steer::resume(steer::Caller::may_allocate);
+  return child;
+}
+
+int await_child_with(Call call) {
+  before_child();
+  after_child();
+  steer::pause();
+  const auto result = static_cast<int>(call());
+  steer::resume(steer::Caller::may_allocate);
   return result;
 }
 
@@ -167,6 +185,12 @@ void before_exit() {
   finish_connections();
 }
 
+void before_thread_exit() {
+  if (!process::may_act() || kernel::call(SYS_gettid) != process::id()) return;
+  coalesce::deadline::end_chores();
+  steer::pause();
+}
+
 void before_signal() { coalesce::try_flush_all(); }
 
 long call_alone(Call call) {
@@ -176,6 +200,7 @@ long call_alone(Call call) {
   coalesce::deadline::stop();
   const long result = call();
   coalesce::deadline::resume();
+  steer::resume(steer::Caller::maybe_a_handler);
   return result;
 }
 
@@ -191,16 +216,16 @@ long enter_sandbox(Call call) {
     outgoing::before_sandbox();
     process::sandboxed = true;
     const ssize_t result = call();
-    // Programs probe for seccomp with calls that are meant to fail.
     process::sandboxed = result >= 0;
     if (result >= 0) coalesce::deadline::disable();
     return result;
   });
 }
 
-long call_prctl(int operation, Call call) {
+long call_prctl(int operation, unsigned long first, unsigned long second, Call call) {
   switch (operation) {
-    case PR_SET_SECCOMP: return enter_sandbox(call);
+    // Programs probe for seccomp with a null filter.
+    case PR_SET_SECCOMP: return first == SECCOMP_MODE_FILTER && second == 0 ? call() : enter_sandbox(call);
     // glibc aborts if a later setuid works in one thread and fails in another.
     case PR_SET_KEEPCAPS:
     case PR_SET_SECUREBITS:
@@ -209,6 +234,10 @@ long call_prctl(int operation, Call call) {
     case PR_SET_NO_NEW_PRIVS: return call_alone(call);
     default: return call();
   }
+}
+
+void before_new_root() {
+  if (process::may_act()) rules::uniform();
 }
 
 }  // namespace nagle

@@ -191,7 +191,7 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
 }
 
 void hand_over_handshakes() {
-  if (!handshake::any_borrowed()) return;
+  if (!handshake::any_to_hand_over()) return;
   table::for_each_connection([](Connection& connection, int fd) { handshake::hand_over(connection.socket, fd); });
 }
 

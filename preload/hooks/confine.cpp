@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdarg>
@@ -18,8 +19,8 @@ namespace {
 int control_process(int (*real)(int, ...), int operation, va_list rest) {
   std::array<unsigned long, 4> words{};
   for (unsigned long& word : words) word = va_arg(rest, unsigned long);
-  return static_cast<int>(
-      call_prctl(operation, [&] { return real(operation, words[0], words[1], words[2], words[3]); }));
+  return static_cast<int>(call_prctl(operation, words[0], words[1],
+                                     [&] { return real(operation, words[0], words[1], words[2], words[3]); }));
 }
 
 }  // namespace
@@ -28,7 +29,13 @@ NAGLE_HOOK int unshare(int flags) noexcept {
   return static_cast<int>(call_alone([=] { return REAL(unshare)(flags); }));
 }
 
+NAGLE_HOOK int chroot(const char* path) noexcept {
+  before_new_root();
+  return REAL(chroot)(path);
+}
+
 NAGLE_HOOK int setns(int fd, int type) noexcept {
+  before_new_root();
   return static_cast<int>(call_alone([=] { return REAL(setns)(fd, type); }));
 }
 

@@ -45,6 +45,10 @@ int with_array(const char* first, va_list& rest, Run run) {
 
 }  // namespace
 
+NAGLE_HOOK pid_t fork() noexcept {
+  return fork_with([] { return REAL(fork)(); });
+}
+
 NAGLE_HOOK pid_t _Fork() noexcept {
   const pid_t child = spawn_with([] { return REAL(_Fork)(); });
   if (child == 0) restart_in_bare_child();
@@ -95,9 +99,7 @@ NAGLE_HOOK int pidfd_spawnp(int* child, const char* file, const posix_spawn_file
 #endif
 
 NAGLE_HOOK int system(const char* command) {
-  // It returns only when the command ends, and other threads may coalesce meanwhile.
-  spawn_with([] { return 0; });
-  return REAL(system)(command);
+  return await_child_with([=] { return REAL(system)(command); });
 }
 
 NAGLE_HOOK FILE* popen(const char* command, const char* mode) {

@@ -104,11 +104,19 @@ long perform(const Request& request) {
 
     case SYS_io_setup:
     case SYS_io_uring_setup: began_async_io(); return request();
-    case SYS_seccomp:
-      return fd == SECCOMP_SET_MODE_STRICT || fd == SECCOMP_SET_MODE_FILTER ? enter_sandbox(request) : request();
-    case SYS_prctl: return call_prctl(request.integer(0), request);
+    case SYS_seccomp: {
+      // Programs probe for seccomp with calls that are meant to fail.
+      const bool may_work = (fd == SECCOMP_SET_MODE_STRICT && request.words[1] == 0) ||
+                            (fd == SECCOMP_SET_MODE_FILTER && request.words[2] != 0);
+      return may_work ? enter_sandbox(request) : request();
+    }
+    case SYS_prctl:
+      return call_prctl(request.integer(0), static_cast<unsigned long>(request.words[1]),
+                        static_cast<unsigned long>(request.words[2]), request);
+    case SYS_chroot:
+    case SYS_pivot_root: before_new_root(); return request();
+    case SYS_setns: before_new_root(); return call_alone(request);
     case SYS_unshare:
-    case SYS_setns:
     case SYS_capset:
     // Unlike libc's functions, these change only the thread that calls them.
     case SYS_setuid:

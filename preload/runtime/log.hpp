@@ -19,6 +19,7 @@ enum class Problem : std::uint8_t {
   binding_refused,  ///< the address or the device is not there
   out_of_reach,     ///< the peer cannot be reached from them
   not_bound,        ///< a connection leaves by another way than its policy's
+  sandbox,          ///< all later ones do
   count,
 };
 

@@ -80,6 +80,14 @@ void add_requests(std::span<gaicb* const> blocks, const Notice* notice) {
   }
 }
 
+void forget_requests(std::span<gaicb* const> blocks) {
+  Requests* requests = open_requests;
+  const LockGuard guard(process::lock);
+  for (const gaicb* block : blocks) {
+    if (Request* place = requests != nullptr ? requests->find(block) : nullptr) *place = {};
+  }
+}
+
 /// Null if the request has been dealt with. While another thread is at it this waits, since the caller will go on to
 /// read the list; but not for ever, since a fork may have left that thread behind.
 Request* take_in_hand(Requests& requests, const gaicb* block) {
@@ -136,8 +144,13 @@ void answered(const char* name, const addrinfo* hints, addrinfo*& results) {
 
 int start_with(int mode, std::span<gaicb* const> requests, sigevent* notification, FunctionRef<int(sigevent*)> call) {
   if (process::sandboxed || (mode != GAI_WAIT && mode != GAI_NOWAIT)) return call(notification);
-  const bool calls_back = mode == GAI_NOWAIT && notification != nullptr && notification->sigev_notify == SIGEV_THREAD;
-  Notice* notice = calls_back ? map_pages<Notice>() : nullptr;
+  const int way = mode == GAI_NOWAIT && notification != nullptr ? notification->sigev_notify : SIGEV_NONE;
+  if (way == SIGEV_SIGNAL) {
+    // No hook sees the program take the signal, after which it may free the answer at any time.
+    forget_requests(requests);
+    return call(notification);
+  }
+  Notice* notice = way == SIGEV_THREAD ? map_pages<Notice>() : nullptr;
   sigevent ours{};
   if (notice != nullptr) {
     *notice = {notification->sigev_notify_function, notification->sigev_value};

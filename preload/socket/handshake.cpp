@@ -22,7 +22,7 @@ constexpr milliseconds kFirstRetransmission = 1s;
 
 /// The TCP_USER_TIMEOUT that each borrowing socket is owed.
 constinit SparseArray<Relaxed<int>> own_timeouts;
-constinit Relaxed<bool> ever_borrowed;
+constinit std::atomic<bool> has_borrowed{false};
 
 milliseconds limit_of(const Socket& socket) {
   return std::chrono::ceil<milliseconds>(std::chrono::microseconds{socket.policy()[Key::connect_timeout].number});
@@ -51,8 +51,8 @@ void borrow(Socket& socket, int fd) {
   if (owed == nullptr || kernel::set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, limit) != 0)
     return limit_retries(socket, fd);
   *owed = own;
-  ever_borrowed = true;
   socket.set(Fact::borrowed_timeout);
+  has_borrowed = true;
 }
 
 void give_back(Socket& socket, int fd) {
@@ -68,6 +68,7 @@ void give_back(Socket& socket, int fd) {
 ssize_t connect_within(int fd, milliseconds limit, FunctionRef<ssize_t()> call) {
   const Time end = now() + limit;
   const int before = errno;
+  const std::uint64_t identity = identity_of(fd);
   const long flags = kernel::call(SYS_fcntl, fd, F_GETFL);
   kernel::call(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK);
   const ssize_t result = call();
@@ -82,7 +83,8 @@ ssize_t connect_within(int fd, milliseconds limit, FunctionRef<ssize_t()> call) 
     ready = kernel::call(SYS_ppoll, &entry, 1, &left, nullptr, 0);
   } while (ready == -EINTR && handlers_restart_calls());
   if (ready == -EINTR) return fail_with(EINTR);
-  if (ready != 0) return call();  // which gives the handshake's result
+  if (identity_of(fd) != identity) return fail_with(EBADF);  // another thread has closed it, and may have reused `fd`
+  if (ready != 0) return call();                             // which gives the handshake's result
 
   const sockaddr disconnect{AF_UNSPEC, {}};
   kernel::call(SYS_connect, fd, &disconnect, sizeof disconnect);
@@ -121,7 +123,7 @@ void hand_over(Socket& socket, int fd) {
   give_back(socket, fd);
 }
 
-bool any_borrowed() { return ever_borrowed; }
+bool any_to_hand_over() { return has_borrowed && (!process::may_act() || has_borrowed.exchange(false)); }
 
 int with_own_timeout(Socket& socket, int fd, FunctionRef<int()> call) {
   give_back(socket, fd);

@@ -21,8 +21,8 @@ inline bool borrows_timeout(const Socket& socket) { return socket.has(Fact::borr
 void settle(Socket& socket, int fd);
 /// Gives it back in any case, and leaves a handshake that is not over to TCP_SYNCNT.
 void hand_over(Socket& socket, int fd);
-/// Whether any socket of this process has ever borrowed it.
-bool any_borrowed();
+/// Whether a socket has borrowed it since the last call. If so, the caller must hand every socket over.
+bool any_to_hand_over();
 
 /// Runs a call that reads or sets TCP_USER_TIMEOUT as if that were not borrowed.
 int with_own_timeout(Socket& socket, int fd, FunctionRef<int()> call);

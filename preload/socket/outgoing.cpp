@@ -112,7 +112,7 @@ void review(Socket& socket, int fd) {
 void before_sandbox() {
   if (!rules::may_bind()) return;
   on_spare_stack([] {
-    log::warn(Problem::not_bound, "the process enters a seccomp filter, so source and interface no longer apply");
+    log::warn(Problem::sandbox, "the process enters a seccomp filter, so source and interface no longer apply");
   });
 }
 

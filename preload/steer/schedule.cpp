@@ -26,6 +26,7 @@ struct Entry {
   std::atomic<std::uint32_t> generation;  ///< the present one, if this process steers the socket
   Relaxed<int> fd;
   Relaxed<std::uint64_t> identity;
+  Relaxed<Time> last_call;  ///< that attend() has acted on
   Relaxed<Time> last_step;
   Relaxed<Time> next_step;  ///< Time::max() if it can wait for the program's next call
   Steerer steerer;
@@ -103,7 +104,10 @@ void step(Socket& socket, Entry& entry, int fd) {
     const LockGuard guard(socket.lock());
     const bool is_known = entry.generation == generation;
     if (fd >= 0 && (!is_known || entry.identity != identity_of(fd))) {
-      new (&entry.steerer) Steerer(socket.policy(), !socket.is_private());
+      // After a fork, only the parent's record knows which pacing rate the program had set.
+      const Throttle throttle =
+          entry.identity == identity_of(fd) ? entry.steerer.throttle() : Throttle(socket.policy());
+      new (&entry.steerer) Steerer(socket.policy(), throttle, !socket.is_private());
       entry.socket = &socket;
       entry.fd = fd;
       entry.identity = identity_of(fd);
@@ -134,18 +138,30 @@ Time step_due() {
   return earliest;
 }
 
+/// Calls `visit` with each entry that counts on the thread.
+template <class Visit>
+void for_each_scheduled(Visit visit) {
+  if (!has_steered || !process::may_act()) return;
+  for (std::uint32_t index = 0; index < Socket::indexes().end(); ++index) {
+    Entry* entry = entries.find(index);
+    if (entry != nullptr && entry->generation == generation && entry->next_step.get() != Time::max()) visit(*entry);
+  }
+}
+
 }  // namespace
 
 void attend(Socket& socket, int fd) {
   const Entry* known = entry_of(socket);
   const Duration patience = socket.policy().steers() ? 2 * kStepEvery : Duration(250ms);
-  if (known != nullptr && coarse_now() - known->last_step.get() < patience) return;
+  if (known != nullptr && coarse_now() - known->last_call.get() < patience) return;
   Entry* entry = process::may_act() ? entries.at(socket.index()) : nullptr;
   if (entry == nullptr) return;
   const KeepErrno keep;
   if (const std::optional<SignalSet> own = usual_signals(); own && !has_steered) usual = *own;
-  on_spare_stack([&] { step(socket, *entry, fd); });
-  if (const Time next = entry->next_step; next != Time::max()) coalesce::deadline::schedule(step_due, next, usual);
+  entry->last_call = coarse_now();
+  if (known == nullptr || now() - known->last_step.get() >= patience) on_spare_stack([&] { step(socket, *entry, fd); });
+  if (const Time next = entry->next_step; next != Time::max())
+    coalesce::deadline::schedule(step_due, next, usual.get());
 }
 
 int descriptor_of(const Socket& socket) {
@@ -167,9 +183,22 @@ void closing(Socket& socket, int other) {
 
 bool any() { return has_steered; }
 
-void resume() {
+void pause() {
   const KeepErrno keep;
-  if (has_steered && process::may_act()) coalesce::deadline::schedule(step_due, now(), usual);
+  for_each_scheduled([](Entry& entry) {
+    Socket& socket = *entry.socket;
+    const LockGuard guard(socket.lock());
+    if (entry.generation == generation && entry.identity == identity_of(entry.fd))
+      entry.steerer.leave(entry.fd, socket.policy(), guard);
+  });
+}
+
+void resume(Caller caller) {
+  const KeepErrno keep;
+  bool is_wanted = false;
+  for_each_scheduled([&is_wanted](const Entry& /*entry*/) { is_wanted = true; });
+  const auto signals = caller == Caller::may_allocate ? std::nullopt : std::optional{usual.get()};
+  if (is_wanted && !coalesce::deadline::schedule(step_due, now(), signals)) pause();
 }
 
 void restart_in_child() {

@@ -19,8 +19,11 @@ void closing(Socket& socket, int other);
 
 /// Whether this process has ever steered a socket.
 bool any();
-/// The deadline thread may run again.
-void resume();
+/// The deadline thread has stopped for a while. Until the program's next call, only harmless ceilings stay.
+void pause();
+enum class Caller : std::uint8_t { maybe_a_handler, may_allocate };
+/// The deadline thread may run again. If it cannot, this is a pause().
+void resume(Caller caller);
 /// The parent's sockets become this process's only when it uses them.
 void restart_in_child();
 

@@ -23,8 +23,8 @@ bool is_busy(const std::optional<RateLimit>& limit, const Flow& flow) {
 
 }  // namespace
 
-Steerer::Steerer(const Settings& policy, bool inherits_ceilings)
-    : upload_(limit_of(policy, Key::upload)), download_(limit_of(policy, Key::download)) {
+Steerer::Steerer(const Settings& policy, const Throttle& throttle, bool inherits_ceilings)
+    : upload_(limit_of(policy, Key::upload)), download_(limit_of(policy, Key::download)), throttle_(throttle) {
   if (inherits_ceilings && policy.steers()) throttle_.take_over();
 }
 

@@ -11,7 +11,7 @@ namespace nagle::steer {
 /// Its socket's lock guards it.
 class Steerer {
  public:
-  Steerer(const Settings& policy, bool inherits_ceilings);
+  Steerer(const Settings& policy, const Throttle& throttle, bool inherits_ceilings);
 
   /// What a step has found that is to be told, which cannot be done under the lock.
   struct News {
@@ -26,6 +26,7 @@ class Steerer {
   /// Leaves only what is harmless with nobody steering.
   void leave(int fd, const Settings& policy, const LockGuard& guard);
 
+  [[nodiscard]] const Throttle& throttle() const { return throttle_; }
   [[nodiscard]] Time last_traffic() const { return last_traffic_; }
   [[nodiscard]] bool is_claimed() const { return is_claim(claim_); }
 

@@ -9,6 +9,8 @@
 #include <random>
 
 #include "steer/throttle.hpp"
+#include "support/descriptor.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle {
 namespace {
@@ -265,6 +267,14 @@ TEST(Steering, AConnectionThatGaveWayIsNotLeftCrawling) {
   path.run(5s);
   ASSERT_TRUE(path.steering().gives_way());
   EXPECT_EQ(path.steering().lasting(kTenMilliseconds).rate, kNoCeiling);
+}
+
+TEST(Steering, WhoeverTakesASteeredSocketOverKeepsMaxRate) {
+  const Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
+  const Settings settings = setting(Key::max_rate, 500'000);
+  ASSERT_EQ(Throttle(settings).apply(socket.get(), {.rate = 300'000}), 0);
+  ASSERT_EQ(Throttle(settings).apply(socket.get(), {.rate = 900'000}), 0);
+  EXPECT_EQ(read_option(socket.get(), option_of(Key::max_rate)).number, 500'000);
 }
 
 TEST(Steering, NoRoundRateCarriesASignature) {

@@ -91,6 +91,13 @@ TEST(ConnectTimeout, LeavesTheSocketFitForAnotherAttemptAndOtherErrorsAsTheyAre)
   EXPECT_TRUE(ended_saying(session, "ETIMEDOUT ECONNREFUSED"));
 }
 
+TEST(ConnectTimeout, LeavesAloneASocketThatHasTakenTheNumber) {
+  const FullListener full;
+  Session session("connect_timeout=900ms", full.in("abandon-connect:{0}:PORT write:10"));
+  EXPECT_TRUE(session.peer().got_stream(10));
+  EXPECT_TRUE(ended_saying(session, "EBADF"));
+}
+
 TEST(ConnectTimeout, LetsASlowHandshakeFinishWithinIt) {
   const FullListener full;
   Session session("connect_timeout=15s",
@@ -133,6 +140,11 @@ TEST(Source, FollowsTheRuleThatMatches) {
   const Launch launch{.config = "source=127.0.0.8\n[match host=localhost]\nsource=127.0.0.9\n"};
   EXPECT_EQ(seen_from("", "connect:PORT", launch), "127.0.0.8");
   EXPECT_EQ(seen_from("", "resolve connect:PORT", launch), "127.0.0.9");
+}
+
+TEST(Source, HoldsInAChrootThatHasNoConfig) {
+  if (geteuid() != 0) GTEST_SKIP() << "chroot needs root";
+  EXPECT_EQ(seen_from("", "chroot:HERE connect:PORT", {.config = "source=127.0.0.8\n"}), "127.0.0.8");
 }
 
 TEST(Source, GivesWayToTheProgramsOwnAddress) {
@@ -178,6 +190,7 @@ TEST(Binding, SaysThatItEndsAtASandbox) {
   const std::string script = "no-new-privileges sandbox:prctl say:alive";
   EXPECT_THAT(said("source=127.0.0.9", script), HasSubstr("source and interface no longer apply"));
   EXPECT_EQ(said("connect_timeout=1s", script), "alive");
+  EXPECT_EQ(said("source=127.0.0.9", "probe-sandbox"), "EFAULT");
 }
 
 TEST(Lookups, HostRulesSeeANameHoweverTheProgramWaitsForIt) {
@@ -190,6 +203,7 @@ TEST(Lookups, HostRulesSeeANameHoweverTheProgramWaitsForIt) {
 
 TEST(Lookups, ARequestIsLeftAloneOnceTheProgramKnowsThatItIsDone) {
   EXPECT_EQ(said("prefer=ipv4", "cancel-lookup say:alive"), "alive");
+  EXPECT_EQ(said("prefer=ipv4", "cancel-signalled-lookup say:alive"), "alive");
 }
 
 }  // namespace

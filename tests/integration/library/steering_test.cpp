@@ -79,11 +79,29 @@ TEST(Steering, AFileThatTakesTheSocketsNumberIsLeftAlone) {
   EXPECT_TRUE(ended_saying(session, "1"));
 }
 
-TEST(Steering, GoesOnThroughADuplicateAndAfterAFork) {
-  for (const std::string steps : {"dup close-other", "fork:0"}) {
+TEST(Steering, GoesOnThroughADuplicateAndAfterWhateverStoppedTheThread) {
+  for (const std::string steps :
+       {"dup close-other", "fork:0", "fork-with-sigchld-blocked:0", "system:1", "no-new-privileges", "probe-sandbox"}) {
     Session session(kMegabyte, "connect:PORT write:10 " + steps + " sleep:300000 say-threads");
-    EXPECT_TRUE(ended_saying(session, "2")) << steps;
+    EXPECT_THAT(session.finish().out, testing::EndsWith("2")) << steps;
   }
+}
+
+TEST(Steering, NoThreadStartsInAForkHandlerOrWhereNothingIsSteered) {
+  EXPECT_EQ(said(kMegabyte, "connect:PORT write:10 say-threads-at-fork fork:0 say-threads"), "1 2");
+  EXPECT_EQ(said("max_rate=8Mbit", "connect:PORT write:10 fork:0 say-threads"), "1");
+}
+
+TEST(Steering, TheThreadDoesNotOutliveTheProgramsOwn) {
+  Session session(kMegabyte, "connect:PORT write:10:1:stdio pthread-exit");
+  EXPECT_TRUE(ended_saying(session));
+}
+
+TEST(Steering, TheThreadGivesUpAUserThatWasDroppedPastTheHooks) {
+  if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
+  Session session("background", "connect:PORT write:10 become-unseen:54321 write-for:10:1000 say-users");
+  session.peer().receive_all();
+  EXPECT_TRUE(ended_saying(session, "54321"));
 }
 
 TEST(Steering, SaysOnceThatALimitHoldsForEachOfTwoBusyConnections) {

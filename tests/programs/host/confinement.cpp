@@ -86,6 +86,7 @@ void add_confinement_steps(Steps& steps) {
   // sandbox-unseen:NUMBER:NUMBER...
   steps["sandbox-unseen"] = enter_sandbox_unseen;
   steps["probe-sandbox"] = [](auto&) { tell(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr)); };
+  steps["chroot"] = [](const Arguments& path) { need(chroot(path.text(0).c_str()), "chroot"); };
   // The kernel refuses it to a process with several threads, as it does CLONE_NEWUSER, but this needs no permission.
   steps["unshare"] = [](auto&) { tell(unshare(CLONE_THREAD)); };
   // fork-beside-unshare:PORT:TIMES

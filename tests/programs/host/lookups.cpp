@@ -89,11 +89,31 @@ void cancel_and_unmap(const Arguments& /*unused*/) {
   for (const gaicb& later : others) freeaddrinfo(later.ar_result);
 }
 
+/// Learns from a signal that a request is done, and calls gai_cancel only once its memory has gone.
+void cancel_after_signal(const Arguments& /*unused*/) {
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGUSR1;
+  gaicb request{};
+  request.ar_name = "localhost";
+  gaicb* list = &request;
+  need(getaddrinfo_a(GAI_NOWAIT, &list, 1, &event) == 0 ? 0 : -1, "getaddrinfo_a");
+  need(sigwaitinfo(&awaited, nullptr), "sigwaitinfo");
+  freeaddrinfo(request.ar_result);
+  request.ar_result = static_cast<addrinfo*>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  gai_cancel(&request);
+}
+
 }  // namespace
 
 void add_lookup_steps(Steps& steps) {
   steps["resolve"] = resolve;
   steps["say-families"] = say_families;
+  steps["cancel-signalled-lookup"] = cancel_after_signal;
   steps["cancel-lookup"] = cancel_and_unmap;
 }
 

@@ -26,6 +26,8 @@ std::string shell_writer(const Arguments& size) {
   return "printf %s " + bytes;
 }
 
+void say_threads() { say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}))); }
+
 std::string to_socket() { return " >&" + std::to_string(fd); }
 
 template <class Fork>
@@ -103,6 +105,15 @@ void add_process_steps(Steps& steps) {
   steps["fork-syscall"] = [](const Arguments& size) {
     write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
   };
+  steps["fork-with-sigchld-blocked"] = [](const Arguments& size) {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGCHLD);
+    pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+    write_in_child(size, fork);
+  };
+  // This handler runs after the library's, as that of an allocator in the executable does.
+  steps["say-threads-at-fork"] = [](auto&) { pthread_atfork(nullptr, say_threads, nullptr); };
   steps["killed-child"] = [](const Arguments& size) {
     const pid_t child = fork();
     if (child == 0) {
@@ -130,6 +141,7 @@ void add_process_steps(Steps& steps) {
   steps["_Exit"] = [](auto&) { _Exit(0); };
   steps["quick-exit"] = [](auto&) { quick_exit(0); };
   steps["exit-syscall"] = [](auto&) { syscall(SYS_exit_group, 0); };
+  steps["pthread-exit"] = [](auto&) { pthread_exit(nullptr); };
   steps["abort"] = [](auto&) { abort(); };
   steps["assert"] = [](auto&) { assert(fd < 0); };
   steps["raise"] = [](auto&) { raise(SIGTERM); };
@@ -149,9 +161,7 @@ void add_process_steps(Steps& steps) {
   steps["default-sigpipe"] = [](auto&) { signal(SIGPIPE, SIG_DFL); };
   steps["clearenv"] = [](auto&) { clearenv(); };
   steps["chdir"] = [](auto&) { need(chdir("/"), "chdir"); };
-  steps["say-threads"] = [](auto&) {
-    say(std::to_string(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {})));
-  };
+  steps["say-threads"] = [](auto&) { say_threads(); };
   steps["say"] = [](const Arguments& text) { say(text.text(0)); };
 }
 

@@ -10,6 +10,7 @@
 #include <array>
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "host.hpp"
 
@@ -93,6 +94,17 @@ void connect_to(const Arguments& arguments) {
   need(poll(&entry, 1, -1), "poll");
 }
 
+/// abandon-connect:PORT:PORT closes a socket that another thread is connecting, and connects one with the same number.
+void abandon_connect(const Arguments& ports) {
+  make_socket({});
+  const Loopback silent(ports.integer(0));
+  std::thread waiting([&silent, first = fd] { tell(connect(first, &silent.storage.any, silent.length)); });
+  usleep(200'000);
+  close(std::exchange(fd, -1));
+  connect_to({{ports.text(1)}});
+  waiting.join();
+}
+
 /// bind:ADDRESS[:PORT], for IPv4.
 void bind_to(const Arguments& arguments) {
   sockaddr_in own{AF_INET, htons(static_cast<std::uint16_t>(arguments.integer(1))), {}, {}};
@@ -130,6 +142,7 @@ void add_socket_steps(Steps& steps) {
     }).join();
     usleep(10'000);  // The kernel lists a thread for a moment longer than join waits.
   };
+  steps["abandon-connect"] = abandon_connect;
   steps["begin-connect"] = [](const Arguments& arguments) {
     const Loopback peer(arguments.integer(0));
     tell(connect(fd, &peer.storage.any, peer.length));
