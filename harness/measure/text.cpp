@@ -57,7 +57,8 @@ void name_the_best(const Results& results, std::vector<std::string>& sentences) 
 
   // A scan may change the amount of work, and then the quickest is merely the smallest.
   const auto rate = [](const Summary& summary) { return summary.throughput().value_or(0); };
-  const Summary& fastest = *std::ranges::max_element(results.variants, {}, rate);
+  const Summary& fastest =
+      results.variants[std::ranges::max(ranking, {}, [&](std::size_t index) { return rate(results.variants[index]); })];
   if (rate(fastest) > 1.1 * rate(best)) {
     sentences.push_back(
         fmt::format("Highest throughput: {}, at {}.", fastest.variant.label(), format_rate(rate(fastest))));

@@ -118,6 +118,8 @@ TEST(Results, BaselinesThatRunTheSameCommandAreRankedAsOne) {
   const Plan plan{.policies = {"off", "mss={a}"}, .scans = parse_scans({"a=500,900,1300"}), .command = {"send"}};
   EXPECT_THAT(as_text(summarise(plan, trials_taking(plan, {1, 4, 1.2, 3, 1.1, 2}))),
               HasSubstr("in 1.10 s, clearly ahead of mss=1300"));
+  EXPECT_THAT(as_text(summarise(plan, trials_taking(plan, {0.7, 4, 1.2, 3, 1.1, 2}))),
+              Not(HasSubstr("Highest throughput")));
 }
 
 TEST(Results, ACureIsOfferedUnlessAPolicyHasShownOne) {
