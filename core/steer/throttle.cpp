@@ -51,6 +51,10 @@ int Throttle::apply(int fd, const Ceilings& ceilings, Signature signature) {
   return rate_error != 0 ? rate_error : window_error;
 }
 
+void Throttle::restore_rate(int fd) {
+  if (in_force_.rate > 0) set_rate(fd, in_force_.rate, Signature::plain);
+}
+
 int Throttle::set_rate(int fd, double rate, Signature signature) {
   const Option& option = option_of(Key::max_rate);
   const std::int64_t found = read_option(fd, option).number;

@@ -28,6 +28,9 @@ class Throttle {
   /// Returns 0, or the kernel's error. A lower rate that the program or `max_rate` has set stays.
   int apply(int fd, const Ceilings& ceilings, Signature signature = Signature::plain);
 
+  /// The program has just set a pacing rate. It stays only if it is below the ceiling.
+  void restore_rate(int fd);
+
   /// Makes the next apply() replace ceilings that somebody else has put on.
   void take_over() { in_force_ = {0, 0}; }
 

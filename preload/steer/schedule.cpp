@@ -164,6 +164,14 @@ void attend(Socket& socket, int fd) {
     coalesce::deadline::schedule(step_due, next, usual.get());
 }
 
+void rate_was_set(Socket& socket, int fd) {
+  Entry* entry = entry_of(socket);
+  if (entry == nullptr) return;
+  const KeepErrno keep;
+  const LockGuard guard(socket.lock());
+  if (entry->generation == generation && entry->identity == identity_of(fd)) entry->steerer.restore_rate(fd, guard);
+}
+
 int descriptor_of(const Socket& socket) {
   const Entry* entry = entry_of(socket);
   return entry != nullptr ? entry->fd.get() : -1;

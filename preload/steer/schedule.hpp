@@ -11,6 +11,8 @@ inline bool wants(const Settings& policy) { return policy.steers() || policy.lim
 
 /// The connection is new, or the program is reading or writing. Call it only if its policy wants() that.
 void attend(Socket& socket, int fd);
+/// The program has set a pacing rate of its own, in place of the steered one.
+void rate_was_set(Socket& socket, int fd);
 
 /// The descriptor through which the socket is being steered; -1 if this process does not steer it.
 int descriptor_of(const Socket& socket);

@@ -25,6 +25,7 @@ class Steerer {
   News step(int fd, const Settings& policy, const LockGuard& guard);
   /// Leaves only what is harmless with nobody steering.
   void leave(int fd, const Settings& policy, const LockGuard& guard);
+  void restore_rate(int fd, const LockGuard& /*guard*/) { throttle_.restore_rate(fd); }
 
   [[nodiscard]] const Throttle& throttle() const { return throttle_; }
   [[nodiscard]] Time last_traffic() const { return last_traffic_; }

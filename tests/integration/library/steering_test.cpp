@@ -50,9 +50,8 @@ TEST(Steering, TheProgramsOwnLowerRateStays) {
 }
 
 TEST(Steering, AProgramCannotLiftTheLimit) {
-  Session session(kMegabyte, "connect:PORT set:rate:900000000 write-for:1000:400 kernel:rate");
-  ASSERT_TRUE(session.peer().receive(1'000'000));
-  EXPECT_THAT(rate_in(session.line()), Le(1'101'000));
+  for (const std::string steps : {"", "write:1000:100 sleep:100000"})
+    EXPECT_LE(rate_in(said(kMegabyte, "connect:PORT set:rate:900000000 " + steps + " kernel:rate")), 1'101'000);
 }
 
 TEST(Steering, MaxDelayLeavesAConnectionWithNoQueueAlone) {
@@ -93,7 +92,8 @@ TEST(Steering, NoThreadStartsInAForkHandlerOrWhereNothingIsSteered) {
 }
 
 TEST(Steering, TheThreadDoesNotOutliveTheProgramsOwn) {
-  Session session(kMegabyte, "connect:PORT write:10:1:stdio pthread-exit");
+  Session session(kMegabyte, "connect:PORT write:10 stdio-unflushed:10 pthread-exit");
+  EXPECT_TRUE(session.peer().receive(20));
   EXPECT_TRUE(ended_saying(session));
 }
 
