@@ -20,7 +20,7 @@ void RateLimit::advance(Time time, const Load& load) {
   // The kernel waits out a packet's time at the rate at which it left, so a rate near nothing would stall for seconds.
   constexpr double kLeastShare = 0.5;
   // Paying back more would leave the next ten seconds more than 5% short.
-  constexpr Span kMostDebt = 350ms;
+  constexpr Span kMostDebt = 250ms;
   const Span elapsed = time_ == Time{} ? Span{} : time - time_;
   time_ = time;
   load_ = load;

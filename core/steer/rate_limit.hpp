@@ -2,7 +2,7 @@
 //
 // Every busy connection gets the same ceiling, which is the limit over the number of them that reach it. So what one
 // leaves unused goes to the others. What the total then exceeds the limit by is paid back within a second or two, up
-// to a third of a second's worth.
+// to a quarter of a second's worth.
 #pragma once
 
 #include "steer/flow.hpp"

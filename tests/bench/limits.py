@@ -34,14 +34,13 @@ def coming_and_going(direction, under):
 
 
 CASES = [("one connection, the library alone", one, "library"), ("one connection, the supervisor alone", one, "supervisor"),
-         ("eight connections in four processes", eight, "both"), ("connections that come and go", coming_and_going, "both"),
-         ("one connection, trickle", one, "trickle")]
+         ("eight connections in four processes", eight, "both"), ("connections that come and go", coming_and_going, "both")]
 LIMITS = [(1, 20), (8, 20), (8, 100), (50, 20)]  # Mbit/s, and the round trip in milliseconds
 
 
 def worst_errors(command, driver, mbit, rtt, direction):
     """In percent: of any ten seconds, and of those that leave out the first second."""
-    under = trickle(mbit) if driver == "trickle" else launcher(driver, f"{KEYS[direction]}={mbit}Mbit")
+    under = launcher(driver, f"{KEYS[direction]}={mbit}Mbit")
     scene = play(f"rate=100Mbit,rtt={rtt}ms", mbit, command(direction, under))
     errors = [100 * (scene.rate("own", step / 2, step / 2 + 10) / mbit - 1) for step in range(2 * (SECONDS - 10) + 1)]
     return max(errors, key=abs), max(errors[2:], key=abs)
@@ -50,10 +49,9 @@ def worst_errors(command, driver, mbit, rtt, direction):
 def accuracy(heading, errors):
     errors = iter(errors)
     yield [heading, *(f"{mbit} Mbit/s, {rtt} ms" for mbit, rtt in LIMITS)]
-    for title, _, driver in CASES:
-        most = 5 if driver != "trickle" else float("inf")
+    for title, *_ in CASES:
         pairs = [(next(errors), next(errors)) for _ in LIMITS]
-        yield [title, *(f"{up:+.1f}, {down:+.1f}" + (" **missed**" if max(abs(up), abs(down)) > most else "") for up, down in pairs)]
+        yield [title, *(f"{up:+.1f}, {down:+.1f}" + (" **missed**" if max(abs(up), abs(down)) > 5 else "") for up, down in pairs)]
 
 
 def copy(under, direction):
