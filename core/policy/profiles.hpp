@@ -33,7 +33,8 @@ inline constexpr auto kProfiles = std::to_array<Profile>({
     {"lossy", settings_of({{Key::tos, Value::of(0)}, {Key::congestion, Value::named("bbr")}}),
      "for sending over a path that loses packets"},
     {"auto", {.adaptive = true}, "adapts to each connection's traffic and path"},
-    {"background", {.values = settings_of({{Key::max_delay, Value::of(10'000)}}).values, .adaptive = true},
+    {"background",
+     {.values = settings_of({{Key::max_delay, Value::of(10'000)}}).values, .adaptive = true},
      "uses what the line has to spare, and gives way to other traffic"},
 });
 

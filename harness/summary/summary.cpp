@@ -2,6 +2,7 @@
 
 #include "diagnose/remedy.hpp"
 #include "launch/preflight.hpp"
+#include "policy/profiles.hpp"
 #include "support/format.hpp"
 #include "support/json.hpp"
 
