@@ -8,6 +8,7 @@
 #include "coalesce/pool.hpp"
 #include "runtime/log.hpp"
 #include "runtime/process.hpp"
+#include "runtime/signal_frame.hpp"
 #include "runtime/spare_stack.hpp"
 #include "sys/kernel.hpp"
 
@@ -115,10 +116,23 @@ int create_thread(std::size_t stack_size) {
   return error;
 }
 
-/// Call it on the spare stack. The thread inherits the signals that are blocked there.
-bool start(std::optional<SignalSet> usual_signals, bool for_batch) {
+/// Why a thread's writes are not coalesced.
+enum class Obstacle : std::uint8_t { none, handler, other_user, bare_child };
+
+/// The cause usually lasts, so a thread does not repeat itself.
+void note(Obstacle obstacle, std::string_view reason) {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local Obstacle last = Obstacle::none;
+  if (std::exchange(last, obstacle) != obstacle && log::enabled())
+    on_spare_stack([=] { log::note(Message::of("coalesce: writes pass unjoined, because ", reason)); });
+}
+
+/// Call it on the spare stack. The thread inherits the signals that are blocked there. `frame` is on the host's stack.
+bool start(std::optional<SignalSet> usual_signals, bool for_batch, const void* frame) {
   // pthread_create calls malloc, which a handler may have interrupted.
-  if (usual_signals && may_be_in_handler(*usual_signals)) return false;
+  if (usual_signals && may_be_in_handler(*usual_signals) && !stack_has_no_signal_frame(frame)) {
+    if (for_batch) note(Obstacle::handler, "they may come from a signal handler, where no thread can start");
+    return false;
+  }
   State seen = State::absent;
   if (!state.compare_exchange_strong(seen, State::starting)) return seen == State::running;
   if (is_suspended()) {
@@ -145,7 +159,10 @@ bool run_by(Time due, std::optional<SignalSet> usual_signals, bool for_batch) {
   if (is_suspended() || seen == State::starting) return false;
   // A writer that has changed its user past the hooks gives the thread no more work, so that it ends.
   bool usable = seen == State::running && geteuid() == thread_user;
-  if (seen == State::absent) on_spare_stack([&] { usable = start(usual_signals, for_batch); });
+  const void* frame = __builtin_frame_address(0);
+  if (seen == State::absent) on_spare_stack([&] { usable = start(usual_signals, for_batch, frame); });
+  if (!usable && seen == State::running && for_batch)
+    note(Obstacle::other_user, "the deadline thread has another user, until it ends");
   if (!usable) {
     next_attempt = now() + (seen == State::absent ? 20ms : 3 * kIdleLife);
     return false;
@@ -162,7 +179,11 @@ bool is_welcome() {
   return kernel::call(SYS_prlimit64, 0, RLIMIT_NPROC, nullptr, limit.data()) == 0 && limit[0] >= kAmple;
 }
 
-bool is_available(Time time) { return !is_suspended() && time >= next_attempt; }
+bool is_available(Time time) {
+  if (disabled && !process::sandboxed)
+    note(Obstacle::bare_child, "no thread can start in a child of clone or _Fork, nor in its children");
+  return !is_suspended() && time >= next_attempt;
+}
 
 bool watch(const PendingWrites& pending) { return run_by(pending.deadline(), pending.usual_signals(), true); }
 

@@ -12,24 +12,25 @@
 namespace nagle::coalesce {
 namespace {
 
-/// Null until the kernel has granted the barrier.
-constinit std::atomic<std::array<OwnerThread, 32>*> owners{nullptr};
+constinit std::atomic<bool> has_barrier{false};
+constinit std::atomic<std::array<OwnerThread, 4096>*> owners{nullptr};
 
 }  // namespace
 
 void OwnerThread::enable() {
-  if (owners != nullptr || __libc_single_threaded == 0) return;
-  if (kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0) mapped_once(owners);
+  if (__libc_single_threaded == 0 || has_barrier) return;
+  has_barrier = kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 
 void OwnerThread::restart_in_child() {
-  if (owners == nullptr) return;
-  for (OwnerThread& owner : *owners.load()) owner.note_ = nullptr;
+  // A child has no use for the others: threads are numbered on from the parent's.
+  if (current_ != nullptr) current_->note_ = nullptr;
 }
 
 OwnerThread* OwnerThread::claim() {
   const std::uint32_t number = Writers::thread_number();
-  if (auto* all = owners.load(); all != nullptr && number < all->size()) current_ = &(*all)[number];
+  auto* all = has_barrier && current_ == nullptr ? mapped_once(owners) : nullptr;
+  if (all != nullptr && number < all->size()) current_ = &(*all)[number];
   // The note is in use in a signal handler that interrupted a copy, and for ever after one that jumped out.
   return current_ != nullptr && current_->note_ == nullptr ? current_ : nullptr;
 }

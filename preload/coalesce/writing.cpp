@@ -6,6 +6,9 @@
 #include "coalesce/flush.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
+#include "socket/enforce.hpp"
+#include "socket/holders.hpp"
+#include "socket/report.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
@@ -39,6 +42,17 @@ Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::
   }
   if (guard.is_full() && guard.send() == Sent::all && pending.error() == 0) guard.open(fd, 1);
   return Kind::buffered;
+}
+
+void reclaim_if_alone(PendingWrites& pending, int fd) {
+  Socket& socket = pending.socket();
+  if (pending.mode() != Coalesce::buffer || socket.is_private() || !socket.sees_own_writes()) return;
+  if (!holders::reclaim(socket)) return;
+  {
+    const LockGuard against_a_push(socket.lock());
+    read_facts(socket, fd);  // the others may have set options
+  }
+  report::note(socket, fd, "coalesce: buffer again, because every other process has closed it");
 }
 
 [[gnu::noinline]] Answer offer_small(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
@@ -85,6 +99,7 @@ Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size
   const Time time = now();
   const bool pays = pending.predictor().wrote(time, pending.socket().policy().coalesce_delay());
   if (!pays || !small || !deadline::is_available(time) || !process::may_act()) return {Kind::pass};
+  reclaim_if_alone(pending, fd);
   return offer_small(pending, fd, outgoing, size);
 }
 

@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "socket/holders.hpp"
 #include "socket/report.hpp"
 
 namespace nagle {
@@ -20,6 +21,7 @@ Connection* Connection::create() {
   connection->pending.reset();
   connection->driver.reset();
   report::reset(connection->socket);
+  holders::lose_count(connection->socket);
   connection->socket.reset();
   return connection;
 }

@@ -12,6 +12,7 @@
 #include "connection/sharing.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 #include "socket/enforce.hpp"
 #include "socket/report.hpp"
 
@@ -88,6 +89,18 @@ int opened(int fd) {
 int closing(int fd) {
   const Slot slot = table::peek(fd);
   return slot.is_known() && (slot.connection() == nullptr || may_edit_table()) ? forget(fd) : 0;
+}
+
+int close_with(int fd, Call call) {
+  // Of the ways to close, only this one cannot fail and leave the socket open, so only it gives a share back.
+  const Connection* connection = known_connection(fd);
+  const bool lets_go = connection != nullptr && rules::may_buffer() && connection->descriptors == 1 &&
+                       connection->socket.sees_own_writes() && may_edit_table();
+  const holders::Share share = lets_go ? holders::take_share(connection->socket) : holders::Share{};
+  const int error = closing(fd);
+  const auto result = static_cast<int>(call());
+  if (result == 0) holders::give_back(share);
+  return result == 0 && error != 0 ? fail_with(error) : result;
 }
 
 void closing_range(unsigned first, unsigned last) {

@@ -17,12 +17,7 @@ int opened(int fd);
 void closing_range(unsigned first, unsigned last);
 
 /// The descriptor is gone even if this fails, as with close itself.
-template <class Function>
-int close_with(int fd, Function call) {
-  const int error = closing(fd);
-  const int result = static_cast<int>(call());
-  return result == 0 && error != 0 ? fail_with(error) : result;
-}
+int close_with(int fd, Call call);
 
 /// Returns `copy`.
 int duplicated(int fd, int copy);

@@ -33,9 +33,10 @@ namespace {
 constinit Relaxed<bool> had_threads;
 
 /// The deadline thread ends first, since it counts against RLIMIT_NPROC and the cgroup's limit as the child will.
-void before_child() {
+void before_child(bool is_fork = false) {
   coalesce::deadline::suspend();
-  share_all();
+  const holders::Birth birth;
+  is_fork ? share_all_with_fork(birth) : share_all();
   had_threads = __libc_single_threaded == 0;
   if (had_threads && process::may_act()) coalesce::deadline::stop();
 }
@@ -43,11 +44,12 @@ void before_child() {
 void after_child() {
   // Another thread may have made a socket just before the child. It began no batch, as none can while suspended.
   if (had_threads) Socket::mark_all_shared();
+  holders::Birth::end();
   coalesce::deadline::resume();
 }
 
 void before_fork() {
-  before_child();
+  before_child(true);
   is_forking = true;
 }
 
@@ -59,6 +61,7 @@ void after_fork_in_parent() {
 void restart_in_child() {
   process::restart_in_child();
   Socket::mark_all_shared();
+  holders::restart_in_child();
   Socket::indexes().restart_in_child();
   coalesce::deadline::restart_in_child();
   coalesce::pool::restart_in_child();
@@ -183,6 +186,10 @@ void before_exit() {
   coalesce::end_all_batches();
   hand_over_handshakes();
   finish_connections();
+}
+
+void before_thread_start() {
+  if (!process::sandboxed) coalesce::OwnerThread::enable();
 }
 
 void before_thread_exit() {

@@ -7,6 +7,7 @@
 #include "connection/table.hpp"
 #include "runtime/log.hpp"
 #include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 #include "socket/enforce.hpp"
 #include "socket/handshake.hpp"
 #include "socket/report.hpp"
@@ -25,21 +26,37 @@ void note_end_of_all_buffering(std::string_view reason) {
   table::for_each_connection([=](Connection& connection, int fd) { note_end_of_buffering(connection, fd, reason); });
 }
 
+void end_all_privacy() {
+  note_end_of_all_buffering("a child process has it too");
+  Socket::mark_all_shared();
+  hand_over_handshakes();
+  coalesce::end_all_batches();
+}
+
 }  // namespace
 
 void share(Connection& connection, int fd, std::string_view reason) {
   note_end_of_buffering(connection, fd, reason);
+  // Both before and after, against another thread's reclaim and against its fork.
+  holders::lose_count(connection.socket);
   connection.socket.mark_shared();
+  holders::lose_count(connection.socket);
   handshake::hand_over(connection.socket, fd);
   connection.driver.restore_queue(fd);
   coalesce::end_batch(connection.pending);
 }
 
 void share_all() {
-  note_end_of_all_buffering("a child process has it too");
-  Socket::mark_all_shared();
-  hand_over_handshakes();
-  coalesce::end_all_batches();
+  holders::lose_all_counts();
+  end_all_privacy();
+}
+
+void share_all_with_fork(const holders::Birth& birth) {
+  if (!rules::may_buffer() || !birth.is_alone() || !process::may_act()) return share_all();
+  table::for_each_connection([&](const Connection& connection, int /*fd*/) {
+    birth.count(connection.socket, connection.pending.mode() == Coalesce::buffer);
+  });
+  end_all_privacy();
 }
 
 void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::string_view reason) {

@@ -5,12 +5,15 @@
 #include <string_view>
 
 #include "connection/connection.hpp"
+#include "socket/holders.hpp"
 
 namespace nagle {
 
 /// Another process has the socket too, or every socket that exists.
 void share(Connection& connection, int fd, std::string_view reason);
 void share_all();
+/// The same before a fork, whose child is counted among the holders of the sockets that buffer.
+void share_all_with_fork(const holders::Birth& birth);
 
 /// Something in this process writes to it: `fact` is stream_writes or unhooked_writes. The log gets any `reason`.
 void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::string_view reason = {});

@@ -42,9 +42,7 @@ void Socket::mark_all_shared() {
   if (++current_generation_ == 0) ++current_generation_;
 }
 
-bool Socket::sees_every_write() const {
-  return is_private() && !has(Fact::stream_writes) && !has(Fact::unhooked_writes) && !async_io_;
-}
+bool Socket::sees_own_writes() const { return !has(Fact::stream_writes) && !has(Fact::unhooked_writes) && !async_io_; }
 
 void Socket::push(int fd, const LockGuard& /*guard*/) {
   // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.

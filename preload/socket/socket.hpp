@@ -77,9 +77,14 @@ class Socket {
   void mark_shared() { share_generation_ = 0; }
   /// Another process may now have every socket that exists.
   static void mark_all_shared();
+  static std::uint32_t generation() { return current_generation_; }
+  /// No other process had it in that generation.
+  void mark_private(std::uint32_t generation) { share_generation_ = generation; }
 
-  /// Whether every write to it passes through this process's hooks, as buffering requires.
-  [[nodiscard]] bool sees_every_write() const;
+  /// Whether this process's writes to it all pass through the hooks.
+  [[nodiscard]] bool sees_own_writes() const;
+  /// Whether there are no others either, as buffering requires.
+  [[nodiscard]] bool sees_every_write() const { return is_private() && sees_own_writes(); }
   /// Whether the process can write to any socket, present or future, through io_uring or asynchronous I/O.
   static std::atomic<bool>& async_io() { return async_io_; }
 
@@ -100,7 +105,7 @@ class Socket {
   Relaxed<Role> role_;
   Lock lock_;
   Relaxed<std::uint64_t> identity_;
-  std::atomic<std::uint32_t> share_generation_{0};  ///< the one in which it was made; 0 once it alone is shared
+  std::atomic<std::uint32_t> share_generation_{0};  ///< the one in which it was private; 0 once it alone is shared
   std::atomic<std::uint32_t> references_{0};        ///< its descriptors, and the pool while writes are pending
   const std::uint32_t index_;
 };

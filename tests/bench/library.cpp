@@ -86,10 +86,15 @@ std::vector<Ratio> speeds(const std::vector<Variant>& variants, std::size_t roun
 void batching() {
   const std::string writes = "stream write 64 nodelay";
   const Ratio hand = speeds({{"stream batch 64 nodelay"}, {writes, kBuffer}}, 41).front();
-  row("64 B writes, `buffer`", "batching into 64 KiB by hand", hand.percent(), "≥ 75%", hand.value >= 0.75);
+  row("64 B writes, `buffer`", "batching into 64 KiB by hand", hand.percent(), "≥ 90%", hand.value >= 0.9);
+  const auto harder =
+      speeds({{writes, kBuffer}, {"stream write 64 threads", kBuffer}, {"stream write 64 forked", kBuffer}}, 41);
+  row("the same with a thread from the start", "one thread", harder[0].percent(), "≥ 97%", harder[0].value >= 0.97);
+  row("the same in a child, whose parent has closed the socket", "no fork", harder[1].percent(), "≥ 90%",
+      harder[1].value >= 0.9);
   const auto corked = speeds({{"stream write 64 cork"}, {writes, kBuffer}, {writes, kCork}}, 41);
   row("64 B writes, `buffer`", "the program's own `TCP_CORK`", corked[0].times(), "≥ 12x", corked[0].value >= 12);
-  row("64 B writes, `cork`", "the program's own `TCP_CORK`", corked[1].percent(), "≥ 95%", corked[1].value >= 0.95);
+  row("64 B writes, `cork`", "the program's own `TCP_CORK`", corked[1].percent(), "≥ 97%", corked[1].value >= 0.97);
 }
 
 /// One row for several workloads, which shows the least speed-up of each policy among them.
@@ -172,9 +177,9 @@ void start() {
 }
 
 void scale() {
-  const Ratio many = speeds({{"spread 1000 1", kBuffer}, {"spread 10000 1", kBuffer}}, 7).front().inverse();
-  row("10,000 connections, `buffer`: CPU per write", "1,000 connections", many.times(), "flat (≤ 1.25x)",
-      many.value <= 1.25);
+  const Ratio many = speeds({{"own 1000", kBuffer}, {"own 10000", kBuffer}}, 11).front().inverse();
+  row("10,000 connections, `buffer`: CPU per write, outside the kernel", "1,000 connections", many.times(), "≤ 1.1x",
+      many.value <= 1.1);
   const Ratio two = speeds({{"spread 2 1", kBuffer}, {"spread 2 2", kBuffer}}, 11).front().inverse();
   row("two threads, `buffer`: CPU per write", "one thread", two.times(), "flat (≤ 1.25x)", two.value <= 1.25);
   const double bytes = cost_of({"memory 10000", kBuffer}) - cost_of({"memory 10000"});

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Real programs and hard cases under `auto` and with no policy, beside no library, as Markdown tables.
-# About ten minutes; it wants an idle machine with two cores. Ends with 1 if a target was missed.
+# Real programs and hard cases under `auto`, no policy and both modes of coalescing, beside no library, as Markdown
+# tables. About twenty minutes; it wants an idle machine with two cores. Ends with 1 if a target was missed.
 # docs/figures.md has the method.
 # usage: programs.sh [loopback|lan|ROW]...     A ROW can be a pattern such as 'redis-*'. --list names them all.
 #

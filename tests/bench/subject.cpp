@@ -1,8 +1,11 @@
 // The programs that library.cpp compares. Each prints one number, a cost.
 //
-//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll, batch. SOCKET: nagle, nodelay,
-//   cork ping SIZE                    ns per round trip spread CONNECTIONS THREADS   ns of the writers' processor time
-//   per 64-byte write, in bursts of 256 memory CONNECTIONS           bytes of memory per connection that has gone idle
+//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll, batch.
+//                                SOCKET: nagle, nodelay, cork, or with TCP_NODELAY: threads, forked.
+//   ping SIZE                    ns per round trip
+//   spread CONNECTIONS THREADS   ns of the writers' processor time per 64-byte write, in bursts of 256
+//   own CONNECTIONS              the same with one writer, less the time in the kernel
+//   memory CONNECTIONS           bytes of memory per connection that has gone idle
 //   deadline sleep|compute       ns from a held write to its arrival: the 99th percentile
 //   idle                         wake-ups in a second without writes
 //   start PROGRAM                ns to start PROGRAM and reap it
@@ -142,9 +145,21 @@ double time_steps(int fd, std::size_t size, Step step, Flush flush) {
   return (clock_ns() - start) / static_cast<double>(steps);
 }
 
+/// As in a forking server: this returns in a child, whose parent has closed the socket and waits.
+void hand_to_child(int fd) {
+  const pid_t child = need(fork());
+  if (child == 0) return;
+  close(fd);
+  int status = 0;
+  waitpid(child, &status, 0);
+  _exit(status != 0 ? 1 : 0);
+}
+
 double stream(const std::string& call, std::size_t size, const std::string& kind) {
+  if (kind == "threads") std::thread(pause).detach();
   const Server server("discard");
   const int fd = server.connect(kind);
+  if (kind == "forked") hand_to_child(fd);
   std::array<iovec, 2> parts{{{data.data(), size / 2}, {data.data() + size / 2, size - size / 2}}};
   const msghdr message{nullptr, 0, parts.data(), parts.size(), nullptr, 0, 0};
   pollfd entry{fd, POLLOUT, 0};
@@ -183,13 +198,22 @@ void write_burst(int fd, int writes) {
   for (; writes > 0; --writes) need(write(fd, data.data(), 64));
 }
 
+double all_ns() { return clock_ns(CLOCK_PROCESS_CPUTIME_ID); }
+
+/// The kernel finds this share by sampling at its ticks, so it takes a long run.
+double user_ns() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_utime.tv_sec) * 1e9 + static_cast<double>(usage.ru_utime.tv_usec) * 1e3;
+}
+
 /// The deadline thread's time counts, since it sends for the writers.
-double spread(std::size_t connections, std::size_t threads) {
-  constexpr std::size_t kBursts = 20'000;
+double spread(std::size_t connections, std::size_t threads, double (*used_ns)()) {
+  constexpr std::size_t kBursts = 200'000;
   const Server server("discard", false);
   const std::vector<int> fds = connect_many(server, connections);
   for (const int fd : fds) write_burst(fd, 4);
-  const double start = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+  const double start = used_ns();
   {
     std::vector<std::jthread> writers;
     writers.reserve(threads);
@@ -199,7 +223,7 @@ double spread(std::size_t connections, std::size_t threads) {
       });
     }
   }
-  return (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start) / (kBursts * 256);
+  return (used_ns() - start) / (kBursts * 256);
 }
 
 double anonymous_bytes() {
@@ -304,7 +328,8 @@ double run(const Words& words) {
   if (name == "discard" || name == "echo") serve(0, name == "echo");
   if (name == "stream") return stream(words.at(1), number(2), words.at(3));
   if (name == "ping") return ping(number(1));
-  if (name == "spread") return spread(number(1), number(2));
+  if (name == "spread") return spread(number(1), number(2), all_ns);
+  if (name == "own") return spread(number(1), 1, user_ns);
   if (name == "memory") return memory(number(1));
   if (name == "deadline") return deadline(words.at(1) == "compute");
   if (name == "idle") return idle();

@@ -8,13 +8,15 @@ import statistics
 import subprocess
 import sys
 
-import rows_cases  # each of these two adds to ROWS
+import rows_cases  # each of these three adds to ROWS
 import rows_programs
+import rows_streams
 from bench import LINKS, ROWS, Bench, Failure, prepare
 
 RUN_SECONDS = float(os.environ.get("RUN_SECONDS", 0.1))
 ROUNDS = int(os.environ.get("ROUNDS", 0))
 OTHER = ["other"] if os.environ.get("OTHER_BUILD") else []
+MODES = ["coalesce=cork", "coalesce=buffer"]
 
 
 def choose_counts(run, row, variants):
@@ -44,6 +46,8 @@ def choose_counts(run, row, variants):
 def measure(row, link):
     """Each variant's speed in each round."""
     variants = list(dict.fromkeys([row.reference, "plain", "auto", "bare", *OTHER]))
+    if TABLES[row.table][2] is mode_cells:
+        variants += MODES
     with contextlib.ExitStack() as stack:
         run = row.start(Bench(link, variants, stack))
         counts = choose_counts(run, row, variants)
@@ -75,6 +79,10 @@ def speed_cells(_, speeds):
     return [ratio(speeds["auto"], speeds["plain"], least=0.97), ratio(speeds["bare"], speeds["plain"], least=0.9)]
 
 
+def mode_cells(row, speeds):
+    return speed_cells(row, speeds) + [ratio(speeds[mode], speeds["plain"], least=0.97) for mode in MODES]
+
+
 def spawn_cells(_, speeds):
     return [ratio(speeds["plain"], speeds[variant], most=1.2) for variant in ("auto", "bare")]
 
@@ -88,8 +96,10 @@ def stall_cells(row, speeds):
             ratio(best, speeds["bare"], most=bare_limit)]
 
 
+WITH_MODES = ["`auto`, ≥ 0.97", "no policy, ≥ 0.9", "`cork`, ≥ 0.97", "`buffer`, ≥ 0.97"]
 TABLES = {
-    "programs": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
+    "streams": ("speed beside no library", WITH_MODES, mode_cells),
+    "programs": ("speed beside no library", WITH_MODES, mode_cells),
     "cases": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
     "spawn": ("time beside no library", ["`auto`, ≤ 1.2", "no policy, ≤ 1.2"], spawn_cells),
     "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, peer's ≤ 1.3"],
@@ -109,23 +119,20 @@ def cells_of(row, link):
     return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.87) for other in OTHER]
 
 
-def print_table(table, rows, links):
+def print_table(table, rows, link):
     """Returns whether every target was met."""
     title, columns, _ = TABLES[table]
     if OTHER and table != "calls":
         columns = [*columns, "`auto` / the other build's, ≥ 0.87"]
-    heading = [title]
-    heading += [f"{link}: {column}" if len(rows[0].rounds) > 1 else column for link in links for column in columns]
+    heading = [f"{link}: {title}" if len(rows[0].rounds) > 1 else title, *columns]
     print("|", " | ".join(heading), "|\n" + "| --- " * len(heading) + "|", flush=True)
     all_met = True
     for row in rows:
-        cells = []
-        for link in links:
-            try:
-                cells += cells_of(row, link)
-            except (Failure, OSError, subprocess.SubprocessError) as failure:
-                print(f"{row.name} on {link}: {failure}", file=sys.stderr)
-                cells += ["**failed**"] * len(columns)
+        try:
+            cells = cells_of(row, link)
+        except (Failure, OSError, subprocess.SubprocessError) as failure:
+            print(f"{row.name} on {link}: {failure}", file=sys.stderr)
+            cells = ["**failed**"] * len(columns)
         print(f"| `{row.name}` |", " | ".join(cells), "|", flush=True)
         all_met &= not any(cell.startswith("**") for cell in cells)
     print()
@@ -147,8 +154,9 @@ def main(words):
     prepare()
     all_met = True
     for table in TABLES:
-        if rows := [row for row in chosen if row.table == table]:
-            all_met &= print_table(table, rows, [link for link in links if link in rows[0].rounds])
+        for link in links:
+            if rows := [row for row in chosen if row.table == table and link in row.rounds]:
+                all_met &= print_table(table, rows, link)
     return 0 if all_met else 1
 
 

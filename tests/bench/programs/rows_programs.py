@@ -2,12 +2,10 @@
 import functools
 import glob
 import os
-import pickle
 import re
 import shutil
 import signal
 import socket
-import struct
 import subprocess
 import time
 from pathlib import Path
@@ -19,8 +17,8 @@ ROUNDS = {"loopback": 35, "lan": 15}
 PAGE = lines(64)
 
 
-def add(name, about, start, *arguments, rounds=ROUNDS, **options):
-    ROWS.append(Row(name, about, lambda bench: start(bench, *arguments), "programs", rounds, **options))
+def add(name, about, start, *arguments, table="programs", rounds=ROUNDS, **options):
+    ROWS.append(Row(name, about, lambda bench: start(bench, *arguments), table, rounds, **options))
 
 
 def nginx_command(port):
@@ -138,16 +136,22 @@ def postgres(bench):
     return lambda variant, count: pgbench(bench.host, ports[variant], variant, count)
 
 
-def postgres_through_ssh(bench):
-    database = bench.server(postgres_command).port
-    await_postgres(bench.host, database)
+def ssh_forwards(bench, far_port):
+    """The near port of an ssh -L under each variant."""
     sshd = bench.server(lambda port: [shutil.which("sshd"), "-D", "-f", "/run/nagle-lab/sshd_config", "-p", port]).port
     ports = {variant: next(PORTS) for variant in bench.variants}
     for variant, port in ports.items():
         # It runs a command, since ssh sets TCP_NODELAY when it opens a session.
-        forward = f"127.0.0.1:{port}:127.0.0.1:{database}"
+        forward = f"127.0.0.1:{port}:127.0.0.1:{far_port}"
         ssh = bench.start(variant, ["ssh", "-p", sshd, "-L", forward, bench.host, "cat"])
         await_listener(ssh.pid, port)
+    return ports
+
+
+def postgres_through_ssh(bench):
+    database = bench.server(postgres_command).port
+    await_postgres(bench.host, database)
+    ports = ssh_forwards(bench, database)
     return lambda variant, count: pgbench("127.0.0.1", ports[variant], "plain", count)
 
 
@@ -185,41 +189,6 @@ def post(bench, language):
     return bench.workers(lambda _: [*interpreter(language), "post", bench.host, port])
 
 
-def stream(bench, language, work, *is_right):
-    command = [*interpreter(language), work, bench.host]
-    return bench.into_sink(lambda port: bench.workers(lambda _: [*command, port]), *is_right)
-
-
-def are_log_records(data, count):
-    messages, at = [], 0
-    while at < len(data):
-        end = at + 4 + int.from_bytes(data[at:at + 4], "big")
-        messages.append(pickle.loads(data[at + 4:end])["msg"])
-        at = end
-    return messages == [f"event {number}" for number in range(count)]
-
-
-def are_short_lines(data, count):
-    return data == b"%024d\n" * count % tuple(range(count))
-
-
-def are_longs(data, count):
-    return data == struct.pack(f">{count}q", *range(count))
-
-
-def are_syslog_lines(data, count):
-    return data.replace(b"<13>1 - - bench - - - ", b"") == lines(count)
-
-
-def tool(bench, script, *is_right):
-    """`script` sends the file `lines` to host $0 and port $1."""
-    def send(port, variant, count):
-        Path("lines").write_bytes(lines(count))
-        execute(variant, ["bash", "-c", script, bench.host, port])
-
-    return bench.into_sink(lambda port: functools.partial(send, port), *is_right)
-
-
 add("nginx-keepalive", "nginx serves a 4 KiB file to wrk's 10 connections", nginx, "keep-alive")
 add("nginx-close", "the same with a connection for each request", nginx, "close")
 add("redis-50", "Redis and redis-benchmark, 50 clients", redis, 50, 1, least=500)
@@ -234,11 +203,3 @@ add("curl", "curl fetches 4 KiB files over one connection", curl, least=10)
 add("node-post", "Node's http.request, with a body", post, "node", warm_up=6)
 add("java-post", "Java's HttpClient, with a body", post, "java", warm_up=6)
 add("python-post", "Python's http.client, with a body", post, "python")
-add("node-lines", "Node writes short lines with setNoDelay", stream, "node", "lines", least=100, warm_up=3)
-add("java-longs", "Java's DataOutputStream.writeLong", stream, "java", "longs", are_longs, least=100)
-add("python-logging", "Python's SocketHandler", stream, "python", "log", are_log_records, least=100)
-add("python-lines", "Python's sendall of 25-byte lines", stream, "python", "lines", are_short_lines, least=100)
-add("logger", "logger --tcp", tool, 'exec logger --tcp -n "$0" -P "$1" --rfc5424=notq,notime,nohost -t bench -f lines',
-    are_syslog_lines, least=100)
-add("dd", "dd bs=64", tool, 'exec dd if=lines bs=64 >"/dev/tcp/$0/$1"', least=100)
-add("socat", "socat -b 256", tool, 'exec socat -u -b 256 OPEN:lines "TCP:$0:$1"', least=100)

@@ -49,6 +49,8 @@ TEST_P(Concurrency, AHandlerJumpsOutOfAWrite) { expect_every_writer_whole(GetPar
 
 TEST_P(Concurrency, AForkMeetsNoLockHeldAndRepeatsNoByte) { expect_every_writer_whole(GetParam(), "fork-storm:100"); }
 
+TEST_P(Concurrency, ASocketPassesBetweenSharedAndPrivate) { expect_every_writer_whole(GetParam(), "heir-storm:100"); }
+
 TEST_P(Concurrency, AWritingThreadIsCancelled) { expect_every_writer_whole(GetParam(), "cancel-storm:50"); }
 
 }  // namespace

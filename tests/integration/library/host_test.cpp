@@ -116,6 +116,33 @@ TEST(Buffering, LeavesTheJoiningToTheKernelOnceOrderCannotBeKept) {
   }
 }
 
+/// A killed process loses what it has buffered, and nothing else.
+bool buffers_after(const std::string& steps) {
+  Session session(kBuffer, "connect:PORT set:nodelay:1 " + steps + " write:10:100 say-sent killed");
+  const std::size_t sent = std::stoul(session.line());
+  return session.peer().receive_all() < sent;
+}
+
+TEST(Buffering, ResumesOnceEveryOtherProcessHasClosedTheSocket) {
+  for (const std::string steps : {"go-on-in-child:5:close", "close-in-child", "close-in-child close-in-child",
+                                  "write:10:3 go-on-in-child:0:close", "go-on-in-child:5:close go-on-in-child:5:close",
+                                  "dup go-on-in-child:5:close-other:close", "go-on-in-child:0:close-in-child:close",
+                                  "thread:1 go-on-in-child:5:close-syscall"}) {
+    EXPECT_TRUE(buffers_after(steps)) << steps;
+  }
+}
+
+TEST(Buffering, DoesNotResumeWhileAnotherProcessMayHaveTheSocket) {
+  for (const std::string steps :
+       {"go-on-in-child:5", "go-on-in-child:5:dup:close", "go-on-in-child:0:fork:close", "go-on-in-child:0:spawn:close",
+        "go-on-in-child:0:system:close", "go-on-in-child:0:vfork:close", "go-on-in-child:0:_Fork:close",
+        "go-on-in-child:0:dup-message:close-other:close", "go-on-in-child:0:io-uring:close",
+        "go-on-in-child:0:close-in-child", "go-on-in-child:0 close-in-child", "system:1 go-on-in-child:0:close",
+        "go-on-in-child:0:close system:1", "go-on-in-child:0:close dup-message"}) {
+    EXPECT_FALSE(buffers_after(steps)) << steps;
+  }
+}
+
 TEST_P(Host, AKilledWriterLeavesNoCorkOnASharedSocket) {
   Session session(GetParam(), "connect:PORT set:nodelay:1 killed-child:100000 kernel:cork");
   EXPECT_TRUE(session.peer().got_stream(100'000));
@@ -155,6 +182,26 @@ TEST(DeadlineThread, IsNeverStartedFromASignalHandler) {
     EXPECT_EQ(session.line(), "1") << handler;
     EXPECT_TRUE(session.peer().receive(30)) << handler;
   }
+}
+
+TEST(DeadlineThread, IsNotStartedFromAHandlerThatBlocksNothingAndTheLogSaysWhy) {
+  Session session(kBuffer, "connect:PORT catch-undeferred unmasked-handler:10:3 say-threads",
+                  {.environment = {{"NAGLE_LOG", "stderr"}}});
+  const Result result = session.finish();
+  EXPECT_EQ(result.out, "1");
+  EXPECT_THAT(result.err, testing::HasSubstr("writes pass unjoined, because they may come from a signal handler"));
+}
+
+TEST(DeadlineThread, StartsBesideABlockedSignalOrAnUndeferredHandler) {
+  if (!variable("NAGLE_TEST_EMULATOR").empty()) GTEST_SKIP() << "an emulator does not say which memory can be read";
+  for (const std::string steps : {"block-sigchld write:10:3", "catch-undeferred write:10:3"})
+    EXPECT_EQ(said(kBuffer, "connect:PORT " + steps + " say-threads"), "2") << steps;
+  EXPECT_TRUE(buffers_after("block-sigchld thread:10:3"));
+}
+
+TEST(DeadlineThread, IsNotStartedInABareChildAndTheLogSaysWhy) {
+  Session session(kBuffer, "connect:PORT _Fork:10", {.environment = {{"NAGLE_LOG", "stderr"}}});
+  EXPECT_THAT(session.finish().err, testing::HasSubstr("writes pass unjoined, because no thread can start in a child"));
 }
 
 TEST(DeadlineThread, IsNotStartedFromAHandlerWhoseSignalTheConnectingThreadBlocks) {

@@ -22,7 +22,7 @@ class Program {
  public:
   Program(unsigned long seed, std::size_t steps) : random_(seed) {
     script = pick({"socket:4", "socket:6"}) + pick({" set:sndbuf:8192", " set:nodelay:1", ""}) + " connect:PORT ";
-    // A child or a stream ends buffering for good, so half of the programs have none.
+    // A child that keeps the socket, or a stream, ends buffering for good, so half of the programs have none.
     const bool shares = below(2) == 0;
     for (std::size_t step = 0; step < steps; ++step) script += next_step(shares && step > steps / 2) + ' ';
     peer_resets = below(4) == 0;
@@ -61,7 +61,9 @@ class Program {
       return pick(
           {"set:nodelay:0", "set:nodelay:1", "set:cork:1 get:cork set:cork:0", "get:cork", "nonblock:0", "nonblock:1"});
     if (kind < 985) return pick({"poll-writable", "poll-briefly:0", "sleep:50"});
-    if (kind < 990) return "poll-briefly:1";
+    if (kind < 987) return "poll-briefly:1";
+    if (kind < 988) return "nonblock:0 " + sending("go-on-in-child", below(20)) + ":close";
+    if (kind < 990) return pick({"close-in-child", "block-sigchld"});
     if (kind < 994 || !may_share) return "nonblock:0 " + sending(pick({"dprintf", "dprintf-chk"}), 1 + below(100));
     if (kind < 996) return "dup-message close-other";
     return "nonblock:0 " +

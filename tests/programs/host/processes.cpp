@@ -97,6 +97,40 @@ void write_beside_vfork(const Steps& steps, const Arguments& port) {
   writer.join();
 }
 
+/// go-on-in-child:SIZE:STEP...  The parent sends SIZE bytes and takes these steps. The child then goes on with the
+/// script, and the parent ends as it does.
+void go_on_in_child(const Steps& steps, const Arguments& arguments) {
+  std::array<int, 2> turn{};
+  need(pipe(turn.data()), "pipe");
+  const auto child = static_cast<pid_t>(need(fork(), "fork"));
+  if (child == 0) {
+    need(read(turn[0], &sent, sizeof sent), "read");
+    for (const int end : turn) close(end);
+    return;
+  }
+  for (long left = arguments.number(0); left > 0; --left) write_stream(1);
+  for (std::size_t index = 1; index < arguments.words.size(); ++index) steps.at(arguments.text(index))({});
+  need(write(turn[1], &sent, sizeof sent), "write");
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+  }
+  if (WIFSIGNALED(status)) raw(SYS_kill, getpid(), WTERMSIG(status));
+  _exit(WEXITSTATUS(status));
+}
+
+void close_in_child(const Arguments& /*unused*/) {
+  const pid_t child = fork();
+  if (child == 0) _exit(close(fd));
+  await_child(child);
+}
+
+void block(int signal) {
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  sigaddset(&blocked, signal);
+  pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+}
+
 }  // namespace
 
 void add_process_steps(Steps& steps) {
@@ -106,12 +140,13 @@ void add_process_steps(Steps& steps) {
     write_in_child(size, [] { return syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0); });
   };
   steps["fork-with-sigchld-blocked"] = [](const Arguments& size) {
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGCHLD);
-    pthread_sigmask(SIG_BLOCK, &blocked, nullptr);
+    block(SIGCHLD);
     write_in_child(size, fork);
   };
+  steps["go-on-in-child"] = [&steps](const Arguments& arguments) { go_on_in_child(steps, arguments); };
+  steps["close-in-child"] = close_in_child;
+  steps["block-sigchld"] = [](auto&) { block(SIGCHLD); };
+  steps["catch-undeferred"] = [](auto&) { sysv_signal(SIGUSR2, [](int) {}); };
   // This handler runs after the library's, as that of an allocator in the executable does.
   steps["say-threads-at-fork"] = [](auto&) { pthread_atfork(nullptr, say_threads, nullptr); };
   steps["killed-child"] = [](const Arguments& size) {

@@ -140,6 +140,39 @@ void fork_storm(const Arguments& forks) {
   say_counts();
 }
 
+/// One thread streams, while this one takes turns with children that then close the socket. So the socket keeps passing
+/// from shared to private, and a byte that was buffered too early would be overtaken.
+void heir_storm(const Arguments& forks) {
+  std::atomic<bool> done = false;
+  std::thread writer([&] {
+    while (!done) write_tagged(fd, 0);
+  });
+  for (long left = forks.number(0); left > 0; --left) {
+    std::array<int, 2> turn{};
+    need(pipe(turn.data()), "pipe");
+    const pid_t heir = fork();
+    if (heir == 0) {
+      char go = 0;
+      need(read(turn[0], &go, 1), "read");
+      counts[1] += 20;
+      write_tagged(fd, 1);
+      _exit(close(fd));
+    }
+    const pid_t bystander = fork();
+    if (bystander == 0) _exit(close(fd));
+    await_child(bystander);
+    for (int count = 0; count < 20; ++count) write_tagged(fd, 1);
+    need(write(turn[1], "", 1), "write");
+    await_child(heir);
+    ++counts[1];
+    for (const int end : turn) close(end);
+    usleep(2000);
+  }
+  done = true;
+  writer.join();
+  say_counts();
+}
+
 void cancel_storm(const Arguments& threads) {
   for (long left = threads.number(0); left > 0; --left) {
     const auto run = [](void*) -> void* {
@@ -184,6 +217,7 @@ void add_storm_steps(Steps& steps) {
   steps["signal-storm"] = signal_storm;
   steps["jump-storm"] = jump_storm;
   steps["fork-storm"] = fork_storm;
+  steps["heir-storm"] = heir_storm;
   steps["cancel-storm"] = cancel_storm;
   steps["check-errno"] = check_errno;
   steps["alarm"] = [](const Arguments& restart) {

@@ -220,6 +220,15 @@ void add_write_steps(Steps& steps) {
          // Like most handlers of fatal signals, it is gone by the time that it writes.
          return by_handler_that(bytes, [] { signal(SIGUSR1, SIG_DFL); });
        }},
+      {"unmasked-handler",
+       [](Bytes bytes) {
+         return by_handler_that(bytes, [] {
+           sigset_t own;
+           sigemptyset(&own);
+           sigaddset(&own, SIGUSR1);
+           pthread_sigmask(SIG_UNBLOCK, &own, nullptr);
+         });
+       }},
       {"sendfile", by_sendfile},
       {"splice", by_splice},
       {"stdio", by_stdio},

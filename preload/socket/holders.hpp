@@ -1,0 +1,50 @@
+// Counts the processes that hold a socket, so that the last of them may buffer its writes again.
+//
+// The counts lie in memory that a process shares with all that it forks. A fork adds one, and a holder takes its own
+// away once it has closed the socket. A holder that ends, execs or lets the socket out in any other way takes nothing
+// away. So a count may be too high but never too low, and 1 proves that the process which reads it is alone.
+#pragma once
+
+#include <cstdint>
+
+#include "socket/socket.hpp"
+
+namespace nagle::holders {
+
+/// Brackets the start of any child. A fork that overlaps another start is not counted.
+class Birth {
+ public:
+  Birth();
+  /// Whether no other child is being started.
+  [[nodiscard]] bool is_alone() const { return is_alone_; }
+  /// The child of this fork will hold the socket. Call it for every socket, before they are marked as shared. One that
+  /// has no count yet gets one only if `is_wanted`.
+  void count(const Socket& socket, bool is_wanted) const;
+  static void end();
+
+ private:
+  std::uint32_t epoch_;
+  std::uint32_t number_;
+  bool is_alone_;
+};
+
+/// A process that is not counted may have the socket, or any socket. Call these before marking it as shared.
+void lose_count(const Socket& socket);
+void lose_all_counts();
+
+/// This process's part of a count.
+struct Share {
+  std::uint64_t ticket = 0;  ///< 0 if it has none
+  std::uint32_t epoch = 0;
+};
+/// Before the socket's last descriptor is closed.
+[[nodiscard]] Share take_share(const Socket& socket);
+/// After it is closed.
+void give_back(Share share);
+
+/// Marks the socket as private, if every other holder has closed it.
+bool reclaim(Socket& socket);
+
+void restart_in_child();
+
+}  // namespace nagle::holders
