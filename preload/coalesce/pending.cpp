@@ -136,13 +136,18 @@ bool PendingGuard::open(int fd, std::size_t size) {
   const bool corks = socket_.is_private();
   if (corks && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
   pending_.corked_bytes_ = 0;
+  pending_.room_ = static_cast<std::uint32_t>(socket_.policy().coalesce_size());
   pending_.kernel_hold_ = corks ? KernelHold::cork : KernelHold::more;
   return true;
 }
 
 bool PendingGuard::open_buffer(int fd, std::size_t size, OwnerThread* owner) {
   const std::size_t capacity = socket_.policy().coalesce_size();
-  const std::size_t limit = std::min(capacity, room_in_kernel(socket_, fd));
+  // In a stream, one answer lasts for many buffers. Each may take a segment of its own, with the kernel's record of it.
+  constexpr std::size_t kSegmentOverhead = 1024;
+  const std::size_t room = has_sent_ && pending_.room_ >= capacity ? pending_.room_ : room_in_kernel(socket_, fd);
+  const std::size_t limit = std::min(capacity, room);
+  pending_.room_ = static_cast<std::uint32_t>(room - std::min(room, limit + kSegmentOverhead));
   pending_.buffer_ = size < limit ? pool::buffer(pending_.place_, capacity) : nullptr;
   if (pending_.buffer_ == nullptr) return false;
   pending_.start_ = pending_.end_ = 0;
@@ -186,11 +191,15 @@ Sent PendingGuard::send_buffer(int flags) {
   while (start != end) {
     const long count = kernel::call(SYS_sendto, pending_.fd_, pending_.buffer_ + start, end - start,
                                     flags | MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
-    if (count == -EAGAIN || count == -ENOMEM || count == -ENOBUFS) return Sent::stuck;
+    if (count == -EAGAIN || count == -ENOMEM || count == -ENOBUFS) {
+      pending_.room_ = 0;
+      return Sent::stuck;
+    }
     if (count < 0) pending_.error_ = static_cast<int>(-count);
     start = count < 0 ? end : start + static_cast<std::uint32_t>(count);
     if (start != end) pending_.last_progress_ = now();
   }
+  has_sent_ = pending_.error_ == 0;
   return Sent::all;
 }
 
@@ -227,6 +236,23 @@ Sent PendingGuard::flush() {
   pending_.deadline_ = time + (sent == Sent::stuck ? std::min<Duration>(delay, 1s) : delay);
   deadline::wake_by(pending_.deadline_);
   return sent;
+}
+
+void PendingGuard::review_hold(int fd) {
+  if (pending_.kernel_hold_ == KernelHold::none) return;
+  // The kernel sends full segments by itself, so it may hold less than was written.
+  const Time time = now();
+  const std::size_t size = socket_.policy().coalesce_size();
+  const std::size_t unsent = unsent_bytes(fd);
+  if (unsent >= size) {
+    flush();
+    return;
+  }
+  // If all that it holds was written since the last review, none of it is older than that.
+  if (unsent <= pending_.corked_bytes_) pending_.deadline_ = pending_.last_progress_ + socket_.policy().coalesce_delay();
+  pending_.last_progress_ = time;
+  pending_.corked_bytes_ = 0;
+  pending_.room_ = static_cast<std::uint32_t>(size - unsent);
 }
 
 void PendingGuard::end() {

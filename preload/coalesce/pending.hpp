@@ -64,9 +64,12 @@ class PendingWrites {
     writers_.add_this_thread();
     writes_.add(1);
   }
-  /// An upper bound on the bytes that the kernel holds.
-  [[nodiscard]] std::size_t corked_bytes() const { return corked_bytes_; }
-  void set_corked_bytes(std::size_t bytes) { corked_bytes_ = static_cast<std::uint32_t>(bytes); }
+  /// Counts bytes that went to the kernel's hold. True if it may now hold `coalesce_size`, which review_hold finds out.
+  bool count_corked(std::size_t bytes) {
+    const std::size_t total = corked_bytes_ + bytes;
+    corked_bytes_ = static_cast<std::uint32_t>(total);
+    return total >= room_;
+  }
 
   /// The error of a deferred send, or 0. The program hears of it once.
   [[nodiscard]] int error() const { return error_; }
@@ -130,15 +133,16 @@ class PendingWrites {
   int fd_ = kNone;                 ///< to send with
   std::atomic<int> place_{kNone};  ///< in the pool
   Relaxed<Time> deadline_;
-  Time last_progress_;
+  Time last_progress_;  ///< or the last review of the kernel's hold
   std::atomic<int> error_{0};
-  Relaxed<std::uint32_t> corked_bytes_;
+  Relaxed<std::uint32_t> corked_bytes_;  ///< since that review
   Relaxed<SignalSet> usual_signals_;
   Socket& socket_;
   BatchPredictor predictor_;
   Relaxed<Coalesce> mode_;
   Relaxed<bool> was_enabled_;
   bool copy_timed_out_ = false;
+  Relaxed<std::uint32_t> room_;  ///< how much more may be held before the kernel must be asked again
 };
 
 enum class Sent : std::uint8_t {
@@ -164,6 +168,8 @@ class PendingGuard {
   Sent send(int flags = 0);
   /// Makes everything leave, and ends the batch unless a copy into it is under way.
   Sent flush();
+  /// Asks how much the kernel holds, and flushes or gives the batch more time.
+  void review_hold(int fd);
   /// Gives up on the bytes that are stuck, and resets the connection.
   void abandon(int error);
 
@@ -199,6 +205,7 @@ class PendingGuard {
   bool exclusive_;
   int verified_fd_ = PendingWrites::kNone;
   bool genuine_ = true;
+  bool has_sent_ = false;  ///< the kernel has just taken a whole buffer
   std::size_t lost_ = 0;
 };
 

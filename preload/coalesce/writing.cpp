@@ -112,15 +112,9 @@ void kernel_took(PendingWrites& pending, int fd, std::size_t written) {
     kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 0);
     return socket.push(fd, guard);
   }
-  const std::size_t size = socket.policy().coalesce_size();
-  std::size_t held = pending.corked_bytes() + written;
-  // The kernel sends full segments by itself, so it may hold less than was written.
-  if (held >= size) {
-    pthread_testcancel();
-    held = unsent_bytes(fd);
-  }
-  pending.set_corked_bytes(held);
-  if (held >= size) PendingGuard(pending).flush();
+  if (!pending.count_corked(written)) return;
+  pthread_testcancel();
+  PendingGuard(pending).review_hold(fd);
 }
 
 }  // namespace nagle::coalesce
