@@ -145,7 +145,7 @@ bool PendingGuard::open_buffer(int fd, std::size_t size, OwnerThread* owner) {
   const std::size_t capacity = socket_.policy().coalesce_size();
   // In a stream, one answer lasts for many buffers. Each may take a segment of its own, with the kernel's record of it.
   constexpr std::size_t kSegmentOverhead = 1024;
-  const std::size_t room = has_sent_ && pending_.room_ >= capacity ? pending_.room_ : room_in_kernel(socket_, fd);
+  const std::size_t room = has_sent_ && pending_.room_ >= capacity ? pending_.room_.get() : room_in_kernel(socket_, fd);
   const std::size_t limit = std::min(capacity, room);
   pending_.room_ = static_cast<std::uint32_t>(room - std::min(room, limit + kSegmentOverhead));
   pending_.buffer_ = size < limit ? pool::buffer(pending_.place_, capacity) : nullptr;
