@@ -154,21 +154,10 @@ bool start(std::optional<SignalSet> usual_signals, bool for_batch, const void* f
 /// Finding that the thread cannot start takes many system calls, so the next attempt waits.
 [[gnu::tls_model("initial-exec")]] constinit thread_local Time next_attempt{};
 
-/// A stream asks at every buffer, so the answer is trusted for a millisecond.
-bool has_threads_user() {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local Time trusted_until{};
-  const Time time = now();
-  if (time < trusted_until) return true;
-  if (geteuid() != thread_user) return false;
-  trusted_until = time + 1ms;
-  return true;
-}
-
 bool run_by(Time due, std::optional<SignalSet> usual_signals, bool for_batch) {
   const State seen = state;
   if (is_suspended() || seen == State::starting) return false;
-  // A writer that has changed its user past the hooks gives the thread no more work, so that it ends.
-  bool usable = seen == State::running && has_threads_user();
+  bool usable = seen == State::running && has_callers_user();
   const void* frame = __builtin_frame_address(0);
   if (seen == State::absent) on_spare_stack([&] { usable = start(usual_signals, for_batch, frame); });
   if (!usable && seen == State::running && for_batch)
@@ -182,6 +171,16 @@ bool run_by(Time due, std::optional<SignalSet> usual_signals, bool for_batch) {
 }
 
 }  // namespace
+
+// A stream asks at every buffer, so the answer is trusted for a millisecond.
+bool has_callers_user() {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local Time trusted_until{};
+  const Time time = now();
+  if (time < trusted_until) return true;
+  if (geteuid() != thread_user) return false;
+  trusted_until = time + 1ms;
+  return true;
+}
 
 bool is_welcome() {
   constexpr std::uint64_t kAmple = 1024;

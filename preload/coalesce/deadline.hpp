@@ -9,6 +9,9 @@ namespace nagle::coalesce::deadline {
 /// Makes sure that the batch will be flushed in time. False if no thread can be had now.
 [[nodiscard]] bool watch(const PendingWrites& pending);
 
+/// False once the caller has changed its user past the hooks. It must then let the thread run out of work.
+bool has_callers_user();
+
 /// False under a low RLIMIT_NPROC. That was set for the program's own needs, and the thread would count against it.
 bool is_welcome();
 

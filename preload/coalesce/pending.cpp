@@ -243,15 +243,15 @@ void PendingGuard::review_hold(int fd) {
   // The kernel sends full segments by itself, so it may hold less than was written.
   const Time time = now();
   const std::size_t size = socket_.policy().coalesce_size();
+  const std::size_t written = pending_.corked_bytes_.exchange(0);
   const std::size_t unsent = unsent_bytes(fd);
-  if (unsent >= size) {
+  if (unsent >= size || pending_.mode_ == Coalesce::off || !deadline::has_callers_user()) {
     flush();
     return;
   }
   // If all that it holds was written since the last review, none of it is older than that.
-  if (unsent <= pending_.corked_bytes_) pending_.deadline_ = pending_.last_progress_ + socket_.policy().coalesce_delay();
+  if (unsent <= written) pending_.deadline_ = pending_.last_progress_ + socket_.policy().coalesce_delay();
   pending_.last_progress_ = time;
-  pending_.corked_bytes_ = 0;
   pending_.room_ = static_cast<std::uint32_t>(size - unsent);
 }
 

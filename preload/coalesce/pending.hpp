@@ -66,9 +66,7 @@ class PendingWrites {
   }
   /// Counts bytes that went to the kernel's hold. True if it may now hold `coalesce_size`, which review_hold finds out.
   bool count_corked(std::size_t bytes) {
-    const std::size_t total = corked_bytes_ + bytes;
-    corked_bytes_ = static_cast<std::uint32_t>(total);
-    return total >= room_;
+    return corked_bytes_.fetch_add(static_cast<std::uint32_t>(bytes), std::memory_order_relaxed) + bytes >= room_;
   }
 
   /// The error of a deferred send, or 0. The program hears of it once.
@@ -135,7 +133,7 @@ class PendingWrites {
   Relaxed<Time> deadline_;
   Time last_progress_;  ///< or the last review of the kernel's hold
   std::atomic<int> error_{0};
-  Relaxed<std::uint32_t> corked_bytes_;  ///< since that review
+  std::atomic<std::uint32_t> corked_bytes_{0};  ///< since that review
   Relaxed<SignalSet> usual_signals_;
   Socket& socket_;
   BatchPredictor predictor_;

@@ -139,8 +139,7 @@ int duplicate_onto(int fd, int target, Call call) {
 
 int close_range_with(unsigned first, unsigned last, unsigned flags, Call call) {
   if ((flags & ~CLOSE_RANGE_UNSHARE) == 0) closing_range(first, last);
-  // The deadline thread would be left with the old table of descriptors.
-  return static_cast<int>((flags & CLOSE_RANGE_UNSHARE) != 0 ? call_alone(call) : call());
+  return static_cast<int>((flags & CLOSE_RANGE_UNSHARE) != 0 ? unshare_with(CLONE_FILES, call) : call());
 }
 
 void opened_stream(int fd, bool reads, bool writes) {

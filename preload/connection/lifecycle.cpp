@@ -211,6 +211,12 @@ long call_alone(Call call) {
   return result;
 }
 
+// The deadline thread would be left with the old table of descriptors, and would make some flags fail.
+long unshare_with(long flags, Call call) {
+  if ((flags & CLONE_FILES) != 0 && __libc_single_threaded == 0) holders::before_table_is_unshared();
+  return call_alone(call);
+}
+
 long enter_sandbox(Call call) {
   if (!process::may_act()) return call();
   return call_alone([call] {

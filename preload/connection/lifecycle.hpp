@@ -27,6 +27,7 @@ void before_signal();
 
 /// For calls that fail in a process with two threads, or that would leave the second with what the first gives up.
 long call_alone(Call call);
+long unshare_with(long flags, Call call);
 /// For calls that may install a seccomp filter.
 long enter_sandbox(Call call);
 long call_prctl(int operation, unsigned long first, unsigned long second, Call call);

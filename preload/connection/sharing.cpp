@@ -53,8 +53,9 @@ void share_all() {
 
 void share_all_with_fork(const holders::Birth& birth) {
   if (!rules::may_buffer() || !birth.is_alone() || !process::may_act()) return share_all();
+  birth.add_to_counts();
   table::for_each_connection([&](const Connection& connection, int /*fd*/) {
-    birth.count(connection.socket, connection.pending.mode() == Coalesce::buffer);
+    if (connection.pending.mode() == Coalesce::buffer) birth.begin_count(connection.socket);
   });
   end_all_privacy();
 }

@@ -26,7 +26,7 @@ int control_process(int (*real)(int, ...), int operation, va_list rest) {
 }  // namespace
 
 NAGLE_HOOK int unshare(int flags) noexcept {
-  return static_cast<int>(call_alone([=] { return REAL(unshare)(flags); }));
+  return static_cast<int>(unshare_with(flags, [=] { return REAL(unshare)(flags); }));
 }
 
 NAGLE_HOOK int chroot(const char* path) noexcept {

@@ -116,7 +116,7 @@ long perform(const Request& request) {
     case SYS_chroot:
     case SYS_pivot_root: before_new_root(); return request();
     case SYS_setns: before_new_root(); return call_alone(request);
-    case SYS_unshare:
+    case SYS_unshare: return unshare_with(request.words[0], request);
     case SYS_capset:
     // Unlike libc's functions, these change only the thread that calls them.
     case SYS_setuid:

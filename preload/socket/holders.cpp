@@ -24,7 +24,6 @@ static_assert(std::atomic<std::uint64_t>::is_always_lock_free, "a lock would not
 struct Entry {
   std::atomic<std::uint64_t> ticket;
   std::atomic<std::uint32_t> epoch;
-  Relaxed<std::uint32_t> last_birth;  ///< so that duplicates count once
 };
 
 constinit std::atomic<Ledger*> ledger{nullptr};
@@ -32,6 +31,7 @@ constinit SparseArray<Entry> entries;
 constinit std::atomic<std::uint32_t> current_epoch{0};  ///< a share from an earlier one is void
 constinit std::atomic<std::uint32_t> births{0};
 constinit std::atomic<int> births_under_way{0};
+constinit std::atomic<bool> has_several_tables{false};
 
 /// False if the ticket has lost its word. A count that would overflow loses it.
 bool add(std::uint64_t ticket, int step) {
@@ -56,19 +56,21 @@ std::uint64_t new_ticket() {
 }  // namespace
 
 // The epoch is read first. A start that overlaps this one then either finds it under way and voids that epoch, or is
-// found here.
-Birth::Birth() : epoch_(current_epoch), number_(++births), is_alone_(births_under_way++ == 0) {}
+// found here. take_share reads the two counters in the opposite order.
+Birth::Birth() : epoch_(current_epoch), is_alone_(births_under_way++ == 0) { ++births; }
 
-void Birth::count(const Socket& socket, bool is_wanted) const {
-  const bool may_begin = is_wanted && socket.is_private();
-  Entry* entry = may_begin ? entries.at(socket.index()) : entries.find(socket.index());
-  if (entry == nullptr || entry->last_birth == number_) return;
-  const std::uint64_t ticket = entry->ticket;
-  if (ticket == 0 && !may_begin) return;
-  entry->last_birth = number_;
-  if (ticket != 0 && entry->epoch == epoch_ && add(ticket, 1)) return;
-  entry->ticket = 0;
-  if (!may_begin) return;
+// This goes by record, since another thread can move a socket's descriptor past a walk of the table.
+void Birth::add_to_counts() const {
+  for (std::uint32_t index = 0; index < Socket::indexes().end(); ++index) {
+    Entry* entry = entries.find(index);
+    const std::uint64_t ticket = entry != nullptr ? entry->ticket.load() : 0;
+    if (ticket != 0 && (entry->epoch != epoch_ || !add(ticket, 1))) entry->ticket = 0;
+  }
+}
+
+void Birth::begin_count(const Socket& socket) const {
+  Entry* entry = socket.is_private() ? entries.at(socket.index()) : nullptr;
+  if (entry == nullptr || entry->ticket != 0) return;
   entry->epoch = epoch_;
   entry->ticket = new_ticket();
   if (!socket.is_private()) entry->ticket = 0;  // another thread has let it out meanwhile
@@ -83,12 +85,19 @@ void lose_all_counts() { ++current_epoch; }
 Share take_share(const Socket& socket) {
   Entry* entry = entries.find(socket.index());
   if (entry == nullptr || entry->ticket == 0) return {};
-  return {entry->ticket.exchange(0), entry->epoch};
+  // A fork between here and the close would give the socket to a child that is not counted.
+  const std::uint32_t births_before = births;
+  const bool is_quiet = births_under_way == 0;
+  const std::uint64_t ticket = entry->ticket.exchange(0);
+  return {is_quiet ? ticket : 0, entry->epoch, births_before};
 }
 
 void give_back(Share share) {
-  if (share.ticket != 0 && share.epoch == current_epoch) add(share.ticket, -1);
+  if (share.ticket != 0 && share.epoch == current_epoch && share.births == births && !has_several_tables)
+    add(share.ticket, -1);
 }
+
+void before_table_is_unshared() { has_several_tables = true; }
 
 bool reclaim(Socket& socket) {
   const Entry* entry = entries.find(socket.index());
@@ -102,6 +111,9 @@ bool reclaim(Socket& socket) {
   return socket.is_private();
 }
 
-void restart_in_child() { births_under_way = 0; }
+void restart_in_child() {
+  births_under_way = 0;
+  has_several_tables = false;
+}
 
 }  // namespace nagle::holders

@@ -3,6 +3,7 @@
 // The counts lie in memory that a process shares with all that it forks. A fork adds one, and a holder takes its own
 // away once it has closed the socket. A holder that ends, execs or lets the socket out in any other way takes nothing
 // away. So a count may be too high but never too low, and 1 proves that the process which reads it is alone.
+// The one exception is a close that races with another thread's vfork, which no hook sees.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +18,14 @@ class Birth {
   Birth();
   /// Whether no other child is being started.
   [[nodiscard]] bool is_alone() const { return is_alone_; }
-  /// The child of this fork will hold the socket. Call it for every socket, before they are marked as shared. One that
-  /// has no count yet gets one only if `is_wanted`.
-  void count(const Socket& socket, bool is_wanted) const;
+  /// The child of this fork will hold every socket that has a count.
+  void add_to_counts() const;
+  /// After that, gives a count to a socket that has none, if it is still private.
+  void begin_count(const Socket& socket) const;
   static void end();
 
  private:
   std::uint32_t epoch_;
-  std::uint32_t number_;
   bool is_alone_;
 };
 
@@ -36,11 +37,14 @@ void lose_all_counts();
 struct Share {
   std::uint64_t ticket = 0;  ///< 0 if it has none
   std::uint32_t epoch = 0;
+  std::uint32_t births = 0;
 };
 /// Before the socket's last descriptor is closed.
 [[nodiscard]] Share take_share(const Socket& socket);
 /// After it is closed.
 void give_back(Share share);
+/// From here on, a socket that one thread closes may stay open in the others.
+void before_table_is_unshared();
 
 /// Marks the socket as private, if every other holder has closed it.
 bool reclaim(Socket& socket);

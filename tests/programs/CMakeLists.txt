@@ -18,7 +18,7 @@ if(NOT DEFINED CMAKE_UNITY_BUILD)
 endif()
 
 # Libraries that tests preload beside libnagle.
-foreach(name early allocator)
+foreach(name early allocator forker)
   add_library(${name} MODULE neighbours/${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

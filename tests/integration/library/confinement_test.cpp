@@ -82,9 +82,12 @@ TEST(DeadlineThread, EndsEvenAfterAHandlerHasJumpedOutOfACopy) {
 TEST(DeadlineThread, EndsSoonAfterAChangeOfUserThatNoHookSaw) {
   if (!may_change_user()) GTEST_SKIP() << "changing user needs root";
   const std::string user = unused_user();
-  Session session("coalesce=cork", "connect:PORT write:10:300 become-unseen:" + user + " write-for:10:1000 say-users");
-  session.peer().receive_all();
-  EXPECT_TRUE(ended_saying(session, user));
+  // Under the second policy a stream keeps one batch open for as long as it lasts.
+  for (const std::string policy : {"coalesce=cork", "coalesce=cork,coalesce_delay=100ms,coalesce_size=2K"}) {
+    Session session(policy, "connect:PORT write:10:300 become-unseen:" + user + " write-for:10:1000 say-users");
+    session.peer().receive_all();
+    EXPECT_TRUE(ended_saying(session, user)) << policy;
+  }
 }
 
 TEST_P(Confined, TheDeadlineThreadNeverTakesAChildsPlaceUnderRlimitNproc) {

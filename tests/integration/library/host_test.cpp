@@ -117,8 +117,9 @@ TEST(Buffering, LeavesTheJoiningToTheKernelOnceOrderCannotBeKept) {
 }
 
 /// A killed process loses what it has buffered, and nothing else.
-bool buffers_after(const std::string& steps) {
-  Session session(kBuffer, "connect:PORT set:nodelay:1 " + steps + " write:10:100 say-sent killed");
+bool buffers_after(const std::string& steps, const std::string& later_preload = "") {
+  Session session(kBuffer, "connect:PORT set:nodelay:1 " + steps + " write:10:100 say-sent killed",
+                  {.environment = {{"LD_PRELOAD", target_path("lib/libnagle.so") + ' ' + later_preload}}});
   const std::size_t sent = std::stoul(session.line());
   return session.peer().receive_all() < sent;
 }
@@ -138,9 +139,11 @@ TEST(Buffering, DoesNotResumeWhileAnotherProcessMayHaveTheSocket) {
         "go-on-in-child:0:system:close", "go-on-in-child:0:vfork:close", "go-on-in-child:0:_Fork:close",
         "go-on-in-child:0:dup-message:close-other:close", "go-on-in-child:0:io-uring:close",
         "go-on-in-child:0:close-in-child", "go-on-in-child:0 close-in-child", "system:1 go-on-in-child:0:close",
-        "go-on-in-child:0:close system:1", "go-on-in-child:0:close dup-message"}) {
+        "go-on-in-child:0:close system:1", "go-on-in-child:0:close dup-message",
+        "go-on-in-child:0:close-in-own-table"}) {
     EXPECT_FALSE(buffers_after(steps)) << steps;
   }
+  EXPECT_FALSE(buffers_after("go-on-in-child:0:close", target_path("tests/libforker.so")));
 }
 
 TEST_P(Host, AKilledWriterLeavesNoCorkOnASharedSocket) {

@@ -124,6 +124,14 @@ void close_in_child(const Arguments& /*unused*/) {
   await_child(child);
 }
 
+/// The other threads keep the socket.
+void close_in_own_table(const Arguments& /*unused*/) {
+  std::thread([] {
+    need(unshare(CLONE_FILES), "unshare");
+    close(fd);
+  }).join();
+}
+
 void block(int signal) {
   sigset_t blocked;
   sigemptyset(&blocked);
@@ -145,6 +153,7 @@ void add_process_steps(Steps& steps) {
   };
   steps["go-on-in-child"] = [&steps](const Arguments& arguments) { go_on_in_child(steps, arguments); };
   steps["close-in-child"] = close_in_child;
+  steps["close-in-own-table"] = close_in_own_table;
   steps["block-sigchld"] = [](auto&) { block(SIGCHLD); };
   steps["catch-undeferred"] = [](auto&) { sysv_signal(SIGUSR2, [](int) {}); };
   // This handler runs after the library's, as that of an allocator in the executable does.
