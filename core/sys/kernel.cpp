@@ -7,6 +7,7 @@
 
 namespace nagle::kernel {
 
+#if !defined(__x86_64__) || !defined(__LP64__)
 long invoke(long number, long a, long b, long c, long d, long e, long f) {
   using Syscall = long (*)(long, ...);
   static constinit std::atomic<Syscall> known{};
@@ -21,5 +22,6 @@ long invoke(long number, long a, long b, long c, long d, long e, long f) {
   errno = saved;
   return result == -1 ? -error : result;
 }
+#endif
 
 }  // namespace nagle::kernel

@@ -14,10 +14,22 @@
 namespace nagle::kernel {
 
 /// Returns the result, or minus the error number, and leaves errno alone.
+#if defined(__x86_64__) && defined(__LP64__)
+// The defences against speculation make the processor mispredict each return that crosses a system call.
+[[gnu::always_inline]] inline long invoke(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
+                                          long f = 0) {
+  register const long r10 asm("r10") = d;
+  register const long r8 asm("r8") = e;
+  register const long r9 asm("r9") = f;
+  asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
+  return number;
+}
+#else
 long invoke(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0, long f = 0);
+#endif
 
 template <class... Arguments>
-long call(long number, Arguments... arguments) {
+[[gnu::always_inline]] inline long call(long number, Arguments... arguments) {
   [[maybe_unused]] const auto as_word = []<class T>(T argument) {
     if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
       return reinterpret_cast<long>(argument);

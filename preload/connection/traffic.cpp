@@ -137,13 +137,8 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   return result;
 }
 
-// With the deadline thread alive, libc's write pays for being a cancellation point, and the kernel's for a shared file
-// table. A bare send that cannot block wins that back.
-ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags) {
+ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, long count) {
   PendingWrites& pending = connection.pending;
-  if (size - 1 >= kSmallWrite || !pending.has_bytes_of_this_thread()) return 0;
-  if (pending.kernel_hold() == KernelHold::more) flags |= MSG_MORE;
-  const long count = kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT, nullptr, 0);
   if (count < 0) return count == -EAGAIN || count == -ENOTSOCK ? 0 : fail_with(static_cast<int>(-count));
   auto sent = static_cast<std::size_t>(count);
   if (sent < size) sent += send_rest(pending, fd, static_cast<const char*>(data) + sent, size - sent, flags);

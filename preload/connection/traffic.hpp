@@ -4,15 +4,29 @@
 #include "coalesce/writing.hpp"
 #include "connection/real_call.hpp"
 #include "connection/table.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle {
 
 using coalesce::Outgoing;
 
 ssize_t send_followed(int fd, const Outgoing& outgoing, Call call);
-/// A small write to a batch that the kernel holds. Returns 0 if the write is still to be made.
-ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags);
 ssize_t receive_followed(int fd, int flags, Call call);
+
+/// What send_corked does once the kernel has answered `count`.
+ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, long count);
+
+/// A small write to a batch that the kernel holds. Returns 0 if the write is still to be made.
+///
+/// With the deadline thread alive, libc's write pays for being a cancellation point, and the kernel's for a shared file
+/// table. A bare send that cannot block wins that back.
+[[gnu::always_inline]] inline ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size,
+                                                  int flags) {
+  if (size - 1 >= kSmallWrite || !connection.pending.has_bytes_of_this_thread()) return 0;
+  if (connection.pending.kernel_hold() == coalesce::KernelHold::more) flags |= MSG_MORE;
+  const long count = kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT, nullptr, 0);
+  return finish_corked(connection, fd, data, size, flags, count);
+}
 
 /// For a call whose bytes cannot be buffered, and must follow those that are.
 template <class Function>

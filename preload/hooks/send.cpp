@@ -29,15 +29,20 @@ template <class Real, class... Rest>
 }
 
 template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t send_bytes_corked(Connection& connection, int fd, const void* data, size_t size, Rest... rest) {
+  const ssize_t result = send_corked(connection, fd, data, size, flags_in(rest...));
+  return result != 0 ? result : send_bytes_followed<Real>(fd, data, size, rest...);
+}
+
+template <class Real, class... Rest>
 [[gnu::noinline]] ssize_t send_bytes_joined(int fd, const void* data, size_t size, Rest... rest) {
   Connection* connection = table::peek(fd).connection();
   if (connection == nullptr) return send_bytes_followed<Real>(fd, data, size, rest...);
   if (connection->driver.skips_write(size)) return Real{}(fd, data, size, rest...);
-  if (connection->pending.kernel_hold() != coalesce::KernelHold::none) {
-    if (const ssize_t result = send_corked(*connection, fd, data, size, flags_in(rest...))) return result;
-  } else if (connection->pending.append(fd, size, [=](char* to) { std::memcpy(to, data, size); })) {
+  if (connection->pending.kernel_hold() != coalesce::KernelHold::none)
+    return send_bytes_corked<Real>(*connection, fd, data, size, rest...);
+  if (connection->pending.append(fd, size, [=](char* to) { std::memcpy(to, data, size); }))
     return static_cast<ssize_t>(size);
-  }
   return send_bytes_followed<Real>(fd, data, size, rest...);
 }
 
