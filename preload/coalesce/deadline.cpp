@@ -30,6 +30,8 @@ constinit std::atomic<uid_t> thread_user{0};
 /// When the thread will next look at the pool. Whoever needs it sooner wakes it.
 constinit std::atomic<Time> next_look{};
 constinit FutexWord wakeups{0};
+/// The `coalesce_delay` of a batch that has begun since the thread last looked, or zero.
+constinit Relaxed<Duration> recent_delay;
 constinit std::atomic<Chore> the_chore{nullptr};
 constinit std::atomic<bool> chore_was_scheduled{false};  ///< since the thread last ran it
 constinit std::atomic<bool> chores_have_ended{false};
@@ -54,7 +56,7 @@ void await_exit(int id) {
   await([id] { return id == 0 || kernel::call(SYS_tgkill, process::id(), id, 0) != 0; });
 }
 
-/// Returns the earliest deadline that is left.
+/// Returns when to look again, or Time::max().
 Time flush_due() {
   Time earliest = Time::max();
   const Time time = now();
@@ -65,7 +67,10 @@ Time flush_due() {
     }
     if (pending->active()) earliest = std::min(earliest, pending->deadline());
   }
-  return earliest;
+  // Where one batch began, the next is likely. It need not wake a thread that will look in time anyway.
+  const Duration delay = recent_delay;
+  recent_delay = Duration{};
+  return earliest == Time::max() && delay != Duration{} ? now() + delay : earliest;
 }
 
 Time run_chore() {
@@ -194,7 +199,11 @@ bool is_available(Time time) {
   return !is_suspended() && time >= next_attempt;
 }
 
-bool watch(const PendingWrites& pending) { return run_by(pending.deadline(), pending.usual_signals(), true); }
+bool watch(const PendingWrites& pending) {
+  if (!run_by(pending.deadline(), pending.usual_signals(), true)) return false;
+  if (recent_delay.get() == Duration{}) recent_delay = pending.socket().policy().coalesce_delay();
+  return true;
+}
 
 bool schedule(Chore chore, Time due, std::optional<SignalSet> usual) {
   const State seen = state;

@@ -16,8 +16,7 @@ constexpr int kNone = PendingWrites::kNone;
 
 /// How much the kernel is sure to take without blocking. Buffering no more than that is what keeps back-pressure real:
 /// a full socket gets the program's own call, and so the kernel's own answer.
-std::size_t room_in_kernel(const Socket& socket, int fd) {
-  const TcpState state = state_of(fd);
+std::size_t room_in_kernel(const Socket& socket, int fd, TcpState state) {
   if (state != TcpState::established && state != TcpState::close_wait) return 0;
   const std::size_t room = free_send_buffer(fd) / 2;
   std::size_t low_water = 0;
@@ -26,6 +25,11 @@ std::size_t room_in_kernel(const Socket& socket, int fd) {
   }
   if (low_water == 0) low_water = default_low_water();
   return low_water == 0 ? room : std::min(room, low_water - std::min(low_water, unsent_bytes(fd)));
+}
+
+/// A few bytes over would cost a packet of their own, which on loopback is every second one.
+std::size_t whole_segments(std::size_t bytes, std::size_t segment) {
+  return segment != 0 && bytes > segment ? bytes - bytes % segment : bytes;
 }
 
 void warn_of_loss(std::size_t bytes, std::string_view cause) {
@@ -145,8 +149,13 @@ bool PendingGuard::open_buffer(int fd, std::size_t size, OwnerThread* owner) {
   const std::size_t capacity = socket_.policy().coalesce_size();
   // In a stream, one answer lasts for many buffers. Each may take a segment of its own, with the kernel's record of it.
   constexpr std::size_t kSegmentOverhead = 1024;
-  const std::size_t room = has_sent_ && pending_.room_ >= capacity ? pending_.room_.get() : room_in_kernel(socket_, fd);
-  const std::size_t limit = std::min(capacity, room);
+  std::size_t room = pending_.room_;
+  std::size_t limit = pending_.limit_;
+  if (!has_sent_ || room < capacity) {
+    const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
+    room = room_in_kernel(socket_, fd, TcpState{info.tcpi_state});
+    limit = whole_segments(std::min(capacity, room), info.tcpi_snd_mss);
+  }
   pending_.room_ = static_cast<std::uint32_t>(room - std::min(room, limit + kSegmentOverhead));
   pending_.buffer_ = size < limit ? pool::buffer(pending_.place_, capacity) : nullptr;
   if (pending_.buffer_ == nullptr) return false;

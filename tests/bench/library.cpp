@@ -85,8 +85,11 @@ std::vector<Ratio> speeds(const std::vector<Variant>& variants, std::size_t roun
 
 void batching() {
   const std::string writes = "stream write 64 nodelay";
-  const Ratio hand = speeds({{"stream batch 64 nodelay"}, {writes, kBuffer}}, 41).front();
+  const auto by_hand = speeds({{writes, kBuffer}, {"stream batch 64 nodelay"}, {"stream segment 64 nodelay"}}, 41);
+  const Ratio hand = by_hand[0].inverse();
+  const Ratio fitted = by_hand[1].inverse();
   row("64 B writes, `buffer`", "batching into 64 KiB by hand", hand.percent(), "≥ 90%", hand.value >= 0.9);
+  fmt::print("| the same | batching into one packet by hand | {} | | reported |\n", fitted.percent());
   const auto harder =
       speeds({{writes, kBuffer}, {"stream write 64 threads", kBuffer}, {"stream write 64 forked", kBuffer}}, 41);
   row("the same with a thread from the start", "one thread", harder[0].percent(), "≥ 97%", harder[0].value >= 0.97);

@@ -1,6 +1,7 @@
 // The programs that library.cpp compares. Each prints one number, a cost.
 //
-//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll, batch.
+//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll; batch, which joins them by hand
+//                                into 64 KiB, or segment, which stops at what one loopback packet holds.
 //                                SOCKET: nagle, nodelay, cork, or with TCP_NODELAY: threads, forked.
 //   ping SIZE                    ns per round trip
 //   spread CONNECTIONS THREADS   ns of the writers' processor time per 64-byte write, in bursts of 256
@@ -173,8 +174,9 @@ double stream(const std::string& call, std::size_t size, const std::string& kind
   static std::array<char, 65536> batch;
   std::size_t used = 0;
   const auto flush = [&] { need(write(fd, batch.data(), std::exchange(used, 0))); };
+  const std::size_t limit = call == "segment" ? 65483 : batch.size();
   const auto step = [&] {
-    if (used + size > batch.size()) flush();
+    if (used + size > limit) flush();
     std::memcpy(&batch[used], data.data(), size);
     used += size;
   };
