@@ -265,7 +265,7 @@ void PendingGuard::review_hold(int fd) {
 }
 
 void PendingGuard::end() {
-  pending_.predictor_.batch_ended(pending_.writes_);
+  pending_.predictor_.batch_ended(pending_.writes_, socket_.has(Fact::nodelay));
   pending_.owner_ = nullptr;
   pool::leave(pending_.place_.exchange(kNone));
   owes_reference_ = true;

@@ -107,7 +107,7 @@ class PendingWrites {
       return false;
     copy_to(buffer_ + end);
     end_.store(end + static_cast<std::uint32_t>(size), std::memory_order_release);
-    writes_ = 2;  // The predictor asks only whether there were several, and a store is cheaper than a count.
+    writes_.add(1);
     return true;
   }
 

@@ -12,7 +12,7 @@ namespace nagle::coalesce {
 class BatchPredictor {
  public:
   /// Notes a write made while none is pending, and says whether a batch should begin with it.
-  /// A lone write is a request or a keystroke, so it takes a second one, unless the last batch joined several.
+  /// A lone write is a request or a keystroke, so it takes a second one, unless the last batch paid.
   bool wrote(Time time, Duration delay) {
     const bool follows = time - last_write_.get() < delay;
     last_write_ = time;
@@ -23,11 +23,14 @@ class BatchPredictor {
     return eager_ || follows;
   }
 
-  void batch_ended(std::uint32_t writes) {
+  /// A batch takes about ten system calls, which is the price of four small packets. Under Nagle's algorithm it pays
+  /// from two writes on, since the second might have waited for a delayed ACK.
+  void batch_ended(std::uint32_t writes, bool nodelay) {
     constexpr int kMostMisses = 12;
-    if (writes >= 2) misses_ = 0;
+    const bool paid = writes >= (nodelay ? 5 : 2);
+    if (paid) misses_ = 0;
     // A batch that began at the second write is given one more try, from the first.
-    eager_ = writes >= 2 || (!eager_ && misses_ == 0);
+    eager_ = paid || (!eager_ && misses_ == 0);
     if (eager_) return;
     misses_ = static_cast<std::uint8_t>(std::min(misses_ + 1, kMostMisses));
     skip_ = static_cast<std::uint16_t>(1U << misses_);
@@ -36,15 +39,16 @@ class BatchPredictor {
   /// The attempt cost system calls, so the next writes make none.
   void could_not_begin() { skip_ = 64; }
 
-  /// What follows an answer is a new request.
-  void input_arrived() {
+  /// What follows an answer is a new request. Under Nagle's algorithm each gets its chance, since a stall costs 40 ms.
+  void input_arrived(bool nodelay) {
     last_write_ = Time{};
+    if (nodelay) return;
     skip_ = 0;
     misses_ = 0;
   }
 
   void reset() {
-    input_arrived();
+    input_arrived(false);
     eager_ = false;
   }
 

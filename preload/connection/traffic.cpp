@@ -33,12 +33,39 @@ bool is_readable(int fd) {
   return kernel::call(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) > 0;
 }
 
+/// The input that this thread last found on a connection, less what it has read since. A relay then asks the kernel once
+/// for many reads. Another reader can make it wrong, which leaves the flush to the deadline.
+class KnownInput {
+ public:
+  bool is_there(int fd) {
+    const Time time = now();
+    if (fd != fd_ || bytes_ == 0 || time > expiry_) *this = {fd, unread_bytes(fd), time + kLife};
+    return bytes_ != 0;
+  }
+  void was_read(int fd, std::size_t bytes) {
+    if (fd == fd_) bytes_ -= std::min(bytes_, bytes);
+  }
+
+  constexpr KnownInput() = default;
+
+ private:
+  static constexpr std::chrono::microseconds kLife{200};
+
+  KnownInput(int fd, std::size_t bytes, Time expiry) : fd_(fd), bytes_(bytes), expiry_(expiry) {}
+
+  int fd_ = -1;
+  std::size_t bytes_ = 0;
+  Time expiry_;
+};
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local KnownInput known_input;
+
 /// Flushes if the thread is about to wait for input on `fd`. Asking a connection for its answer counts as a wait even
 /// if the call cannot block; such a call on another descriptor does not.
 void before_input(int fd, int flags, PendingWrites* pending) {
   const bool awaits_answer = pending != nullptr && pending->active();
   if (!awaits_answer && ((flags & MSG_DONTWAIT) != 0 || !coalesce::thread_has_pending())) return;
-  if ((flags & MSG_WAITALL) == 0 && is_readable(fd)) return;
+  if ((flags & MSG_WAITALL) == 0 && (pending != nullptr ? known_input.is_there(fd) : is_readable(fd))) return;
   if (awaits_answer || would_block(fd)) coalesce::flush_before_wait(pending);
 }
 
@@ -158,8 +185,9 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   if (steer::wants(policy)) steer::attend(connection->socket, fd);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
+  known_input.was_read(fd, static_cast<std::size_t>(result));
   if (!is_still_at(fd, *connection)) return result;
-  connection->pending.predictor().input_arrived();
+  connection->pending.predictor().input_arrived(connection->socket.has(Fact::nodelay));
   // The kernel clears this option. Setting it also sends the ACK that is being delayed.
   if (policy.is_on(Key::quickack)) kernel::set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);
   if (policy.adaptive) connection->driver.after_read(fd, static_cast<std::size_t>(result));
