@@ -9,27 +9,27 @@
 
 namespace nagle::coalesce {
 
+/// `nodelay` is whether the socket has TCP_NODELAY.
 class BatchPredictor {
  public:
   /// Notes a write made while none is pending, and says whether a batch should begin with it.
-  /// A lone write is a request or a keystroke, so it takes a second one, unless the last batch paid.
-  bool wrote(Time time, Duration delay) {
-    const bool follows = time - last_write_.get() < delay;
+  /// A few writes are a request or a keystroke, so it takes a run that would have paid, unless the last batch did.
+  bool wrote(Time time, Duration delay, bool nodelay) {
+    const int run = time - last_write_.get() < delay ? std::min(run_ + 1, UINT8_MAX) : 1;
+    run_ = static_cast<std::uint8_t>(run);
     last_write_ = time;
     if (const std::uint16_t left = skip_; left > 0) {
       skip_ = static_cast<std::uint16_t>(left - 1);
       return false;
     }
-    return eager_ || follows;
+    return eager_ || pays(static_cast<std::uint32_t>(run), nodelay);
   }
 
-  /// A batch takes about ten system calls, which is the price of four small packets. Under Nagle's algorithm it pays
-  /// from two writes on, since the second might have waited for a delayed ACK.
   void batch_ended(std::uint32_t writes, bool nodelay) {
     constexpr int kMostMisses = 12;
-    const bool paid = writes >= (nodelay ? 5 : 2);
+    const bool paid = pays(writes, nodelay);
     if (paid) misses_ = 0;
-    // A batch that began at the second write is given one more try, from the first.
+    // A batch that began late in its run is given one more try, from the first write.
     eager_ = paid || (!eager_ && misses_ == 0);
     if (eager_) return;
     misses_ = static_cast<std::uint8_t>(std::min(misses_ + 1, kMostMisses));
@@ -53,8 +53,13 @@ class BatchPredictor {
   }
 
  private:
+  /// A batch takes about ten system calls, which is the price of four small packets. Under Nagle's algorithm it pays
+  /// from two writes on, since the second might have waited for a delayed ACK.
+  static bool pays(std::uint32_t writes, bool nodelay) { return writes >= (nodelay ? 5U : 2U); }
+
   Relaxed<Time> last_write_;
   Relaxed<std::uint16_t> skip_;
+  Relaxed<std::uint8_t> run_;  ///< writes in a row, with no input or pause between
   Relaxed<std::uint8_t> misses_;
   Relaxed<bool> eager_;
 };

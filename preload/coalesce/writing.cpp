@@ -97,7 +97,8 @@ Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size
   if (active) return small ? offer_small(pending, fd, outgoing, size) : precede_large(pending, fd, outgoing.flags);
 
   const Time time = now();
-  const bool pays = pending.predictor().wrote(time, pending.socket().policy().coalesce_delay());
+  const Socket& socket = pending.socket();
+  const bool pays = pending.predictor().wrote(time, socket.policy().coalesce_delay(), socket.has(Fact::nodelay));
   if (!pays || !small || !deadline::is_available(time) || !process::may_act()) return {Kind::pass};
   reclaim_if_alone(pending, fd);
   return offer_small(pending, fd, outgoing, size);

@@ -64,7 +64,7 @@ TEST(Auto, UncorksAStreamThatTurnsIntoADialogueAndLogsWhy) {
 TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
   const Listener second;
   Session session("auto", fmt::format("connect:PORT set:nodelay:1 write-until-corked:10 close socket connect:{} "
-                                      "set:nodelay:1 write:10:3 kernel:cork",
+                                      "set:nodelay:1 write:10:6 kernel:cork",
                                       second.port()));
   session.peer().receive_all();
   EXPECT_TRUE(ended_saying(session, "corked cork=0"));

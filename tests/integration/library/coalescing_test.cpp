@@ -36,9 +36,38 @@ TEST_P(Coalescing, JoinsSmallWritesIntoFewPackets) {
 
 TEST_P(Coalescing, SendsWhenTheSizeIsReached) {
   Session session(GetParam() + std::string(",coalesce_size=1000"),
-                  "connect:PORT set:nodelay:1 write:100:11 kernel:cork pause");
+                  "connect:PORT set:nodelay:1 write:100:14 kernel:cork pause");
   EXPECT_EQ(session.line(), kUncorked);
-  EXPECT_TRUE(session.peer().receive(1100));
+  EXPECT_TRUE(session.peer().receive(1400));
+}
+
+TEST(CoalescingInProcess, FillsWholeSegments) {
+  // Two segments of 1,448 bytes hold 28 writes. The first write leaves alone.
+  Session session(kBuffer + std::string(",mss=1460,coalesce_size=3000"), "connect:PORT write:100:30 pause");
+  session.await_pause();
+  EXPECT_EQ(session.peer().received_soon(), 2900U);
+}
+
+TEST_P(Coalescing, LeavesAShortRequestAloneWithNodelay) {
+  for (const auto& [writes, threads] : {std::pair{4U, "1"}, {8U, "2"}}) {
+    Session session(GetParam(), fmt::format("connect:PORT set:nodelay:1 exchange:20:{} say-threads", writes));
+    for (std::size_t round = 1; round <= 20; ++round) {
+      ASSERT_TRUE(session.peer().receive(10 * writes * round));
+      session.peer().send("x");
+    }
+    EXPECT_TRUE(ended_saying(session, threads)) << writes;
+  }
+}
+
+TEST(CoalescingInProcess, HoldsWhileInputLastsAndSendsBeforeTheReadThatWaits) {
+  for (const auto& [reads, arrived] : {std::pair{"read read", 10U}, {"read read read", 30U}}) {
+    Session session(kBuffer, fmt::format("connect:PORT pause write:10:3 {} pause", reads));
+    session.await_pause();
+    session.peer().send("xx");
+    session.resume();
+    EXPECT_TRUE(session.peer().receive(arrived)) << reads;
+    EXPECT_EQ(session.peer().received_soon(), arrived) << reads;
+  }
 }
 
 TEST_P(Coalescing, SendsAtTheDeadlineWhileTheProgramIsBusyElsewhere) {

@@ -110,7 +110,7 @@ TEST(RawClose, NeverSendsHeldBytesToTheNumbersNextSocket) {
 
 TEST(Buffering, LeavesTheJoiningToTheKernelOnceOrderCannotBeKept) {
   for (const std::string cause : {"fork:1", "spawn:1", "stdio:1", "dup-message", "io-uring", "dup2:2"}) {
-    Session session(kBuffer, "connect:PORT set:nodelay:1 write:10:3 " + cause + " write:10:1000 say-sent killed");
+    Session session(kBuffer, "connect:PORT set:nodelay:1 write:10:6 " + cause + " write:10:1000 say-sent killed");
     EXPECT_TRUE(session.peer().got_stream(std::stoul(session.line()))) << cause;
     EXPECT_LE(session.peer().info().tcpi_data_segs_in, 100U) << cause;
   }
@@ -126,7 +126,7 @@ bool buffers_after(const std::string& steps, const std::string& later_preload = 
 
 TEST(Buffering, ResumesOnceEveryOtherProcessHasClosedTheSocket) {
   for (const std::string steps : {"go-on-in-child:5:close", "close-in-child", "close-in-child close-in-child",
-                                  "write:10:3 go-on-in-child:0:close", "go-on-in-child:5:close go-on-in-child:5:close",
+                                  "write:10:6 go-on-in-child:0:close", "go-on-in-child:5:close go-on-in-child:5:close",
                                   "dup go-on-in-child:5:close-other:close", "go-on-in-child:0:close-in-child:close",
                                   "thread:1 go-on-in-child:5:close-syscall"}) {
     EXPECT_TRUE(buffers_after(steps)) << steps;
@@ -199,7 +199,7 @@ TEST(DeadlineThread, StartsBesideABlockedSignalOrAnUndeferredHandler) {
   if (!variable("NAGLE_TEST_EMULATOR").empty()) GTEST_SKIP() << "an emulator does not say which memory can be read";
   for (const std::string steps : {"block-sigchld write:10:3", "catch-undeferred write:10:3"})
     EXPECT_EQ(said(kBuffer, "connect:PORT " + steps + " say-threads"), "2") << steps;
-  EXPECT_TRUE(buffers_after("block-sigchld thread:10:3"));
+  EXPECT_TRUE(buffers_after("block-sigchld thread:10:6"));
 }
 
 TEST(DeadlineThread, IsNotStartedInABareChildAndTheLogSaysWhy) {

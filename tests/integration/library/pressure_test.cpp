@@ -54,7 +54,7 @@ TEST_P(Pressure, SigpipeIsNeitherLostNorInvented) {
 }
 
 TEST_P(Pressure, ClosingWithUnreadInputKeepsTheTail) {
-  for (const std::string end : {"write:10:3 close", "write:10:3 return", "write:10:3 _exit", "write:10:3 abort",
+  for (const std::string end : {"write:5:6 close", "write:5:6 return", "write:5:6 _exit", "write:5:6 abort",
                                 "dup2:1 printf:20 printf-unflushed:10", "write:20 stdio-unflushed:10"}) {
     Session session(GetParam(), "connect:PORT set:nodelay:1 pause " + end);
     session.await_pause();
