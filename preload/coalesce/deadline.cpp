@@ -200,6 +200,7 @@ bool is_available(Time time) {
 }
 
 bool watch(const PendingWrites& pending) {
+  if (pending.kernel_hold() == KernelHold::nagle) return !is_suspended();
   if (!run_by(pending.deadline(), pending.usual_signals(), true)) return false;
   if (recent_delay.get() == Duration{}) recent_delay = pending.socket().policy().coalesce_delay();
   return true;

@@ -123,6 +123,15 @@ bool PendingGuard::begin(int fd) {
   return true;
 }
 
+/// Nagle's algorithm sends one small packet in a round trip. Unless that is short, a cork saves too few to pay for its
+/// thread. It is still wanted for requests, whose answers may be awaited where no hook sees it.
+bool PendingGuard::nagle_is_enough(int fd) {
+  if (socket_.has(Fact::nodelay) || socket_.has(Fact::wants_nodelay) || socket_.policy().adaptive) return false;
+  const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
+  return pending_.predictor_.peer_is_silent(info.tcpi_data_segs_in) &&
+         std::chrono::microseconds{info.tcpi_min_rtt} >= socket_.policy().coalesce_delay() / 4;
+}
+
 bool PendingGuard::open(int fd, std::size_t size) {
   if (!exclusive_) return false;
   if (pending_.kernel_hold_ != KernelHold::none) return true;
@@ -137,11 +146,12 @@ bool PendingGuard::open(int fd, std::size_t size) {
   // sees the other.
   if (pending_.mode_ == Coalesce::buffer && socket_.sees_every_write()) return open_buffer(fd, size, owner);
   if (socket_.has(Fact::own_cork)) return false;
-  const bool corks = socket_.is_private();
-  if (corks && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
+  const KernelHold own_hold = socket_.is_private() ? KernelHold::cork : KernelHold::more;
+  const KernelHold hold = nagle_is_enough(fd) ? KernelHold::nagle : own_hold;
+  if (hold == KernelHold::cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
   pending_.corked_bytes_ = 0;
   pending_.room_ = static_cast<std::uint32_t>(socket_.policy().coalesce_size());
-  pending_.kernel_hold_ = corks ? KernelHold::cork : KernelHold::more;
+  pending_.kernel_hold_ = hold;
   return true;
 }
 
@@ -249,6 +259,13 @@ Sent PendingGuard::flush() {
 
 void PendingGuard::review_hold(int fd) {
   if (pending_.kernel_hold_ == KernelHold::none) return;
+  if (pending_.kernel_hold_ == KernelHold::nagle) {
+    pending_.corked_bytes_ = 0;
+    if (nagle_is_enough(fd)) return;
+    pending_.predictor_.expect_answers();
+    flush();
+    return;
+  }
   // The kernel sends full segments by itself, so it may hold less than was written.
   const Time time = now();
   const std::size_t size = socket_.policy().coalesce_size();

@@ -8,6 +8,7 @@
 
 #include <sys/uio.h>
 
+#include <bit>
 #include <optional>
 #include <span>
 
@@ -22,7 +23,8 @@ namespace nagle::coalesce {
 enum class KernelHold : std::uint8_t {
   none,  ///< there is no batch, or it is in the buffer
   cork,
-  more,  ///< MSG_MORE on each write; on a shared socket, a cork would outlive a writer that is killed
+  more,   ///< MSG_MORE on each write; on a shared socket, a cork would outlive a writer that is killed
+  nagle,  ///< the program's own algorithm, which needs no deadline; the batch only pushes its tail before a wait
 };
 
 class PendingWrites {
@@ -64,9 +66,11 @@ class PendingWrites {
     writers_.add_this_thread();
     writes_.add(1);
   }
-  /// Counts bytes that went to the kernel's hold. True if it may now hold `coalesce_size`, which review_hold finds out.
+  /// Counts bytes that went to the kernel's hold. True if it is time for review_hold.
   bool count_corked(std::size_t bytes) {
-    return corked_bytes_.fetch_add(static_cast<std::uint32_t>(bytes), std::memory_order_relaxed) + bytes >= room_;
+    const std::size_t total =
+        corked_bytes_.fetch_add(static_cast<std::uint32_t>(bytes), std::memory_order_relaxed) + bytes;
+    return total >= room_ || (kernel_hold_ == KernelHold::nagle && writes_ >= 4 && std::has_single_bit(writes_.get()));
   }
 
   /// The error of a deferred send, or 0. The program hears of it once.
@@ -191,6 +195,7 @@ class PendingGuard {
   bool verify(int fd);
   bool is_out_of_reach();
   bool begin(int fd);
+  bool nagle_is_enough(int fd);
   bool open_buffer(int fd, std::size_t size, OwnerThread* owner);
   Sent send_buffer(int flags);
   void end();

@@ -29,7 +29,7 @@ Answer flush_and_pass(PendingWrites& pending, int fd, int flags) {
 
 Kind join_kernel_hold(PendingWrites& pending, KernelHold hold) {
   pending.join();
-  return hold == KernelHold::cork ? Kind::corked : Kind::more;
+  return hold == KernelHold::more ? Kind::more : Kind::corked;
 }
 
 Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
@@ -44,15 +44,16 @@ Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::
   return Kind::buffered;
 }
 
-void reclaim_if_alone(PendingWrites& pending, int fd) {
+bool reclaim_if_alone(PendingWrites& pending, int fd) {
   Socket& socket = pending.socket();
-  if (pending.mode() != Coalesce::buffer || socket.is_private() || !socket.sees_own_writes()) return;
-  if (!holders::reclaim(socket)) return;
+  if (pending.mode() != Coalesce::buffer || socket.is_private() || !socket.sees_own_writes()) return false;
+  if (!process::may_act() || !holders::reclaim(socket)) return false;
   {
     const LockGuard against_a_push(socket.lock());
     read_facts(socket, fd);  // the others may have set options
   }
   report::note(socket, fd, "coalesce: buffer again, because every other process has closed it");
+  return true;
 }
 
 [[gnu::noinline]] Answer offer_small(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
@@ -115,6 +116,8 @@ void kernel_took(PendingWrites& pending, int fd, std::size_t written) {
   }
   if (!pending.count_corked(written)) return;
   pthread_testcancel();
+  // A stream's batch need never end, so it does not wait for the next one to buffer again.
+  if (reclaim_if_alone(pending, fd)) return try_flush(pending);
   PendingGuard(pending).review_hold(fd);
 }
 

@@ -33,8 +33,8 @@ bool is_readable(int fd) {
   return kernel::call(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) > 0;
 }
 
-/// The input that this thread last found on a connection, less what it has read since. A relay then asks the kernel once
-/// for many reads. Another reader can make it wrong, which leaves the flush to the deadline.
+/// The input that this thread last found on a connection, less what it has read since. A relay then asks the kernel
+/// once for many reads. Another reader can make it wrong, which leaves the flush to the deadline.
 class KnownInput {
  public:
   bool is_there(int fd) {

@@ -29,7 +29,8 @@ template <class Real, class... Rest>
 }
 
 template <class Real, class... Rest>
-[[gnu::noinline]] ssize_t send_bytes_corked(Connection& connection, int fd, const void* data, size_t size, Rest... rest) {
+[[gnu::noinline]] ssize_t send_bytes_corked(Connection& connection, int fd, const void* data, size_t size,
+                                            Rest... rest) {
   const ssize_t result = send_corked(connection, fd, data, size, flags_in(rest...));
   return result != 0 ? result : send_bytes_followed<Real>(fd, data, size, rest...);
 }

@@ -1,6 +1,7 @@
 // The programs that library.cpp compares. Each prints one number, a cost.
 //
-//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll; batch, which joins them by hand
+//   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll; batch, which joins them by
+//   hand
 //                                into 64 KiB, or segment, which stops at what one loopback packet holds.
 //                                SOCKET: nagle, nodelay, cork, or with TCP_NODELAY: threads, forked.
 //   ping SIZE                    ns per round trip

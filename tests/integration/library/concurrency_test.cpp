@@ -10,8 +10,8 @@ namespace {
 using testing::Values;
 
 /// Each writer's bytes came in its own order, and as many as the host says were accepted.
-void expect_every_writer_whole(const std::string& policy, const std::string& storm) {
-  Session session(policy, "connect:PORT set:nodelay:1 " + storm);
+void expect_every_writer_whole(const std::string& policy, const std::string& storm, bool nodelay = true) {
+  Session session(policy, (nodelay ? "connect:PORT set:nodelay:1 " : "connect:PORT ") + storm);
   session.peer().receive_all();
   std::array<std::uint64_t, 8> counts{};
   for (const char byte : session.peer().bytes()) {
@@ -32,6 +32,11 @@ INSTANTIATE_TEST_SUITE_P(, Concurrency,
                          NameOfParameter{});
 
 TEST_P(Concurrency, ThreadsShareASocket) { expect_every_writer_whole(GetParam(), "thread-storm:30000"); }
+
+TEST(ConcurrencyUnderNagle, NoStormDisturbsAStreamThatHasNoDeadline) {
+  for (const char* storm : {"thread-storm:30000", "signal-storm:300", "fork-storm:30", "cancel-storm:20"})
+    expect_every_writer_whole(kNagleIsEnough, storm, false);
+}
 
 TEST_P(Concurrency, ARivalInterruptsAStream) { expect_every_writer_whole(GetParam(), "rival-storm:1000"); }
 

@@ -133,6 +133,13 @@ TEST(Buffering, ResumesOnceEveryOtherProcessHasClosedTheSocket) {
   }
 }
 
+TEST(Buffering, ResumesInTheMiddleOfAStream) {
+  // A batch begins in the kernel, and only then does the child close the socket.
+  Session session(kBuffer, "connect:PORT close-in-child:10 write:100:2000 say-sent killed");
+  const std::size_t received = session.peer().receive_all();
+  EXPECT_LT(received, std::stoul(session.line()));
+}
+
 TEST(Buffering, DoesNotResumeWhileAnotherProcessMayHaveTheSocket) {
   for (const std::string steps :
        {"go-on-in-child:5", "go-on-in-child:5:dup:close", "go-on-in-child:0:fork:close", "go-on-in-child:0:spawn:close",

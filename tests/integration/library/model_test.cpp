@@ -96,7 +96,7 @@ INSTANTIATE_TEST_SUITE_P(, Model,
                          Values("coalesce=buffer", kBuffer,
                                 "bulk,coalesce=buffer,coalesce_size=300,coalesce_delay=30us",
                                 "interactive,coalesce=buffer", "coalesce=cork", "auto", kNoPolicy, "bulk",
-                                "tos=none,congestion=reno"),
+                                "tos=none,congestion=reno", kNagleIsEnough),
                          [](const auto& row) { return fmt::format("{}_{}", row.index, name_for(row.param)); });
 
 TEST_P(Model, ARandomProgramSendsTheSameBytesAndMeetsTheSameErrors) {

@@ -21,6 +21,8 @@ namespace nagle::test {
 /// Both modes, with a deadline so far off that it cannot hide a missing flush.
 inline constexpr const char* kBuffer = "coalesce=buffer,coalesce_delay=60s";
 inline constexpr const char* kCork = "coalesce=cork,coalesce_delay=60s";
+/// Beside this delay even loopback's round trip is long, so a stream is left to Nagle's algorithm.
+inline constexpr const char* kNagleIsEnough = "coalesce=cork,coalesce_delay=16us";
 inline constexpr const char* kNoPolicy = "";
 
 std::string target_path(const std::string& relative);

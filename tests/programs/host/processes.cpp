@@ -118,10 +118,16 @@ void go_on_in_child(const Steps& steps, const Arguments& arguments) {
   _exit(WEXITSTATUS(status));
 }
 
-void close_in_child(const Arguments& /*unused*/) {
+/// close-in-child[:WRITES]  The parent first makes that many writes of one byte.
+void close_in_child(const Arguments& writes) {
+  std::array<int, 2> turn{};
+  need(pipe(turn.data()), "pipe");
   const pid_t child = fork();
-  if (child == 0) _exit(close(fd));
+  if (char go = 0; child == 0) _exit(read(turn[0], &go, 1) == 1 ? close(fd) : 1);
+  for (int left = writes.integer(0, 0); left > 0; --left) write_stream(1);
+  need(write(turn[1], "", 1), "write");
   await_child(child);
+  for (const int end : turn) close(end);
 }
 
 /// The other threads keep the socket.
