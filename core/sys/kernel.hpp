@@ -18,9 +18,9 @@ namespace nagle::kernel {
 // The defences against speculation make the processor mispredict each return that crosses a system call.
 [[gnu::always_inline]] inline long invoke(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                                           long f = 0) {
-  register const long r10 asm("r10") = d;
-  register const long r8 asm("r8") = e;
-  register const long r9 asm("r9") = f;
+  register long r10 asm("r10") = d;
+  register long r8 asm("r8") = e;
+  register long r9 asm("r9") = f;
   asm volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
   return number;
 }

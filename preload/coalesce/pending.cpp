@@ -127,6 +127,8 @@ bool PendingGuard::begin(int fd) {
 /// thread. It is still wanted for requests, whose answers may be awaited where no hook sees it.
 bool PendingGuard::nagle_is_enough(int fd) {
   if (socket_.has(Fact::nodelay) || socket_.has(Fact::wants_nodelay) || socket_.policy().adaptive) return false;
+  // Such a batch may last for ever, so it must neither fill the pool nor keep writes from steering a rate.
+  if (pending_.place_ >= pool::kPlaces / 2 || socket_.policy().steers()) return false;
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
   return pending_.predictor_.peer_is_silent(info.tcpi_data_segs_in) &&
          std::chrono::microseconds{info.tcpi_min_rtt} >= socket_.policy().coalesce_delay() / 4;

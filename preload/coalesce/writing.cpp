@@ -47,9 +47,11 @@ Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::
 bool reclaim_if_alone(PendingWrites& pending, int fd) {
   Socket& socket = pending.socket();
   if (pending.mode() != Coalesce::buffer || socket.is_private() || !socket.sees_own_writes()) return false;
-  if (!process::may_act() || !holders::reclaim(socket)) return false;
+  if (!holders::is_alone(socket) || !process::may_act()) return false;
   {
-    const LockGuard against_a_push(socket.lock());
+    // A push or a cork of the library's own would be taken for the program's.
+    const LockGuard guard(socket.lock());
+    if (socket.is_private() || !holders::reclaim(socket)) return false;
     read_facts(socket, fd);  // the others may have set options
   }
   report::note(socket, fd, "coalesce: buffer again, because every other process has closed it");
@@ -105,7 +107,7 @@ Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size
   return offer_small(pending, fd, outgoing, size);
 }
 
-void kernel_took(PendingWrites& pending, int fd, std::size_t written) {
+void kernel_took(PendingWrites& pending, int fd, std::size_t written, bool added_more) {
   Socket& socket = pending.socket();
   if (pending.kernel_hold() == KernelHold::none) {
     // The deadline came during the call, so its bytes may have missed the flush. Uncorking sends what MSG_MORE held.
@@ -114,6 +116,8 @@ void kernel_took(PendingWrites& pending, int fd, std::size_t written) {
     kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 0);
     return socket.push(fd, guard);
   }
+  // The batch that this write joined has ended, and the next has no deadline.
+  if (added_more && pending.kernel_hold() == KernelHold::nagle) return try_flush(pending);
   if (!pending.count_corked(written)) return;
   pthread_testcancel();
   // A stream's batch need never end, so it does not wait for the next one to buffer again.

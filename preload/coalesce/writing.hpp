@@ -49,6 +49,6 @@ struct Answer {
 Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size);
 
 /// A write has joined a batch that the kernel holds.
-void kernel_took(PendingWrites& pending, int fd, std::size_t written);
+void kernel_took(PendingWrites& pending, int fd, std::size_t written, bool added_more);
 
 }  // namespace nagle::coalesce

@@ -5,6 +5,7 @@
 
 #include "coalesce/flush.hpp"
 #include "connection/descriptors.hpp"
+#include "connection/known_input.hpp"
 #include "connection/setup.hpp"
 #include "connection/sharing.hpp"
 #include "runtime/probe.hpp"
@@ -15,7 +16,6 @@
 namespace nagle {
 namespace {
 
-using coalesce::KernelHold;
 using coalesce::PendingWrites;
 using Write = adaptive::AutoDriver::Write;
 
@@ -33,39 +33,12 @@ bool is_readable(int fd) {
   return kernel::call(SYS_ppoll, &entry, 1, &no_wait, nullptr, 0) > 0;
 }
 
-/// The input that this thread last found on a connection, less what it has read since. A relay then asks the kernel
-/// once for many reads. Another reader can make it wrong, which leaves the flush to the deadline.
-class KnownInput {
- public:
-  bool is_there(int fd) {
-    const Time time = now();
-    if (fd != fd_ || bytes_ == 0 || time > expiry_) *this = {fd, unread_bytes(fd), time + kLife};
-    return bytes_ != 0;
-  }
-  void was_read(int fd, std::size_t bytes) {
-    if (fd == fd_) bytes_ -= std::min(bytes_, bytes);
-  }
-
-  constexpr KnownInput() = default;
-
- private:
-  static constexpr std::chrono::microseconds kLife{200};
-
-  KnownInput(int fd, std::size_t bytes, Time expiry) : fd_(fd), bytes_(bytes), expiry_(expiry) {}
-
-  int fd_ = -1;
-  std::size_t bytes_ = 0;
-  Time expiry_;
-};
-
-[[gnu::tls_model("initial-exec")]] constinit thread_local KnownInput known_input;
-
 /// Flushes if the thread is about to wait for input on `fd`. Asking a connection for its answer counts as a wait even
 /// if the call cannot block; such a call on another descriptor does not.
 void before_input(int fd, int flags, PendingWrites* pending) {
   const bool awaits_answer = pending != nullptr && pending->active();
   if (!awaits_answer && ((flags & MSG_DONTWAIT) != 0 || !coalesce::thread_has_pending())) return;
-  if ((flags & MSG_WAITALL) == 0 && (pending != nullptr ? known_input.is_there(fd) : is_readable(fd))) return;
+  if ((flags & MSG_WAITALL) == 0 && (pending != nullptr ? known_input::is_there(fd) : is_readable(fd))) return;
   if (awaits_answer || would_block(fd)) coalesce::flush_before_wait(pending);
 }
 
@@ -152,7 +125,8 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   }
   if (result <= 0 || !is_still_at(fd, *connection)) return result;
   const auto written = static_cast<std::size_t>(result);
-  if (kind == Kind::corked || kind == Kind::more) coalesce::kernel_took(connection->pending, fd, written);
+  if (kind == Kind::corked || kind == Kind::more)
+    coalesce::kernel_took(connection->pending, fd, written, kind == Kind::more);
   if (adaptive) {
     const bool held = kind != Kind::pass || (outgoing.flags & MSG_MORE) != 0;
     const bool compound = size == 0 || size > 4 * kPiece;
@@ -164,13 +138,15 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   return result;
 }
 
-ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, long count) {
+ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, bool adds_more,
+                      long count) {
   PendingWrites& pending = connection.pending;
+  if (adds_more) flags |= MSG_MORE;
   if (count < 0) return count == -EAGAIN || count == -ENOTSOCK ? 0 : fail_with(static_cast<int>(-count));
   auto sent = static_cast<std::size_t>(count);
   if (sent < size) sent += send_rest(pending, fd, static_cast<const char*>(data) + sent, size - sent, flags);
   pending.join();
-  coalesce::kernel_took(pending, fd, sent);
+  coalesce::kernel_took(pending, fd, sent, adds_more);
   if (connection.socket.policy().adaptive && !connection.driver.skips_held_write())
     connection.driver.after_write(fd, size, Write::held);
   return static_cast<ssize_t>(sent);
@@ -185,7 +161,7 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   if (steer::wants(policy)) steer::attend(connection->socket, fd);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
-  known_input.was_read(fd, static_cast<std::size_t>(result));
+  known_input::was_read(fd, static_cast<std::size_t>(result));
   if (!is_still_at(fd, *connection)) return result;
   connection->pending.predictor().input_arrived(connection->socket.has(Fact::nodelay));
   // The kernel clears this option. Setting it also sends the ACK that is being delayed.

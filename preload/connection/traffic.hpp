@@ -1,6 +1,8 @@
 // What reads and writes on a connection go through, beyond the fast paths in the hooks.
 #pragma once
 
+#include <pthread.h>
+
 #include "coalesce/writing.hpp"
 #include "connection/real_call.hpp"
 #include "connection/table.hpp"
@@ -14,7 +16,8 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call);
 ssize_t receive_followed(int fd, int flags, Call call);
 
 /// What send_corked does once the kernel has answered `count`.
-ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, long count);
+ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, bool adds_more,
+                      long count);
 
 /// A small write to a batch that the kernel holds. Returns 0 if the write is still to be made.
 ///
@@ -23,9 +26,13 @@ ssize_t finish_corked(Connection& connection, int fd, const void* data, std::siz
 [[gnu::always_inline]] inline ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size,
                                                   int flags) {
   if (size - 1 >= kSmallWrite || !connection.pending.has_bytes_of_this_thread()) return 0;
-  if (connection.pending.kernel_hold() == coalesce::KernelHold::more) flags |= MSG_MORE;
-  const long count = kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT, nullptr, 0);
-  return finish_corked(connection, fd, data, size, flags, count);
+  const coalesce::KernelHold hold = connection.pending.kernel_hold();
+  // The others end at their deadline, and the next write is then a cancellation point.
+  if (hold == coalesce::KernelHold::nagle) pthread_testcancel();
+  const bool adds_more = hold == coalesce::KernelHold::more;
+  const long count =
+      kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT | (adds_more ? MSG_MORE : 0), nullptr, 0);
+  return finish_corked(connection, fd, data, size, flags, adds_more, count);
 }
 
 /// For a call whose bytes cannot be buffered, and must follow those that are.

@@ -53,6 +53,14 @@ std::uint64_t new_ticket() {
   return ticket;
 }
 
+/// The socket's ticket if its count is 1, or else 0.
+std::uint64_t sole_ticket(const Socket& socket) {
+  const Entry* entry = entries.find(socket.index());
+  const std::uint64_t ticket = entry != nullptr ? entry->ticket.load() : 0;
+  if (ticket == 0 || entry->epoch != current_epoch) return 0;
+  return ledger.load()->word_of(ticket) == (ticket << kCountBits | 1) ? ticket : 0;
+}
+
 }  // namespace
 
 // The epoch is read first. A start that overlaps this one then either finds it under way and voids that epoch, or is
@@ -99,15 +107,15 @@ void give_back(Share share) {
 
 void before_table_is_unshared() { has_several_tables = true; }
 
+bool is_alone(const Socket& socket) { return sole_ticket(socket) != 0; }
+
 bool reclaim(Socket& socket) {
-  const Entry* entry = entries.find(socket.index());
   // Whoever shares every socket changes the counts or the epoch first, and this generation afterwards.
   const std::uint32_t generation = Socket::generation();
-  const std::uint64_t ticket = entry != nullptr ? entry->ticket.load() : 0;
-  if (ticket == 0 || entry->epoch != current_epoch || ledger.load()->word_of(ticket) != (ticket << kCountBits | 1))
-    return false;
+  const std::uint64_t ticket = sole_ticket(socket);
+  if (ticket == 0) return false;
   socket.mark_private(generation);
-  if (entry->ticket != ticket) socket.mark_shared();
+  if (entries.find(socket.index())->ticket != ticket) socket.mark_shared();
   return socket.is_private();
 }
 

@@ -46,7 +46,9 @@ void give_back(Share share);
 /// From here on, a socket that one thread closes may stay open in the others.
 void before_table_is_unshared();
 
-/// Marks the socket as private, if every other holder has closed it.
+/// Whether every other holder has closed the socket.
+bool is_alone(const Socket& socket);
+/// Marks it as private, if so.
 bool reclaim(Socket& socket);
 
 void restart_in_child();

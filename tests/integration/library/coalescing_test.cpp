@@ -59,6 +59,14 @@ TEST_P(Coalescing, LeavesAShortRequestAloneWithNodelay) {
   }
 }
 
+TEST(CoalescingInProcess, SendsBeforeAReadWhileInputIsBelowItsLowWaterMark) {
+  Session session(kBuffer, "connect:PORT set:rcvlowat:2 pause write:10:3 read pause");
+  session.await_pause();
+  session.peer().send("x");
+  session.resume();
+  EXPECT_TRUE(session.peer().receive(30));
+}
+
 TEST(CoalescingInProcess, HoldsWhileInputLastsAndSendsBeforeTheReadThatWaits) {
   for (const auto& [reads, arrived] : {std::pair{"read read", 10U}, {"read read read", 30U}}) {
     Session session(kBuffer, fmt::format("connect:PORT pause write:10:3 {} pause", reads));

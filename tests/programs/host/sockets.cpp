@@ -36,6 +36,7 @@ std::pair<int, int> option_named(const std::string& name) {
       {"tclass", {IPPROTO_IPV6, IPV6_TCLASS}},
       {"sndbuf", {SOL_SOCKET, SO_SNDBUF}},
       {"rcvbuf", {SOL_SOCKET, SO_RCVBUF}},
+      {"rcvlowat", {SOL_SOCKET, SO_RCVLOWAT}},
       {"buf_lock", {SOL_SOCKET, 72}},
       {"rate", {SOL_SOCKET, SO_MAX_PACING_RATE}},
       {"keepalive", {SOL_SOCKET, SO_KEEPALIVE}},
