@@ -193,7 +193,7 @@ void deadline() {
   for (const std::string activity : {"sleep", "compute"}) {
     const double late = cost_of({"deadline " + activity, kBuffer}) / 1e6 - 1;
     row(fmt::format("1 ms deadline, the program {}s", activity), "the deadline",
-        fmt::format("{:.2f} ms late (99th percentile)", late), "≤ 1 ms", late <= 1);
+        fmt::format("{:.2f} ms late (99th percentile)", late), "0 to 1 ms", late >= 0 && late <= 1);
   }
   const double wakes = cost_of({"idle", kBuffer});
   row("wake-ups in an idle second", "", fmt::format("{:.0f}", wakes), "0", wakes == 0);

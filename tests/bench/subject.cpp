@@ -215,7 +215,7 @@ double spread(std::size_t connections, std::size_t threads, double (*used_ns)())
   constexpr std::size_t kBursts = 200'000;
   const Server server("discard", false);
   const std::vector<int> fds = connect_many(server, connections);
-  for (const int fd : fds) write_burst(fd, 4);
+  for (const int fd : fds) write_burst(fd, 8);
   const double start = used_ns();
   {
     std::vector<std::jthread> writers;
@@ -259,12 +259,12 @@ double deadline(bool computes) {
   for (int round = 0; round < 300; ++round) {
     // The echo's time of arrival is the kernel's, so nothing has to watch for it.
     const double start = clock_ns(CLOCK_REALTIME);
-    write_burst(fd, 3);
+    write_burst(fd, 8);
     while (computes && clock_ns(CLOCK_REALTIME) - start < 8e6) {
     }
     if (!computes) usleep(8000);
     alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(timespec))> control{};
-    iovec part{data.data(), 3 * 64};
+    iovec part{data.data(), 8 * 64};
     msghdr message{nullptr, 0, &part, 1, control.data(), control.size(), 0};
     need(recvmsg(fd, &message, MSG_WAITALL));
     timespec arrival{};
