@@ -22,8 +22,9 @@ try() {
   cmake --build "$build" --parallel "$(nproc)"
   echo "== $1 $2"
   local suites='Options*:Coalescing*'
-  # qemu passes neither the NativeOptions nor the ioctl SIOCOUTQNSD on to the kernel.
-  if [[ -z $3 ]]; then suites+=':NativeOptions*'; else suites+=-Coalescing.SendsWhenTheSizeIsReached/cork; fi
+  # qemu passes neither the NativeOptions nor the ioctl SIOCOUTQNSD on to the kernel, and cuts TCP_INFO short.
+  local native_only=Coalescing.SendsWhenTheSizeIsReached/cork:CoalescingInProcess.FillsWholeSegments
+  if [[ -z $3 ]]; then suites+=':NativeOptions*'; else suites+=-$native_only; fi
   NAGLE_TEST_TARGET=$build NAGLE_TEST_EMULATOR=$3 build/tests/library_tests --gtest_brief=1 --gtest_filter="$suites" ||
     failed+=("$1 $2")
 }

@@ -49,13 +49,15 @@ TEST(CoalescingInProcess, FillsWholeSegments) {
 }
 
 TEST_P(Coalescing, LeavesAShortRequestAloneWithNodelay) {
-  for (const auto& [writes, threads] : {std::pair{4U, "1"}, {8U, "2"}}) {
-    Session session(GetParam(), fmt::format("connect:PORT set:nodelay:1 exchange:20:{} say-threads", writes));
+  for (const auto& [writes, new_threads] : {std::pair{4U, 0}, {8U, 1}}) {
+    Session session(GetParam(),
+                    fmt::format("connect:PORT set:nodelay:1 say-threads exchange:20:{} say-threads", writes));
+    const int threads = std::stoi(session.line());
     for (std::size_t round = 1; round <= 20; ++round) {
       ASSERT_TRUE(session.peer().receive(10 * writes * round));
       session.peer().send("x");
     }
-    EXPECT_TRUE(ended_saying(session, threads)) << writes;
+    EXPECT_EQ(std::stoi(session.line()) - threads, new_threads) << writes;
   }
 }
 
