@@ -62,7 +62,9 @@ class Program {
           {"set:nodelay:0", "set:nodelay:1", "set:cork:1 get:cork set:cork:0", "get:cork", "nonblock:0", "nonblock:1"});
     if (kind < 985) return pick({"poll-writable", "poll-briefly:0", "sleep:50"});
     if (kind < 987) return "poll-briefly:1";
-    if (kind < 988) return "nonblock:0 " + sending("go-on-in-child", below(20)) + ":close";
+    // glibc's aio hangs in a child if the parent has used it.
+    if (kind < 988 && script.find("aio") == std::string::npos)
+      return "nonblock:0 " + sending("go-on-in-child", below(20)) + ":close";
     if (kind < 990) return pick({"close-in-child", "block-sigchld"});
     if (kind < 994 || !may_share) return "nonblock:0 " + sending(pick({"dprintf", "dprintf-chk"}), 1 + below(100));
     if (kind < 996) return "dup-message close-other";
