@@ -3,6 +3,8 @@
 
 #include <sys/socket.h>
 
+#include <string_view>
+
 #include "connection/real_call.hpp"
 #include "sys/errno.hpp"
 
