@@ -1,8 +1,7 @@
 // The programs that library.cpp compares. Each prints one number, a cost.
 //
 //   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll; batch, which joins them by
-//   hand
-//                                into 64 KiB, or segment, which stops at what one loopback packet holds.
+//                                hand into 64 KiB, or segment, which stops at what one loopback packet holds.
 //                                SOCKET: nagle, nodelay, cork, or with TCP_NODELAY: threads, forked.
 //   ping SIZE                    ns per round trip
 //   spread CONNECTIONS THREADS   ns of the writers' processor time per 64-byte write, in bursts of 256
