@@ -113,7 +113,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     command.add_flag("--stats", options.stats, "Afterwards, describe each TCP connection on stderr");
     add_command_line(command, options.command, after_dashes);
     command.footer(examples({"run -- rsync -a photos/ host:photos/", "run -p lossy --stats -- scp big.tar host:"}) +
-                   "With no policy, a connection gets auto,nagle=on,tos=none.\n" + policy_help());
+                   "With no policy, a connection gets auto,tos=none.\n" + policy_help());
   }
   {
     auto [command, options] = add(app, action, check_command, "check", "Validate a policy and show what it sets");

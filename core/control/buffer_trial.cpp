@@ -27,16 +27,21 @@ void BufferTrial::advance(const Sample& sample, DecisionSink sink) {
     const bool is_limit = sending ? fills_window(std::max(per_rtt, unacknowledged), buffer.size)
                                   : fills_window(per_rtt, buffer.size / 2.0);
     if (!is_limit || is_queued(sample.rtt(), sample.min_rtt())) return;
-    decide(sink, key_, Value::of(kAutotune), "a trial: the program's ", buffer.size / 2,
-           " bytes are used up within a round trip of ", sample.min_rtt().count() / 1000, " ms");
     tried_ = true;
     fixed_size_ = buffer.size;
-    windows_left_ = kTrialWindows;
+    if (decide(sink, key_, Value::of(kAutotune), "a trial: the program's ", buffer.size / 2,
+               " bytes are used up within a round trip of ", sample.min_rtt().count() / 1000, " ms")) {
+      windows_left_ = kTrialWindows;
+    }
   } else if (per_rtt > fixed_size_) {
     windows_left_ = 0;  // the program's size could not have carried that
   } else if (measured && --windows_left_ == 0) {
     decide(sink, key_, Value::of(fixed_size_ / 2), "a larger buffer did not raise the rate");
   }
+}
+
+void BufferTrial::abandon(DecisionSink sink) {
+  if (std::exchange(windows_left_, 0) > 0) decide(sink, key_, Value::of(fixed_size_ / 2), "the trial is cut short");
 }
 
 }  // namespace nagle

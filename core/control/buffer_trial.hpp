@@ -11,6 +11,7 @@ class BufferTrial {
   explicit constexpr BufferTrial(Key key) : key_(key) {}
 
   void advance(const Sample& sample, DecisionSink sink);
+  void abandon(DecisionSink sink);
   [[nodiscard]] bool in_trial() const { return windows_left_ > 0; }
 
  private:

@@ -20,6 +20,10 @@ constexpr double kTolerableGrowth = 2.5;
 /// course first, since the check costs about a second of sending.
 constexpr double kSuspiciousLoss = 0.02;
 
+/// Losses that come one by one leave a window of about 1.2 over the root of their share. Above 3 over that root, they
+/// came in a burst.
+constexpr double kBurstWindowSquared = 3 * 3;
+
 /// The kernel counts busy time in timer ticks, so a short round trip counts as this long.
 std::chrono::microseconds round_trips(int count, const Sample& sample) {
   return count * std::max<std::chrono::microseconds>(sample.min_rtt(), 10ms);
@@ -49,11 +53,16 @@ void CongestionTrial::advance(const Sample& sample, DecisionSink sink) {
   }
 }
 
+void CongestionTrial::abandon(DecisionSink sink) {
+  if (phase_ == Phase::trying) decide(sink, Key::congestion, Value::named(former_), "the trial is cut short");
+  if (in_trial()) enter(Phase::watching);
+}
+
 void CongestionTrial::enter(Phase phase) {
   phase_ = phase;
   window_ = phase_sum_ = {};
   peak_rtt_ = slow_for_ = {};
-  score_ = windows_ = 0;
+  evidence_ = lossy_windows_ = windows_ = 0;
 }
 
 /// Scores each loss. A queue, or many losses at once, speak for congestion; frequent single losses speak against it.
@@ -63,24 +72,26 @@ void CongestionTrial::watch(const Sample& sample, DecisionSink sink) {
   if (window_.lost == 0) return;
   const Tally since_last_loss = std::exchange(window_, {});
   const std::chrono::microseconds peak = std::exchange(peak_rtt_, {});
-  // Losses that came one by one have left a window of about 1.2 over the root of their share.
   const double window = sample.info.tcpi_snd_cwnd;
-  const bool burst = since_last_loss.lost > 3 && window * window * since_last_loss.loss() > 9;
+  const bool burst = since_last_loss.lost > 3 && window * window * since_last_loss.loss() > kBurstWindowSquared;
   const bool frequent = since_last_loss.loss() >= 1.0 / 400;
   if (burst || is_queued(peak, sample.min_rtt()) || !is_lossy(since_last_loss.loss())) {
-    score_ = burst ? -kEnough : std::min(score_, 0);
+    evidence_ = burst ? -kEnough : std::min(evidence_, 0);
     phase_sum_ = {};
     return;
   }
   phase_sum_.add(since_last_loss);
-  score_ = std::min(score_ + (frequent ? kEnough : 1), kEnough);
-  if (score_ < kEnough || sample.info.tcpi_notsent_bytes == 0 || sample.min_rtt() < kDistantPath ||
+  evidence_ = std::min(evidence_ + (frequent ? kEnough : 1), kEnough);
+  if (evidence_ < kEnough || sample.info.tcpi_notsent_bytes == 0 || sample.min_rtt() < kDistantPath ||
       sample.congestion.empty() || tolerates_loss(sample.congestion) || !retry_.is_over(sample.time)) {
     return;
   }
   former_ = sample.congestion;
-  decide(sink, Key::congestion, Value::named("bbr"), "a trial: ", phase_sum_.lost, " of ", phase_sum_.sent,
-         " segments lost with no queue (round trip ", peak / 1ms, " ms, least ", sample.min_rtt() / 1ms, " ms)");
+  if (!decide(sink, Key::congestion, Value::named("bbr"), "a trial: ", phase_sum_.lost, " of ", phase_sum_.sent,
+              " segments lost with no queue (round trip ", peak / 1ms, " ms, least ", sample.min_rtt() / 1ms, " ms)")) {
+    retry_.start(sample.time, 1min);
+    return enter(Phase::watching);
+  }
   tolerated_loss_ = frequent ? kSuspiciousLoss : kTolerableGrowth / 400;
   enter(Phase::trying);
 }
@@ -88,16 +99,16 @@ void CongestionTrial::watch(const Sample& sample, DecisionSink sink) {
 /// Goes to the check when the trial is over, and sooner if the loss has grown with the rate.
 void CongestionTrial::run_bbr(const Sample& sample, DecisionSink sink) {
   if (window_.busy < round_trips(kWindow, sample)) return;
-  if (!tolerates_loss(sample.congestion)) {  // the kernel refused bbr, or the program chose another
+  if (!tolerates_loss(sample.congestion)) {  // the program chose another
     retry_.start(sample.time, 1min);
     return enter(Phase::watching);
   }
   const Tally window = std::exchange(window_, {});
   const bool trying = phase_ == Phase::trying;
   if (trying && ++windows_ > kStartWindows) phase_sum_.add(window);
-  score_ = window.lost >= 4 && window.loss() > tolerated_loss_ ? score_ + 1 : 0;
-  bbr_loss_ = score_ > 1 ? std::min(bbr_loss_, window.loss()) : window.loss();
-  if (score_ < kStartWindows) {
+  lossy_windows_ = window.lost >= 4 && window.loss() > tolerated_loss_ ? lossy_windows_ + 1 : 0;
+  bbr_loss_ = lossy_windows_ > 1 ? std::min(bbr_loss_, window.loss()) : window.loss();
+  if (lossy_windows_ < kStartWindows) {
     if (!trying || windows_ < kTrialWindows) return;
     bbr_loss_ = phase_sum_.loss();
   }

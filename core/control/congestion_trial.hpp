@@ -4,6 +4,10 @@
 // neighbours at a shallow queue or a policer, which also drop packets without delaying them. The two kinds of loss
 // differ in that congestion ends when the sender slows down. So every trial of bbr is followed by a check under the
 // former algorithm, and bbr stays only if the loss goes on at a lower rate.
+//
+//   watching --single losses, no queue--> trying --20 windows, or much loss--> checking --the loss goes on--> confirmed
+//      ^                                                                        |    ^                           |
+//      +------------------------------the loss ends-----------------------------+    +-----the loss doubles------+
 #pragma once
 
 #include "control/decision.hpp"
@@ -13,6 +17,7 @@ namespace nagle {
 class CongestionTrial {
  public:
   void advance(const Sample& sample, DecisionSink sink);
+  void abandon(DecisionSink sink);
   [[nodiscard]] bool in_trial() const { return phase_ == Phase::trying || phase_ == Phase::checking; }
 
  private:
@@ -39,7 +44,8 @@ class CongestionTrial {
   Tally phase_sum_;  ///< of the losses that scored, of the trial after its start, or of the slow sending
   std::chrono::microseconds peak_rtt_{};
   std::chrono::microseconds slow_for_{};
-  int score_ = 0;  ///< while watching, the evidence so far; under bbr, windows in a row with too much loss
+  int evidence_ = 0;       ///< of random loss, while watching
+  int lossy_windows_ = 0;  ///< in a row, under bbr
   int windows_ = 0;
   double tolerated_loss_ = 0;  ///< more than this under bbr calls for a check
   double bbr_loss_ = 0;

@@ -18,7 +18,7 @@ std::uint64_t sending_bytes_per_ms(const tcp_info& info) {
 
 }  // namespace
 
-void UnsentQueue::advance(const Sample& sample, const ProgramCalls& calls, DecisionSink sink) {
+void UnsentQueue::advance(const Sample& sample, bool duplex, DecisionSink sink) {
   constexpr std::uint64_t kLeastKib = 16;
   constexpr std::uint64_t kMostKib = 4096;
   constexpr std::uint64_t kNoticeableMs = 10;  // a shorter backlog is worth more as a reserve for a busy program
@@ -41,7 +41,7 @@ void UnsentQueue::advance(const Sample& sample, const ProgramCalls& calls, Decis
   };
   if (limit_kib_ == 0) {
     const std::uint64_t backlog_ms = unsent / bytes_per_ms;
-    if (calls.duplex && talks && backlog_ms >= kNoticeableMs && unsent >= 4096U * fitting)
+    if (duplex && talks && backlog_ms >= kNoticeableMs && unsent >= 4096U * fitting)
       set(fitting, "the peer talks while ", unsent, " bytes (", backlog_ms, " ms) wait");
   } else if (sample.time - last_talk_ >= kSilence) {
     set(0, "the peer has been silent for ", kSilence / 1s, " s");

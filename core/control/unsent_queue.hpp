@@ -7,7 +7,8 @@ namespace nagle {
 
 class UnsentQueue {
  public:
-  void advance(const Sample& sample, const ProgramCalls& calls, DecisionSink sink);
+  /// `duplex`: when the program last waited for room to write, it waited for input too.
+  void advance(const Sample& sample, bool duplex, DecisionSink sink);
   /// The value for TCP_NOTSENT_LOWAT, in KiB; 0 for the kernel's long queue.
   [[nodiscard]] std::uint16_t limit_kib() const { return limit_kib_; }
 

@@ -174,4 +174,11 @@ std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Con
   return std::nullopt;
 }
 
+Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
+  // How much a port looks like a client's. Linux gives connect() an even one from 32768 up, and bind() to port 0 an odd
+  // one. Behind a NAT a client may have any but a reserved one.
+  const auto likeness = [](std::uint16_t port) { return port < 1024 ? 0 : port < 32768 ? 1 : port % 2 == 1 ? 2 : 3; };
+  return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
+}
+
 }  // namespace nagle

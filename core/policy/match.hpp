@@ -62,4 +62,7 @@ inline constexpr auto kConditionNames =
 /// Parses what follows the word `match`. The result points into `text` and `arena`.
 [[nodiscard]] std::optional<Message> parse_conditions(std::string_view text, Arena& arena, Conditions& conditions);
 
+/// Which end opened a connection whose start was not seen. The kernel does not say, so this goes by the ports.
+Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
+
 }  // namespace nagle

@@ -41,6 +41,6 @@ inline constexpr auto kProfiles = std::to_array<Profile>({
 inline constexpr const Profile& kOff = kProfiles[0];
 /// What a connection gets when no layer says anything about it.
 inline constexpr Profile kDefaultProfile{
-    "auto,nagle=on,tos=none", {.values = kProfiles[1].settings.values, .adaptive = true}, "the default"};
+    "auto,tos=none", {.values = settings_of({{Key::tos, Value::of(0)}}).values, .adaptive = true}, "the default"};
 
 }  // namespace nagle

@@ -78,6 +78,9 @@ struct Settings {
     return (*this)[key].is_set() ? (*this)[key].number : fallback;
   }
   [[nodiscard]] constexpr bool is_on(Key key) const { return number_or(key, 0) != 0; }
+  [[nodiscard]] constexpr bool leaves_to_auto(Key key) const {
+    return adaptive && (*this)[key].state == Value::State::unset;
+  }
   /// Whether a rate or a delay is given, and is not `none`.
   [[nodiscard]] constexpr bool limits(Key key) const { return number_or(key, kUnlimited) != kUnlimited; }
   [[nodiscard]] constexpr bool steers() const {

@@ -24,24 +24,25 @@ void BaseDelay::advance(const Flow& flow, Span max_delay, Duration calendar, boo
   least_ = std::min(least_, base_);
 }
 
-void BaseDelay::set_grain(const Flow& flow, Span grain) {
-  grain_ = grain;
+void BaseDelay::set_segment_time(const Flow& flow, Span segment_time) {
+  segment_time_ = segment_time;
   // A transfer's first burst hides the base. It is the handshake's round trip, and the time that two segments take.
-  if (dip_start_ == Time{}) base_ = std::min(base_, flow.min_rtt() + 2 * grain);
+  if (dip_start_ == Time{}) base_ = std::min(base_, flow.min_rtt() + 2 * segment_time);
 }
 
-/// Between dips the base only falls, and by no more than luck cannot explain.
+/// Between dips the base only falls, and by no more than is beyond the noise.
 void BaseDelay::follow_down(const Flow& flow, Span max_delay) {
   recent_.add(flow);
   if (recent_.samples() < (flow.step().time - recent_start_ < 50ms ? 4 : 1)) return;
-  const Span luck = is_known() ? max_delay / 4 + std::max(grain_, 2 * flow.error_of_mean(recent_.samples())) : Span{};
-  base_ = std::min(base_, recent_.value() + luck);
+  const Span noise_margin =
+      is_known() ? max_delay / 4 + std::max(segment_time_, 2 * flow.error_of_mean(recent_.samples())) : Span{};
+  base_ = std::min(base_, recent_.value() + noise_margin);
   recent_ = {};
   recent_start_ = flow.step().time;
 }
 
 void BaseDelay::begin_dip(const Flow& flow, Span max_delay) {
-  is_deep_ = is_in_doubt_ || flow.rtt() > base_ + 2 * (max_delay + std::max(grain_, flow.error_of_mean(1)));
+  is_deep_ = is_in_doubt_ || flow.rtt() > base_ + 2 * (max_delay + std::max(segment_time_, flow.error_of_mean(1)));
   const Span draining = is_deep_ ? std::max<Span>(flow.rtt() - base_, 0ms) : Span{};
   dip_ = is_deep_ ? Dip::deep : Dip::slight;
   dip_start_ = flow.step().time;
@@ -62,7 +63,7 @@ void BaseDelay::measure_dip(const Flow& flow, Span max_delay) {
   dip_ = Dip::none;
   if (during_dip_.samples() == 0) return;
   const Span found = during_dip_.value();
-  const Span noise = std::max(grain_, 2 * flow.error_of_mean(during_dip_.samples()));
+  const Span noise = std::max(segment_time_, 2 * flow.error_of_mean(during_dip_.samples()));
   if (is_deep_ || anchor_ == Span::max()) anchor_ = is_deep_ ? found : base_before_;
   // Beside other traffic a slight dip drains only a part of this connection's queue, and the rest would add up.
   const bool has_crept = found > anchor_ + max_delay / 2 + noise;

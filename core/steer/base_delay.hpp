@@ -38,8 +38,8 @@ class BaseDelay {
   void advance(const Flow& flow, Span max_delay, Duration calendar, bool has_ceiling);
 
   /// The time that the link takes over one segment. No round trip is known more exactly.
-  void set_grain(const Flow& flow, Span grain);
-  [[nodiscard]] Span grain() const { return grain_; }
+  void set_segment_time(const Flow& flow, Span segment_time);
+  [[nodiscard]] Span segment_time() const { return segment_time_; }
 
   [[nodiscard]] bool is_known() const { return base_ != Span::max(); }
   [[nodiscard]] Span value() const { return base_; }
@@ -58,7 +58,7 @@ class BaseDelay {
   Span base_ = Span::max();
   Span least_ = Span::max();
   Span anchor_ = Span::max();  ///< the base as the last deep dip found it, or a lower one since
-  Span grain_{};
+  Span segment_time_{};
   MeanRtt recent_;
   Time recent_start_{};
 

@@ -21,6 +21,7 @@ Span lag_of(const Flow& flow) { return sends(flow) ? 60ms : 0ms; }
 
 void DelayControl::advance(const Flow& flow, const Flow& reverse, Span max_delay, Duration calendar) {
   const Flow::Step& step = flow.step();
+  age_ceiling(flow);
   const bool was_dipping = base_.dip() != Dip::none;
   base_.advance(flow, max_delay, calendar, window_ != kNoCeiling);
   if (base_.dip() != Dip::none) {
@@ -46,6 +47,17 @@ void DelayControl::advance(const Flow& flow, const Flow& reverse, Span max_delay
   put_in_force(flow);
 }
 
+/// A connection that goes quiet neither fills its window nor measures much, so rounds alone would leave it as slow as
+/// it was. Without a queue to justify it, the window doubles about every second, and then ends.
+void DelayControl::age_ceiling(const Flow& flow) {
+  const Span age = flow.step().time - last_queue_;
+  if (window_ == kNoCeiling || age < 1s + 4 * flow.rtt()) return;
+  window_ *= 1 + flow.step().length / 1s;
+  if (age < kCeilingLife) return;
+  window_ = kNoCeiling;
+  gives_way_ = false;
+}
+
 void DelayControl::begin_round(const Flow& flow) {
   const Flow::Step& step = flow.step();
   round_ = {.start = step.time, .first_delivery = std::max(step.last_delivery, step.time - 500ms)};
@@ -69,7 +81,7 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
   if (rate > 0.4 * peak_rate_ && rtt < base_.value() + max_delay) base_.accept_rise();
   if (!base_.has_risen(max_delay)) peak_rate_ /= 1 + length / 60s;
   if (round_.delivered >= 8 * flow.mss()) peak_rate_ = std::max(peak_rate_, std::min(rate, flow.rate()));
-  if (peak_rate_ > 0) base_.set_grain(flow, Span(flow.mss() / peak_rate_));
+  if (peak_rate_ > 0) base_.set_segment_time(flow, Span(flow.mss() / peak_rate_));
 
   const Span wanted = target(max_delay, rate);
   const Span doubt = std::max<Span>(2 * flow.error_of_mean(round_.rtt.samples()) - max_delay / 2, 0ms);
@@ -78,6 +90,7 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
     grow(flow, queue, wanted);
   } else {
     hold(flow, queue, wanted);
+    last_queue_ = flow.step().time;
   }
   queue_ = queue;
   window_ = std::max(window_, least_window(flow));
@@ -87,8 +100,8 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
 Span DelayControl::target(Span max_delay, double rate) const {
   // A faster connection aims lower, by a twenty-fifth for each doubling, so that those which share a link even out.
   const auto doublings = std::bit_width(static_cast<std::uint64_t>(rate / 16'000));
-  const Span wanted =
-      max_delay * (0.9 - 0.04 * std::min(static_cast<int>(doublings), 8)) - std::min(base_.grain(), max_delay) / 4;
+  const Span wanted = max_delay * (0.9 - 0.04 * std::min(static_cast<int>(doublings), 8)) -
+                      std::min(base_.segment_time(), max_delay) / 4;
   // A connection's share of a link is its share of the round trip. It keeps that small while the link may be another's.
   return !base_.has_risen(max_delay) ? wanted : std::min(wanted, std::max<Span>(0.06 * base_.value(), 1500us));
 }
@@ -122,7 +135,7 @@ void DelayControl::hold(const Flow& flow, Span queue, Span target) {
     return;
   }
   window_ = std::min(window_, 1.15 * usage_ + flow.mss()) * ratio;
-  const bool is_anothers = std::min(queue_, queue) > 2 * target + base_.grain() && queue > 0.75 * queue_;
+  const bool is_anothers = std::min(queue_, queue) > 2 * target + base_.segment_time() && queue > 0.75 * queue_;
   if (is_anothers) window_ /= 2;
 }
 

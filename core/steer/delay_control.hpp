@@ -15,6 +15,9 @@ inline constexpr double kNoCeiling = std::numeric_limits<double>::infinity();
 
 class DelayControl {
  public:
+  /// A ceiling ends once no queue has shown for so long.
+  static constexpr std::chrono::seconds kCeilingLife{6};
+
   /// `reverse` is the connection's other direction, and `calendar` the time since 1970.
   void advance(const Flow& flow, const Flow& reverse, Span max_delay, Duration calendar);
 
@@ -37,6 +40,7 @@ class DelayControl {
     MeanRtt rtt{};
   };
 
+  void age_ceiling(const Flow& flow);
   void begin_round(const Flow& flow);
   [[nodiscard]] bool round_is_over(const Flow& flow) const;
   void end_round(const Flow& flow, Span max_delay);
@@ -59,6 +63,7 @@ class DelayControl {
   double usage_ = kNoCeiling;  ///< the window that the last round's rate would have filled
   double peak_rate_ = 0;
   Span queue_{};
+  Time last_queue_{};  ///< when a round last showed one
   int empty_rounds_ = 0;
   bool was_full_ = false;
   bool gives_way_ = false;

@@ -32,12 +32,6 @@ void RateLimit::advance(Time time, const Load& load) {
   exceeded_for_ = debt_ > 0.8 * kMostDebt && load.total_rate > 1.05 * limit_ ? exceeded_for_ + elapsed : Span{};
 }
 
-double RateLimit::share_of(const Flow& flow) const {
-  // Those that are idle may all start at once.
-  const double for_a_start = limit_ / std::clamp(load_.connections, 1, 16);
-  return std::min(share_, std::max(for_a_start * 1.1, 3 * flow.rate()));
-}
-
 bool RateLimit::is_overrun() const { return debt_ > 30ms && load_.total_rate > 1.1 * limit_ && !is_exceeded(); }
 
 bool RateLimit::is_exceeded() const { return exceeded_for_ > 2s; }

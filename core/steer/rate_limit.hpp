@@ -5,9 +5,19 @@
 // to a quarter of a second's worth.
 #pragma once
 
+#include <algorithm>
+
 #include "steer/flow.hpp"
 
 namespace nagle {
+
+/// What a connection may have of a limit, in bytes a second.
+struct Share {
+  double busy = 0;      ///< the same for all that reach it
+  double starting = 0;  ///< less, since those that are idle may all start at once
+
+  [[nodiscard]] double for_flow(const Flow& flow) const { return std::min(busy, std::max(starting, 3 * flow.rate())); }
+};
 
 class RateLimit {
  public:
@@ -30,8 +40,7 @@ class RateLimit {
   void advance(Time time, const Load& load);
 
   [[nodiscard]] double limit() const { return limit_; }
-  /// A connection's ceiling, in bytes a second.
-  [[nodiscard]] double share_of(const Flow& flow) const;
+  [[nodiscard]] Share share() const { return {share_, 1.1 * limit_ / std::clamp(load_.connections, 1, 16)}; }
   /// Whether a burst is getting through.
   [[nodiscard]] bool is_overrun() const;
   /// Whether the total has stayed above the limit for seconds, although the shares are as small as they get.

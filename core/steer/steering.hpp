@@ -1,5 +1,5 @@
 // The decisions of `upload`, `download` and `max_delay` for one connection. It makes no system call: samples go in, and
-// two ceilings come out. The library and the supervisor both run it.
+// two ceilings come out.
 #pragma once
 
 #include "policy/settings.hpp"
@@ -13,18 +13,18 @@ struct Ceilings {
   double window = kNoCeiling;  ///< for receiving, in bytes
 };
 
-/// The limits that cover a connection. Each is null if there is none.
-struct RateLimits {
-  RateLimit* upload = nullptr;
-  RateLimit* download = nullptr;
+/// A connection's shares of the limits that cover it.
+struct Shares {
+  std::optional<Share> upload{};
+  std::optional<Share> download{};
 };
 
 class Steering {
  public:
-  /// Takes a sample, and charges it to the limits. `calendar` is the time since 1970.
-  void observe(const Sample& sample, const Settings& settings, RateLimits limits, Duration calendar);
+  /// `calendar` is the time since 1970.
+  void observe(const Sample& sample, const Settings& settings, Duration calendar);
   /// Call it once after each observe().
-  Ceilings decide(RateLimits limits);
+  Ceilings decide(const Shares& shares);
 
   /// What may stay in force when nobody steers any more: nothing that a passing queue or a rival has caused.
   [[nodiscard]] Ceilings lasting(const Settings& settings) const;
@@ -42,14 +42,5 @@ class Steering {
   DelayControl receiving_delay_;
   WindowForRate window_;
 };
-
-/// Why a key falls short on this connection, if one does.
-struct Shortcoming {
-  Key key;
-  Message text;
-};
-std::optional<Shortcoming> shortcoming_of(const Sample& sample, const Settings& settings, const RateLimit* download);
-/// The kernel has answered a ceiling with this error.
-Message refusal_of(Key key, const Settings& settings, int error);
 
 }  // namespace nagle

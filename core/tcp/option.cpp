@@ -13,7 +13,7 @@ namespace {
 using kernel::get_option;
 using kernel::set_option;
 
-// SO_BUF_LOCK and its bits, which headers older than Linux 5.14 lack.
+// SO_BUF_LOCK and its bits, which headers older than Linux 5.15 lack.
 constexpr int kBufferLock = 72;
 constexpr int lock_bit(const Option& option) { return option.key == Key::sndbuf ? 1 : 2; }
 
@@ -115,7 +115,7 @@ void add_remedy(Message& message, const Option& option, const Value& wanted, int
     message.add("it is not allowed here; add it with: sudo sysctl ", kAllowed, "=\"$(sudo sysctl -n ", kAllowed, ") ",
                 name, '"');
   } else if (option.type == Type::buffer && error == ENOPROTOOPT) {
-    message.add("turning autotuning back on needs Linux 5.14; give a size instead");
+    message.add("this kernel cannot turn autotuning back on (SO_BUF_LOCK came in Linux 5.15); give a size instead");
   } else if (error == EPERM) {
     message.add("it needs CAP_NET_ADMIN", option.key == Key::priority ? "; 0 to 6 do not" : "");
   } else if (error == ENOPROTOOPT || error == EOPNOTSUPP) {

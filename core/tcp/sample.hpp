@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "policy/settings.hpp"
 #include "sys/clock.hpp"
 #include "sys/tcp.hpp"
 #include "sys/text.hpp"
@@ -35,6 +36,13 @@ struct Sample {
   [[nodiscard]] std::chrono::microseconds rtt() const { return std::chrono::microseconds{info.tcpi_rtt}; }
   [[nodiscard]] std::chrono::microseconds min_rtt() const {
     return std::chrono::microseconds{std::min(info.tcpi_min_rtt, info.tcpi_rtt)};
+  }
+
+  /// The ceiling on the pacing rate, or kUnlimited.
+  [[nodiscard]] std::int64_t max_rate() const {
+    // A 32-bit kernel's highest value means none too.
+    const std::uint64_t rate = info.tcpi_max_pacing_rate;
+    return rate > INT64_MAX || rate == UINT32_MAX ? kUnlimited : static_cast<std::int64_t>(rate);
   }
 
   /// Retransmitted segments, less those that the peer reported as duplicates.

@@ -4,6 +4,8 @@
 
 #include "commands/commands.hpp"
 #include "launch/binding.hpp"
+#include "monitor/borrow.hpp"
+#include "monitor/monitor.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -36,10 +38,15 @@ void print_limits(const Settings& settings) {
 class Attachment {
  public:
   Attachment(const Settings& settings, pid_t root) : settings_(settings), monitor_(root) {
-    for (const Connection& connection : monitor_.borrow_each()) {
+    for (const Connection& connection : monitor_.poll()) {
+      if (!connection.owner || connection.owner->pid == getpid()) continue;
+      check_reach(*connection.owner);
       found_.push_back(connection);
-      records_.emplace(connection.cookie, Record{Driver(settings)});
+      records_.emplace(connection.cookie, Record{OutsideDriver(settings, access_)});
     }
+    const std::vector<Process>& unreadable = monitor_.registry().finder().unreadable();
+    if (!unreadable.empty()) throw Unreachable(unreadable.front(), EACCES);
+    if (!monitor_.out_of_sight().empty()) throw Failure(explain_other_network(monitor_.out_of_sight().begin()->second));
   }
 
   [[nodiscard]] bool empty() const { return found_.empty(); }
@@ -80,7 +87,7 @@ class Attachment {
 
  private:
   struct Record {
-    Driver driver;
+    OutsideDriver driver;
     Diagnosis diagnosis{};
   };
 
@@ -89,8 +96,8 @@ class Attachment {
     bool in_trial = false;
     for (Connection& connection : monitor_.poll()) {
       if (!records_.contains(connection.cookie)) continue;
-      Driver& driver = records_.at(connection.cookie).driver;
-      driver.advance(monitor_, connection, [this](Key, const std::string& text) { add_once(shortfalls_, text); });
+      OutsideDriver& driver = records_.at(connection.cookie).driver;
+      driver.advance(connection);
       in_trial = in_trial || driver.in_trial();
     }
     return in_trial;
@@ -98,6 +105,9 @@ class Attachment {
 
   const Settings& settings_;
   Monitor monitor_;
+  const OutsideDriver::Access access_{
+      [this](Connection& connection) { return borrow_socket(monitor_.registry(), connection); },
+      [this](Key, const std::string& text) { add_once(shortfalls_, text); }};
   std::vector<Connection> found_;
   std::map<std::uint64_t, Record> records_;  ///< by cookie
   std::vector<std::string> shortfalls_;
@@ -111,7 +121,7 @@ int follow(const AttachOptions& options) {
   load_policy(flags, policy);
   const std::vector<Process> tree = process_tree(options.pid);
   if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
-  borrow_socket(tree.front(), {-1, 0});  // the kernel checks the permission before the descriptor
+  check_reach(tree.front());
 
   if (const std::string binding = binding_for(policy, tree.front().name); !binding.empty()) {
     warn(printable(binding + " cannot work from outside: connections leave by their usual way"));
@@ -119,10 +129,10 @@ int follow(const AttachOptions& options) {
 
   catch_interrupts();
   std::signal(SIGPIPE, SIG_IGN);
-  Supervisor supervisor(options.pid, policy, {.note = [](const Note& note) { warn(printable(note.text)); }});
+  Supervisor supervisor(options.pid, policy, nullptr, {.note = [](const Note& note) { warn(printable(note.text)); }});
   if (Programs().of(options.pid).has_driver) {
     warn(
-        "the process has the library or another nagle, which keeps its connections; only upload and download apply to "
+        "the process has the library or another nagle, which keeps its connections; this policy does not apply to "
         "them");
   }
   fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);

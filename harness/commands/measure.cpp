@@ -10,7 +10,7 @@
 #include "launch/preflight.hpp"
 #include "measure/present.hpp"
 #include "monitor/reports.hpp"
-#include "supervise/driver.hpp"
+#include "supervise/outside.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/progress.hpp"

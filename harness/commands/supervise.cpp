@@ -96,6 +96,8 @@ int supervise_command(const SuperviseOptions& options) {
   Command command{options.command, supervised_environment(flags, options.command.front())};
   announce_supervisor(command.environment);
   voice.announce(command.environment);
+  const SharePublisher shares(policy);
+  shares.announce(command.environment);
   // Counting has a cost for each connection, so it is done only if somebody will read the result.
   Accountant accountant;
   std::optional<ReportPipe> reports;
@@ -113,7 +115,7 @@ int supervise_command(const SuperviseOptions& options) {
   const std::vector<Process> inherited = process_tree(getpid());
   const Clock::time_point start = Clock::now();
   Job job(command, unneeded);
-  Supervisor supervisor(getpid(), policy, listener);
+  Supervisor supervisor(getpid(), policy, shares.page(), listener);
   for (const Process& process : inherited) {
     if (process.pid != getpid()) supervisor.exclude(process.pid);
   }

@@ -60,12 +60,14 @@ class Tree {
  public:
   explicit Tree(const Variant& variant) : variant_(variant) {
     if (const auto error = policy_.add_string(variant.policy, "-p")) throw WrongCall(error->c_str());
+    shares_.emplace(policy_);
   }
 
   [[nodiscard]] Command prepared(Command command) const {
     command.environment.merge(standalone_environment(variant_.policy));
     reports_.announce(command.environment);
     announce_supervisor(command.environment);
+    shares_->announce(command.environment);
     return command;
   }
 
@@ -74,7 +76,7 @@ class Tree {
       history_.ended(connection);
       seen_[connection.cookie] = report_of(connection);
     };
-    supervisor_.emplace(root, policy_,
+    supervisor_.emplace(root, policy_, shares_->page(),
                         Supervisor::Listener{.read = std::bind_front(&LimitHistory::read, &history_), .ended = ended});
   }
 
@@ -99,6 +101,7 @@ class Tree {
  private:
   const Variant& variant_;
   Policy policy_;
+  std::optional<SharePublisher> shares_;
   ReportFile reports_;
   std::map<std::uint64_t, Report> seen_;  ///< from outside, by cookie
   LimitHistory history_;

@@ -9,12 +9,18 @@ namespace {
 
 int yama_scope() { return static_cast<int>(number_in(read_proc("/proc/sys/kernel/yama/ptrace_scope"))); }
 
+bool is_filtered() {
+  const Descriptor self(static_cast<int>(std::max(kernel::call(SYS_pidfd_open, getpid(), 0), -1L)));
+  return !self || kernel::call(SYS_pidfd_getfd, self.get(), -1, 0) == -EPERM;
+}
+
 }  // namespace
 
 Unreachable::Unreachable(const Process& process, int error)
     : Failure(fmt::format("cannot reach the sockets of {} (pid {}), so nothing was changed: {}", process.name,
                           process.pid,
-                          explain_refusal({error, geteuid() == 0, process.user != getuid(), yama_scope()}))) {}
+                          explain_refusal({error, geteuid() == 0, process.user != getuid(), yama_scope(),
+                                           error == EPERM && is_filtered()}))) {}
 
 Descriptor borrow_socket(const Process& process, const OpenSocket& socket) {
   const auto descriptor_from = [&process](long result) {
@@ -28,10 +34,21 @@ Descriptor borrow_socket(const Process& process, const OpenSocket& socket) {
   return same ? std::move(copy) : Descriptor();
 }
 
+Descriptor borrow_socket(Registry& registry, Connection& connection) {
+  return registry.locate(connection) && connection.owner ? borrow_socket(*connection.owner, connection.descriptor)
+                                                         : Descriptor();
+}
+
+// The kernel checks the permission before the descriptor.
+void check_reach(const Process& process) { borrow_socket(process, {-1, 0}); }
+
 std::string explain_refusal(const Refusal& refusal) {
   constexpr std::string_view kRestart = "start the program again under `nagle run`";
   if (refusal.error == ENOSYS) return fmt::format("this needs pidfd_getfd, from Linux 5.6; {}", kRestart);
   if (refusal.error != EPERM && refusal.error != EACCES) return std::strerror(refusal.error);
+  if (refusal.filtered) {
+    return "a seccomp filter refuses pidfd_getfd, as Docker's does; start the container with --cap-add SYS_PTRACE";
+  }
   if (refusal.ptrace_scope >= 3) {
     return fmt::format("Yama forbids it until the next boot (kernel.yama.ptrace_scope is 3); {}", kRestart);
   }

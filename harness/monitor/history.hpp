@@ -4,7 +4,7 @@
 #include <map>
 
 #include "diagnose/together.hpp"
-#include "monitor/monitor.hpp"
+#include "monitor/connection.hpp"
 
 namespace nagle {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "monitor/monitor.hpp"
+#include "monitor/connection.hpp"
 #include "support/allowance.hpp"
 #include "support/descriptor.hpp"
 #include "support/environment.hpp"

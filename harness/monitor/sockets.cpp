@@ -77,8 +77,10 @@ constexpr std::size_t kBufferSize = 32 * 1024;
 
 Descriptor open_netlink() { return Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)); }
 
+enum class Detail : std::uint8_t { addresses, counters };
+
 /// Asks for one socket or, with no `id`, for all of the family. Returns what send() does.
-ssize_t ask(const Descriptor& netlink, std::uint8_t family, const inet_diag_sockid* id) {
+ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, Detail detail) {
   struct {
     nlmsghdr header;
     inet_diag_req_v2 request;
@@ -86,12 +88,12 @@ ssize_t ask(const Descriptor& netlink, std::uint8_t family, const inet_diag_sock
   message.header.nlmsg_len = sizeof message;
   message.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
   message.header.nlmsg_flags = id != nullptr ? NLM_F_REQUEST : NLM_F_REQUEST | NLM_F_DUMP;
-  message.request.sdiag_family = family;
+  message.request.sdiag_family = static_cast<std::uint8_t>(family);
   message.request.sdiag_protocol = IPPROTO_TCP;
   message.request.idiag_states = kWantedStates;
   if (id != nullptr) message.request.id = *id;
   for (const int extension : {INET_DIAG_INFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
-    message.request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
+    if (detail == Detail::counters) message.request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
   }
   return send(netlink.get(), &message, sizeof message, 0);
 }
@@ -103,25 +105,42 @@ int receive(const Descriptor& netlink, int flags, std::vector<char>& buffer, std
   return mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0, on_socket, &sockets);
 }
 
+/// Hands over each datagram's sockets as it comes, since there may be very many.
+template <class Take>
+void list(const Descriptor& netlink, int family, Detail detail, std::vector<char>& buffer, Take take) {
+  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
+  checked(ask(netlink, family, nullptr, detail), kWhat);
+  std::vector<TcpSocket> sockets;
+  for (bool has_more = true; has_more; sockets.clear()) {
+    has_more = checked(receive(netlink, 0, buffer, sockets), kWhat) > MNL_CB_STOP;
+    std::ranges::for_each(sockets, take);
+  }
+}
+
 }  // namespace
 
 std::vector<TcpSocket> tcp_sockets() {
-  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
   const Descriptor netlink = open_netlink();
-  checked(netlink.get(), kWhat);
   std::vector<char> buffer(kBufferSize);
   std::vector<TcpSocket> sockets;
-  for (const int family : {AF_INET, AF_INET6}) {
-    checked(ask(netlink, static_cast<std::uint8_t>(family), nullptr), kWhat);
-    while (checked(receive(netlink, 0, buffer, sockets), kWhat) > MNL_CB_STOP) {
-    }
-  }
+  for (const int family : {AF_INET, AF_INET6})
+    list(netlink, family, Detail::counters, buffer, [&sockets](const TcpSocket& socket) { sockets.push_back(socket); });
   return sockets;
 }
 
-SocketLookup::SocketLookup() : netlink_(open_netlink()), buffer_(kBufferSize) {}
+SockDiag::SockDiag() : SockDiag(open_netlink()) {}
 
-std::optional<TcpSocket> SocketLookup::find(const SocketId& socket) {
+SockDiag::SockDiag(Descriptor netlink) : netlink_(std::move(netlink)), buffer_(kBufferSize) {}
+
+std::unordered_map<std::uint64_t, SocketId> SockDiag::list_by_inode(int family) {
+  std::unordered_map<std::uint64_t, SocketId> sockets;
+  list(netlink_, family, Detail::addresses, buffer_,
+       [&sockets](const TcpSocket& socket) { sockets.try_emplace(socket.inode, socket); });
+  sockets.erase(0);
+  return sockets;
+}
+
+std::optional<TcpSocket> SockDiag::find(const SocketId& socket) {
   const auto& [cookie, local, peer, device] = socket;
   inet_diag_sockid id{};
   id.idiag_if = device;
@@ -134,7 +153,8 @@ std::optional<TcpSocket> SocketLookup::find(const SocketId& socket) {
   std::memcpy(id.idiag_dst, &peer.address.bytes[start], sizeof id.idiag_dst - start);
   std::vector<TcpSocket> found;
   // The kernel answers within the call that asks.
-  if (ask(netlink_, start != 0 ? AF_INET : AF_INET6, &id) > 0) receive(netlink_, MSG_DONTWAIT, buffer_, found);
+  if (ask(netlink_, start != 0 ? AF_INET : AF_INET6, &id, Detail::counters) > 0)
+    receive(netlink_, MSG_DONTWAIT, buffer_, found);
   // What is left of a connection in TIME_WAIT has its cookie, but no counters.
   if (found.empty() || found.front().sample.info.tcpi_state == 0) return std::nullopt;
   return found.front();

@@ -1,10 +1,11 @@
-// The TCP sockets of this network namespace, seen from outside through sock_diag.
+// TCP sockets, seen from outside through sock_diag.
 #pragma once
 
 #include <sys/types.h>
 
 #include <cstdint>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "policy/address.hpp"
@@ -29,14 +30,19 @@ struct TcpSocket : SocketId {
   std::uint16_t timeouts = 0;  ///< as in Report
 };
 
-/// Every user's listeners and connections over IPv4 and IPv6, except those in TIME_WAIT. Throws Failure.
+/// Every user's listeners and connections in this network namespace, except those in TIME_WAIT. Throws Failure.
 std::vector<TcpSocket> tcp_sockets();
 
-/// Reads single connections, at a cost that does not depend on how many others there are.
-class SocketLookup {
+/// The sockets of one network namespace.
+class SockDiag {
  public:
-  SocketLookup();
-  /// Nothing if it has ended, or is in another network namespace.
+  /// This process's own, or the one in which `netlink` was made.
+  SockDiag();
+  explicit SockDiag(Descriptor netlink);
+
+  /// Those that a process holds. A listener's peer has port 0. Throws Failure.
+  [[nodiscard]] std::unordered_map<std::uint64_t, SocketId> list_by_inode(int family);
+  /// Reads one connection, at a cost that does not depend on how many others there are. Nothing if it has ended.
   [[nodiscard]] std::optional<TcpSocket> find(const SocketId& socket);
 
  private:

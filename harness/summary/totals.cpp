@@ -12,7 +12,9 @@ std::pair<Key, std::string> setting(Key key, const Value& value) {
 /// Whether the library's setting differs from what the program would have had.
 bool is_change(Key key, const OptionReport& option) {
   if (!option.policy.is_set() || !option.granted.is_set() || option.granted == option.asked) return false;
-  if (key == Key::congestion) return option.granted == option.policy;
+  // The kernel grants these in full or not at all.
+  if (key == Key::congestion || (option_of(key).type == Type::buffer && option.policy.number == kAutotune))
+    return option.granted == option.policy && (key == Key::congestion || option.asked.is_set());
   if (is_steered(key)) return option.granted.number != kUnlimited;
   if (option.asked.is_set()) return true;
   const bool is_buffer = key == Key::sndbuf || key == Key::rcvbuf;
@@ -84,7 +86,9 @@ void Accountant::add(const Report& report) {
   if (congestion.asked.is_set() && !is_change(Key::congestion, congestion)) account.chose_congestion = true;
   if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
   for (const Option& option : kOptions) {
-    const OptionReport& entry = report.options.at(index_of(option.key));
+    OptionReport entry = report.options.at(index_of(option.key));
+    // `auto` has had Nagle's algorithm on, even if the program has TCP_NODELAY back by now.
+    if (option.key == Key::nagle && entry.policy.is_set()) entry.granted = entry.policy;
     if (!is_change(option.key, entry)) continue;
     std::erase_if(account.changes, [&option](const auto& change) { return change.first == option.key; });
     account.changes.push_back(setting(option.key, entry.granted));

@@ -6,7 +6,7 @@
 
 #include "monitor/history.hpp"
 #include "monitor/reports.hpp"
-#include "supervise/driver.hpp"
+#include "supervise/outside.hpp"
 
 namespace nagle {
 

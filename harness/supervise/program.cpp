@@ -38,6 +38,12 @@ bool library_reaches(pid_t pid) {
   return !is_go_program(fmt::format("/proc/{}/exe", pid)) && has_library(pid).value_or(false);
 }
 
+/// glibc's loader maps the preloaded libraries before libc.
+bool is_being_loaded(pid_t pid) {
+  const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid));
+  return maps.find("/ld-linux") != std::string::npos && maps.find("/libc") == std::string::npos;
+}
+
 }  // namespace
 
 void announce_supervisor(EnvironmentChanges& environment) {
@@ -50,7 +56,7 @@ const Program& Programs::of(pid_t pid) {
     expiry_ = Clock::now() + 100ms;
   }
   const auto [entry, is_new] = known_.try_emplace(pid);
-  if (is_new) {
+  if (is_new && !is_being_loaded(pid)) {
     const std::string arguments = read_proc(fmt::format("/proc/{}/cmdline", pid));
     const bool is_supervised = has_other_supervisor(pid);
     entry->second = {name_of(pid), std::string(base_name(arguments.c_str())), is_supervised || library_reaches(pid),

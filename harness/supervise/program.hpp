@@ -16,7 +16,7 @@ void announce_supervisor(EnvironmentChanges& environment);
 
 struct Program {
   std::string name;         ///< as in Subject
-  std::string invoked_as;   ///< as in Subject
+  std::string invoked_as;   ///< as in Subject; empty while the process is starting or ending
   bool has_driver = false;  ///< the library, or a nearer supervisor
   bool has_nearer_supervisor = false;
 };

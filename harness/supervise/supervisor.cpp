@@ -1,5 +1,7 @@
 #include "supervise/supervisor.hpp"
 
+#include "monitor/borrow.hpp"
+
 namespace nagle {
 namespace {
 
@@ -12,34 +14,32 @@ bool may_steer(const Policy& policy) {
 
 }  // namespace
 
-Supervisor::Supervisor(pid_t root, const Policy& policy, Listener listener)
+Supervisor::Supervisor(pid_t root, const Policy& policy, SharePage* page, Listener listener)
     : policy_(policy),
       listener_(std::move(listener)),
-      monitor_(root),
-      callbacks_{.read = [this](Connection& connection) { on_reading(connection); },
-                 .ended = [this](Connection& connection) { on_end(connection); },
-                 .refused = [this](const Process& process, const Unreachable& why) { refuse(process, why); },
-                 .wants_final_counters = listener_.ended != nullptr},
-      steerer_(monitor_, {[this](Key key, const std::string& text) {
-                            note_once(text.substr(0, text.find(':')), {text, key});
-                          },
-                          [this](const Process&, const Unreachable& why) {
-                            note_once("steering", {why.what(), std::nullopt, true});
-                          }}),
+      follower_(root, {.read = std::bind_front(&Supervisor::on_reading, this),
+                       .ended = std::bind_front(&Supervisor::on_end, this),
+                       .hidden = std::bind_front(&Supervisor::refuse, this),
+                       .wants_final_counters = listener_.ended != nullptr}),
+      access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this)},
+      limits_(page),
       may_steer_(may_steer(policy)),
       names_(policy) {}
 
 void Supervisor::step() {
   guarded([this] {
     if (names_.update()) ++names_version_;
-    monitor_.step(callbacks_);
-    if (may_steer_) steerer_.steer();
+    follower_.step();
+    limits_.advance();
+    const RateLimit* download = limits_.exceeded_download();
+    if (download != nullptr && window_clamp_here() == WindowClamp::works)
+      warn_of(Key::download, drive::explain_excess(*download).c_str());
   });
 }
 
 void Supervisor::finish() {
   failed_ = false;
-  guarded([this] { monitor_.finish(callbacks_); });
+  guarded([this] { follower_.finish(); });
 }
 
 void Supervisor::guarded(const std::function<void()>& work) {
@@ -55,19 +55,18 @@ void Supervisor::on_reading(Connection& connection) {
   if (listener_.read) listener_.read(connection);
   Entry& entry = entries_[connection.cookie];
   // What the kernel sends after the program has closed the socket counts against a limit too.
-  if (!connection.owner || connection.state != Connection::State::open) return steerer_.observe(connection);
+  if (!connection.owner || connection.state != Connection::State::open) return limits_.observe(connection);
   try {
     if (entry.owner != connection.owner->pid || entry.names_seen != names_version_ ||
         (connection.last_traffic >= entry.next_choice)) {
       choose_driver(connection, entry);
     }
-    steerer_.observe(connection);
-    if (!entry.driver) return;
-    entry.driver->advance(monitor_, connection, [this](Key key, const std::string& text) {
-      note_once(std::string(option_of(key).name), {text, key});
-    });
+    limits_.observe(connection);
+    if (entry.driver) entry.driver->advance(connection, limits_.shares_of(connection));
   } catch (const Unreachable& refusal) {
-    refuse(*connection.owner, refusal);
+    refuse(*connection.owner, refusal.what());
+    limits_.remove(connection);
+    connection.steered = {};
     entry.driver.reset();
     entry.next_choice = Time::max();
   }
@@ -76,32 +75,45 @@ void Supervisor::on_reading(Connection& connection) {
 /// A socket can pass to another process, and its process can execute another program, so the choice is made again,
 /// at ever longer intervals.
 void Supervisor::choose_driver(Connection& connection, Entry& entry) {
-  if (entry.owner != 0) monitor_.update_owner(connection);
+  if (entry.owner != 0) follower_.registry().locate(connection);
   const Time time = connection.last.sample.time;
   entry.next_choice = time + (entry.owner == connection.owner->pid ? 5s : Duration(200ms));
   entry.owner = connection.owner->pid;
   entry.names_seen = names_version_;
-  const Program& program = programs_.of(entry.owner);
+  const Program program = programs_.of(entry.owner);
   if (program.invoked_as.empty()) {
     entry.owner = 0;  // the process is ending, or in the middle of exec: ask again
     return;
   }
   entry.has_other_driver = program.has_driver;
-  if (program.has_driver && !may_steer_) return release(connection, entry);
+  // The other driver finds the socket as it is, since even a trial may not be taken back from under it.
+  if (program.has_driver) entry.driver.reset();
+  if (program.has_driver && !may_steer_) return;
   const Resolution resolution = resolve(connection, program);
-  if (program.has_nearer_supervisor) {
-    steerer_.release(connection);
+  if (program.has_nearer_supervisor || (program.has_driver && !limits_.reaches_library())) {
+    limits_.remove(connection);
   } else {
-    steerer_.assign(connection, resolution, program.has_driver);
+    limits_.assign(connection, resolution);
   }
-  if (program.has_driver) return release(connection, entry);
+  connection.steered = Steered::by(resolution.settings);
+  if (resolution.settings.limits(Key::download) && window_clamp_here() != WindowClamp::works)
+    connection.steered.download = kUnlimited;
+  if (program.has_driver) return;
   const Settings& settings = share(resolution.settings, program);
-  if (entry.driver) return entry.driver->change_settings(settings);
-  entry.driver = std::make_unique<Driver>(settings);
+  if (entry.driver) return entry.driver->change_settings(connection, settings);
+  entry.driver = std::make_unique<OutsideDriver>(settings, access_);
+}
+
+/// Since the driver was chosen, the socket may have passed to a process that has the library.
+Descriptor Supervisor::borrow(Connection& connection) {
+  if (!follower_.registry().locate(connection) || !connection.owner) return {};
+  const Program& program = programs_.of(connection.owner->pid);
+  if (program.has_driver || program.invoked_as.empty()) return {};
+  return borrow_socket(*connection.owner, connection.descriptor);
 }
 
 Resolution Supervisor::resolve(const Connection& connection, const Program& program) {
-  const Direction direction = monitor_.direction_of(connection);
+  const Direction direction = follower_.registry().direction_of(connection);
   const std::string host = direction == Direction::out ? names_.name_of(connection.peer.address)
                                                        : std::string(connection.peer.address.print().view());
   const Subject subject{.program = program.name,
@@ -130,19 +142,15 @@ const Settings& Supervisor::share(const Settings& settings, const Program& progr
   return settings_.emplace_back(settings);
 }
 
-void Supervisor::release(Connection& connection, Entry& entry) {
-  if (const std::unique_ptr<Driver> driver = std::move(entry.driver)) driver->leave(monitor_, connection);
-}
-
 void Supervisor::on_end(Connection& connection) {
   const auto node = entries_.extract(connection.cookie);
-  Driver* driver = node ? node.mapped().driver.get() : nullptr;
+  OutsideDriver* driver = node ? node.mapped().driver.get() : nullptr;
+  limits_.observe(connection);
+  limits_.remove(connection);
   try {
-    steerer_.observe(connection);
-    steerer_.release(connection);
-    if (driver != nullptr) driver->leave(monitor_, connection);
+    if (driver != nullptr) driver->leave(connection);
   } catch (const Unreachable& refusal) {
-    if (connection.owner) refuse(*connection.owner, refusal);
+    if (connection.owner) refuse(*connection.owner, refusal.what());
   }
   ChangesFromOutside changes;
   if (!node || !node.mapped().has_other_driver) changes.emplace();
@@ -150,12 +158,15 @@ void Supervisor::on_end(Connection& connection) {
   if (listener_.ended) listener_.ended(connection, changes);
 }
 
-void Supervisor::refuse(const Process& process, const Unreachable& refusal) {
-  const std::string topic = "program " + process.name;
+void Supervisor::warn_of(Key key, const std::string& text) { note_once(std::string(option_of(key).name), {text, key}); }
+
+void Supervisor::refuse(const Process& process, const std::string& reason) {
+  // A refusal that is not this program's own would be the same for every other.
+  const std::string topic = reason.find("pidfd_getfd") != std::string::npos ? "pidfd_getfd" : "program " + process.name;
   if (noted_.contains(topic)) return;
   // Where the library is, nothing is lost. A process that hides its descriptors hides that too.
   if (programs_.of(process.pid).has_driver) return;
-  note_once(topic, {refusal.what(), std::nullopt, true});
+  note_once(topic, {reason, std::nullopt, true});
 }
 
 void Supervisor::note_once(const std::string& topic, const Note& note) {

@@ -5,10 +5,11 @@
 #include <memory>
 #include <set>
 
-#include "supervise/driver.hpp"
+#include "monitor/follower.hpp"
 #include "supervise/hosts.hpp"
+#include "supervise/limits.hpp"
+#include "supervise/outside.hpp"
 #include "supervise/program.hpp"
-#include "supervise/steerer.hpp"
 
 namespace nagle {
 
@@ -32,24 +33,24 @@ class Supervisor {
     std::function<void(Connection&, const ChangesFromOutside&)> ended{};
   };
 
-  /// `policy` must outlive it.
-  Supervisor(pid_t root, const Policy& policy, Listener listener);
+  /// `policy` must outlive it. The library learns its shares of a total from `page`, if there is one.
+  Supervisor(pid_t root, const Policy& policy, SharePage* page, Listener listener);
 
   /// Leaves a process and its descendants alone.
-  void exclude(pid_t pid) { monitor_.exclude(pid); }
+  void exclude(pid_t pid) { follower_.registry().finder().exclude(pid); }
 
   /// A failure ends the supervision with a note, and is not thrown: the command must go on.
   void step();
   /// How long to wait for the next step.
-  [[nodiscard]] std::chrono::milliseconds pause() const { return steerer_.is_in_a_hurry() ? 4ms : kUsualPause; }
+  [[nodiscard]] std::chrono::milliseconds pause() const { return limits_.download_overruns() ? 4ms : kUsualPause; }
   /// Takes back the ceilings and the trials that are in progress, and ends every connection for the listener.
   void finish();
 
-  [[nodiscard]] bool has_processes() const { return !failed_ && monitor_.has_processes(); }
+  [[nodiscard]] bool has_processes() const { return !failed_ && follower_.has_processes(); }
 
  private:
   struct Entry {
-    std::unique_ptr<Driver> driver;  ///< null if the connection has another, or is out of reach
+    std::unique_ptr<OutsideDriver> driver;  ///< null if the connection has another, or is out of reach
     bool has_other_driver = false;
     pid_t owner = 0;          ///< when the driver was chosen
     unsigned names_seen = 0;  ///< the same for `names_version_`
@@ -61,16 +62,17 @@ class Supervisor {
   void choose_driver(Connection& connection, Entry& entry);
   Resolution resolve(const Connection& connection, const Program& program);
   const Settings& share(const Settings& settings, const Program& program);
-  void release(Connection& connection, Entry& entry);
-  void refuse(const Process& process, const Unreachable& refusal);
+  Descriptor borrow(Connection& connection);
+  void warn_of(Key key, const std::string& text);
+  void refuse(const Process& process, const std::string& reason);
   void note_once(const std::string& topic, const Note& note);
   void guarded(const std::function<void()>& work);
 
   const Policy& policy_;
   Listener listener_;
-  Monitor monitor_;
-  Monitor::Listener callbacks_;
-  TreeSteerer steerer_;
+  Follower follower_;
+  OutsideDriver::Access access_;
+  SharedLimits limits_;
   bool may_steer_;  ///< some rule gives a key that is steered
   Programs programs_;
   HostNames names_;

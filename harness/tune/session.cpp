@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "launch/preload.hpp"
+#include "monitor/borrow.hpp"
 #include "support/failure.hpp"
 #include "sys/kernel.hpp"
 
@@ -91,7 +92,7 @@ void Session::end(Clock::time_point deadline) {
   std::vector<std::uint64_t> draining;
   for (Connection& connection : monitor_.poll()) {
     try {
-      monitor_.with_socket(connection, [](int fd) { kernel::set_option(fd, SOL_SOCKET, SO_LINGER, linger{1, 0}); });
+      kernel::set_option(borrow_socket(monitor_.registry(), connection).get(), SOL_SOCKET, SO_LINGER, linger{1, 0});
     } catch (const Failure&) {
       draining.push_back(connection.cookie);
     }

@@ -25,10 +25,8 @@ class RequestLength {
     writes_ = 0;
   }
 
-  [[nodiscard]] bool has_just_begun() const { return writes_ == 1; }
   /// False also where the lengths vary too much to tell.
   [[nodiscard]] bool may_be_over() const { return misses_ <= 8 && writes_ >= shortest_; }
-  [[nodiscard]] bool will_go_on() const { return misses_ == 0 && writes_ < last_; }
 
  private:
   Relaxed<std::uint8_t> writes_;

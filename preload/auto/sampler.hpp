@@ -1,24 +1,15 @@
-// Runs `auto`'s controller for one connection, from inside the program's calls, and carries out what it decides.
+// Runs the controllers that need the kernel's counters, from inside the program's calls, when a sample is worth its
+// system calls.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
-#include "coalesce/pending.hpp"
-#include "control/auto.hpp"
+#include "socket/socket.hpp"
 
 namespace nagle::adaptive {
 
-/// What the controller wants done around the program's calls.
-struct alignas(4) Modes {
-  std::uint16_t queue_limit_kib = 0;  ///< 0: the kernel's long queue
-  bool quickack : 1 = true;
-  bool quickack_needed : 1 = false;  ///< a stall has shown it
-  bool push : 1 = false;
-  bool distant : 1 = false;  ///< the path is long enough for loss and buffers to matter
-  bool backlog : 1 = false;  ///< bytes waited to be sent
-};
-
-/// The controller itself is kept apart, so a connection that is never sampled pays nothing for it.
+/// The controllers themselves are kept apart, so a connection that is never sampled pays nothing for them.
 class Sampler {
  public:
   void reset();
@@ -26,24 +17,42 @@ class Sampler {
     if (busy_) busy_ = false;
   }
 
-  [[nodiscard]] Modes modes() const { return modes_; }
-  [[nodiscard]] bool has_sampled() const { return started_; }
+  /// Counts a read or a write, and says whether there has been traffic enough for sample_if_due.
+  [[gnu::always_inline]] bool count(std::size_t size) {
+    constexpr std::size_t kLeastWeight = 512;
+    const std::size_t left = until_look_;
+    const std::size_t weight = std::max(size, kLeastWeight);
+    until_look_ = static_cast<std::uint16_t>(left - std::min(left, weight));
+    return weight >= left;
+  }
+  void sample_if_due(Socket& socket, int fd);
+
   /// The program has set an option that a sample carries.
   void options_changed() { options_known_ = false; }
+  /// The program waits for room to write, and for input too or not.
+  void waits_for_room(bool reads_too) { duplex_ = reads_too; }
 
-  /// What a sample showed to have happened since the one before.
-  struct News {
-    bool input = false;
-    bool delivery = false;
-  };
-  /// It does nothing while another thread is at it.
-  News sample(coalesce::PendingWrites& pending, int fd, const ProgramCalls& calls);
+  /// Whether the path is long enough for loss and buffers to matter. It takes the first sample if there is none.
+  bool is_distant(Socket& socket, int fd);
+  /// The value for TCP_NOTSENT_LOWAT, in KiB; 0 for the kernel's long queue.
+  [[nodiscard]] std::uint16_t queue_limit_kib() const { return queue_limit_kib_; }
+  /// Whether any connection of this process has had a backlog. Until then waits need not be looked into.
+  static bool any_backlog() { return any_backlog_; }
 
  private:
-  Relaxed<Modes> modes_;
-  std::atomic<bool> busy_{false};  ///< its owner may use the controller
-  Relaxed<bool> started_;
+  /// It does nothing while another thread is at it.
+  void sample(Socket& socket, int fd);
+
+  static inline constinit Relaxed<bool> any_backlog_;
+
+  Relaxed<Time> last_sample_;
+  Relaxed<std::uint16_t> until_look_;  ///< bytes
+  Relaxed<std::uint16_t> queue_limit_kib_;
+  std::atomic<bool> busy_{false};  ///< its owner may use the controllers
   Relaxed<bool> options_known_;
+  Relaxed<bool> distant_;
+  Relaxed<bool> backlog_;
+  Relaxed<bool> duplex_;
 };
 
 }  // namespace nagle::adaptive

@@ -1,9 +1,7 @@
 #include "coalesce/flush.hpp"
 
-#include <linux/sockios.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/ioctl.h>
 
 #include "coalesce/pool.hpp"
 #include "runtime/probe.hpp"
@@ -32,7 +30,7 @@ bool library_delayed_tail(const PendingWrites& pending, int fd) {
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
   if (unsent == 0 || !info || info->tcpi_retransmits != 0 || TcpState{info->tcpi_state} == TcpState::closed)
     return false;
-  if (static_cast<std::uint32_t>(kernel::queued(fd, SIOCOUTQ)) > info->tcpi_snd_wnd) return false;
+  if (unacknowledged_bytes(fd) > info->tcpi_snd_wnd) return false;
   if (pending.was_enabled()) return unsent <= pending.socket().policy().coalesce_size();
   return unsent <= info->tcpi_snd_mss && info->tcpi_unacked < info->tcpi_snd_cwnd;
 }
@@ -104,17 +102,19 @@ void end_all_batches() {
 }
 
 bool may_delay(const PendingWrites& pending) {
-  // Under `auto`, a forced Nagle's algorithm is pushed after each write.
-  const Settings& settings = pending.socket().policy();
-  return pending.socket().role() == Role::connected &&
-         (pending.was_enabled() || (settings.is_on(Key::nagle) && !settings.adaptive));
+  const Socket& socket = pending.socket();
+  return socket.role() == Role::connected &&
+         (pending.was_enabled() || socket.policy().is_on(Key::nagle) || socket.has(Fact::joined));
 }
 
 int flush_before_close(PendingWrites& pending, int fd, Time limit) {
   flush_or_reset(pending);
   Socket& socket = pending.socket();
   if (may_delay(pending) && !socket.has(Fact::own_cork) && unsent_bytes(fd) != 0) {
-    socket.push(fd, LockGuard(socket.lock()));
+    {
+      const LockGuard guard(socket.lock());
+      socket.push(fd);
+    }
     // Closing with unread input resets the connection, and that discards whatever is still unsent.
     FutexWord never{0};
     while (unread_bytes(fd) != 0 && library_delayed_tail(pending, fd) && now() < limit) futex_wait(never, 0, 200us);

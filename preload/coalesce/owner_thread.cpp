@@ -1,7 +1,6 @@
 #include "coalesce/owner_thread.hpp"
 
 #include <linux/membarrier.h>
-#include <sys/single_threaded.h>
 
 #include <array>
 
@@ -12,13 +11,14 @@
 namespace nagle::coalesce {
 namespace {
 
+constinit std::atomic<bool> has_asked{false};
 constinit std::atomic<bool> has_barrier{false};
 constinit std::atomic<std::array<OwnerThread, 4096>*> owners{nullptr};
 
 }  // namespace
 
 void OwnerThread::enable() {
-  if (__libc_single_threaded == 0 || has_barrier) return;
+  if (has_asked.exchange(true)) return;
   has_barrier = kernel::call(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) == 0;
 }
 

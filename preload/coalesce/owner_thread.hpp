@@ -12,7 +12,7 @@ namespace nagle::coalesce {
 /// It outlives its thread, so only the first threads that write get one.
 class alignas(64) OwnerThread {
  public:
-  /// Asks the kernel for the barrier. That is quick only while the process has one thread; later it does nothing.
+  /// Asks the kernel for the barrier. In a process that has several threads, that takes some milliseconds, once.
   static void enable();
   static void restart_in_child();
 

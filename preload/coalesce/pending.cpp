@@ -1,12 +1,12 @@
 #include "coalesce/pending.hpp"
 
 #include "coalesce/copy.hpp"
-#include "coalesce/deadline.hpp"
 #include "coalesce/pool.hpp"
 #include "runtime/log.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "runtime/spare_stack.hpp"
+#include "runtime/thread.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle::coalesce {
@@ -43,7 +43,6 @@ void warn_of_loss(std::size_t bytes, std::string_view cause) {
 
 void PendingWrites::reset() {
   error_ = 0;
-  usual_signals_ = 0;
   mode_ = Coalesce::off;
   was_enabled_ = false;
   predictor_.reset();
@@ -56,7 +55,7 @@ void PendingWrites::restart_in_child() {
   if (!active()) return;
   append_fd_ = kNone;
   place_ = kNone;
-  kernel_hold_ = KernelHold::none;
+  hold_.end();
   owner_ = nullptr;
   is_drained_ = true;
   socket_.release();
@@ -126,17 +125,19 @@ bool PendingGuard::begin(int fd) {
 /// Nagle's algorithm sends one small packet in a round trip. Unless that is short, a cork saves too few to pay for its
 /// thread. It is still wanted for requests, whose answers may be awaited where no hook sees it.
 bool PendingGuard::nagle_is_enough(int fd) {
-  if (socket_.has(Fact::nodelay) || socket_.has(Fact::wants_nodelay) || socket_.policy().adaptive) return false;
+  if (socket_.has(Fact::nodelay) || socket_.has(Fact::asked_nodelay) || socket_.policy().adaptive) return false;
   // Such a batch may last for ever, so it must neither fill the pool nor keep writes from steering a rate.
   if (pending_.place_ >= pool::kPlaces / 2 || socket_.policy().steers()) return false;
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
-  return pending_.predictor_.peer_is_silent(info.tcpi_data_segs_in) &&
-         std::chrono::microseconds{info.tcpi_min_rtt} >= socket_.policy().coalesce_delay() / 4;
+  const bool is_silent = pending_.predictor_.peer_is_silent(info.tcpi_data_segs_in);
+  // A review leaves the news for the batch that follows it.
+  if (pending_.hold_.kind() == Hold::none) pending_.predictor_.note_input(info.tcpi_data_segs_in);
+  return is_silent && std::chrono::microseconds{info.tcpi_min_rtt} >= socket_.policy().coalesce_delay() / 4;
 }
 
 bool PendingGuard::open(int fd, std::size_t size) {
   if (!exclusive_) return false;
-  if (pending_.kernel_hold_ != KernelHold::none) return true;
+  if (pending_.hold_.kind() != Hold::none) return true;
   // Once a second thread has written, the batch is not biased again.
   OwnerThread* owner = OwnerThread::claim();
   if (pending_.active() && pending_.owner_ != owner) owner = nullptr;
@@ -147,13 +148,13 @@ bool PendingGuard::open(int fd, std::size_t size) {
   // Sharing is read after entering the pool. Whoever shares the socket searches the pool afterwards, so one of the two
   // sees the other.
   if (pending_.mode_ == Coalesce::buffer && socket_.sees_every_write()) return open_buffer(fd, size, owner);
-  if (socket_.has(Fact::own_cork)) return false;
-  const KernelHold own_hold = socket_.is_private() ? KernelHold::cork : KernelHold::more;
-  const KernelHold hold = nagle_is_enough(fd) ? KernelHold::nagle : own_hold;
-  if (hold == KernelHold::cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
-  pending_.corked_bytes_ = 0;
-  pending_.room_ = static_cast<std::uint32_t>(socket_.policy().coalesce_size());
-  pending_.kernel_hold_ = hold;
+  return !socket_.has(Fact::own_cork) && open_hold(fd);
+}
+
+bool PendingGuard::open_hold(int fd) {
+  const Hold kind = nagle_is_enough(fd) ? Hold::nagle : socket_.is_private() ? Hold::cork : Hold::more;
+  if (kind == Hold::cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
+  pending_.hold_.begin(kind, socket_.policy().coalesce_size(), pending_.last_progress_);
   return true;
 }
 
@@ -237,13 +238,13 @@ Sent PendingGuard::flush() {
   using namespace std::chrono_literals;
   if (!pending_.active() || is_out_of_reach()) return Sent::all;
   const Sent sent = send();
-  const bool in_kernel = pending_.kernel_hold_ != KernelHold::none;
+  const bool in_kernel = pending_.hold_.kind() != Hold::none;
   // This comes first, so that a write which reaches the kernel after the push sees that it must push for itself.
-  pending_.kernel_hold_ = KernelHold::none;
+  pending_.hold_.end();
   if (verify(pending_.fd_) && !socket_.has(Fact::own_cork)) {
     // Uncorking also sends what MSG_MORE held.
     if (in_kernel || pending_.unpushed_) kernel::set_option(pending_.fd_, IPPROTO_TCP, TCP_CORK, 0);
-    socket_.push(pending_.fd_, *lock_);
+    socket_.push(pending_.fd_);
   }
   pending_.unpushed_ = false;
   if (in_kernel || (sent == Sent::all && exclusive_)) {
@@ -255,32 +256,25 @@ Sent PendingGuard::flush() {
   const Time time = now();
   const Duration delay = std::max<Duration>((time - pending_.last_progress_) / 4, 500us);
   pending_.deadline_ = time + (sent == Sent::stuck ? std::min<Duration>(delay, 1s) : delay);
-  deadline::wake_by(pending_.deadline_);
+  thread::wake_by(pending_.deadline_);
   return sent;
 }
 
 void PendingGuard::review_hold(int fd) {
-  if (pending_.kernel_hold_ == KernelHold::none) return;
-  if (pending_.kernel_hold_ == KernelHold::nagle) {
-    pending_.corked_bytes_ = 0;
-    if (nagle_is_enough(fd)) return;
-    pending_.predictor_.expect_answers();
-    flush();
-    return;
-  }
-  // The kernel sends full segments by itself, so it may hold less than was written.
-  const Time time = now();
+  KernelHold& hold = pending_.hold_;
+  if (hold.kind() == Hold::none) return;
   const std::size_t size = socket_.policy().coalesce_size();
-  const std::size_t written = pending_.corked_bytes_.exchange(0);
-  const std::size_t unsent = unsent_bytes(fd);
-  if (unsent >= size || pending_.mode_ == Coalesce::off || !deadline::has_callers_user()) {
+  const bool is_nagles = hold.kind() == Hold::nagle;
+  const std::size_t unsent = is_nagles ? 0 : unsent_bytes(fd);
+  if (is_nagles ? !nagle_is_enough(fd)
+                : unsent >= size || pending_.mode_ == Coalesce::off || !thread::has_callers_user()) {
     flush();
     return;
   }
   // If all that it holds was written since the last review, none of it is older than that.
-  if (unsent <= written) pending_.deadline_ = pending_.last_progress_ + socket_.policy().coalesce_delay();
-  pending_.last_progress_ = time;
-  pending_.room_ = static_cast<std::uint32_t>(size - unsent);
+  if (!is_nagles && unsent <= hold.written())
+    pending_.deadline_ = hold.last_review() + socket_.policy().coalesce_delay();
+  hold.reviewed(size - unsent, now());
 }
 
 void PendingGuard::end() {

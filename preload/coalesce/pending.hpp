@@ -12,20 +12,13 @@
 #include <optional>
 #include <span>
 
+#include "coalesce/kernel_hold.hpp"
 #include "coalesce/owner_thread.hpp"
 #include "coalesce/predictor.hpp"
 #include "coalesce/writers.hpp"
 #include "socket/socket.hpp"
 
 namespace nagle::coalesce {
-
-/// How the kernel is made to hold a batch.
-enum class KernelHold : std::uint8_t {
-  none,  ///< there is no batch, or it is in the buffer
-  cork,
-  more,   ///< MSG_MORE on each write; on a shared socket, a cork would outlive a writer that is killed
-  nagle,  ///< the program's own algorithm, which needs no deadline; the batch only pushes its tail before a wait
-};
 
 class PendingWrites {
  public:
@@ -48,12 +41,8 @@ class PendingWrites {
   [[nodiscard]] bool was_enabled() const { return was_enabled_; }
   static bool any_was_enabled() { return any_was_enabled_; }
 
-  /// What the thread that connected or accepted blocks. A writer that blocks more may be in a signal handler.
-  [[nodiscard]] SignalSet usual_signals() const { return usual_signals_; }
-  void set_usual_signals(SignalSet signals) { usual_signals_ = signals; }
-
   [[nodiscard]] bool active() const { return place_.load(std::memory_order_acquire) != kNone; }
-  [[nodiscard]] KernelHold kernel_hold() const { return kernel_hold_; }
+  [[nodiscard]] const KernelHold& hold() const { return hold_; }
   [[nodiscard]] Time deadline() const { return deadline_; }
   /// Whether the buffer is empty and closed to appends.
   [[nodiscard]] bool is_drained() const { return is_drained_; }
@@ -67,10 +56,8 @@ class PendingWrites {
     writes_.add(1);
   }
   /// Counts bytes that went to the kernel's hold. True if it is time for review_hold.
-  bool count_corked(std::size_t bytes) {
-    const std::size_t total =
-        corked_bytes_.fetch_add(static_cast<std::uint32_t>(bytes), std::memory_order_relaxed) + bytes;
-    return total >= room_ || (kernel_hold_ == KernelHold::nagle && writes_ >= 4 && std::has_single_bit(writes_.get()));
+  bool count_held(std::size_t bytes) {
+    return hold_.count(bytes) || (hold_.kind() == Hold::nagle && writes_ >= 4 && std::has_single_bit(writes_.get()));
   }
 
   /// The error of a deferred send, or 0. The program hears of it once.
@@ -119,7 +106,6 @@ class PendingWrites {
 
   // What an append touches comes first, to share a cache line.
   std::atomic<bool> appending_{false};  ///< the right to append, unless the buffer is biased
-  Relaxed<KernelHold> kernel_hold_;
   std::atomic<bool> is_drained_{true};
   bool unpushed_ = false;              ///< the buffer's bytes were sent with MSG_MORE
   std::atomic<int> append_fd_{kNone};  ///< the one descriptor whose writes may go straight into the buffer
@@ -135,16 +121,15 @@ class PendingWrites {
   int fd_ = kNone;                 ///< to send with
   std::atomic<int> place_{kNone};  ///< in the pool
   Relaxed<Time> deadline_;
-  Time last_progress_;  ///< or the last review of the kernel's hold
+  Time last_progress_;  ///< when the buffer was opened, or the kernel last took a part of it
   std::atomic<int> error_{0};
-  std::atomic<std::uint32_t> corked_bytes_{0};  ///< since that review
-  Relaxed<SignalSet> usual_signals_;
+  std::uint32_t room_ = 0;  ///< how much more the kernel is known to take without blocking
+  KernelHold hold_;
   Socket& socket_;
   BatchPredictor predictor_;
   Relaxed<Coalesce> mode_;
   Relaxed<bool> was_enabled_;
   bool copy_timed_out_ = false;
-  Relaxed<std::uint32_t> room_;  ///< how much more may be held before the kernel must be asked again
 };
 
 enum class Sent : std::uint8_t {
@@ -196,6 +181,7 @@ class PendingGuard {
   bool is_out_of_reach();
   bool begin(int fd);
   bool nagle_is_enough(int fd);
+  bool open_hold(int fd);
   bool open_buffer(int fd, std::size_t size, OwnerThread* owner);
   Sent send_buffer(int flags);
   void end();

@@ -47,20 +47,18 @@ class BatchPredictor {
     misses_ = 0;
   }
 
-  /// Whether the peer has sent nothing since this was last asked. The kernel counts even what no hook has read.
-  bool peer_is_silent(std::uint32_t segments_in) {
-    const auto seen = static_cast<std::uint16_t>(segments_in << 1 | 1);
-    const bool is_silent = segments_seen_ == 0 || segments_seen_ == seen;
-    segments_seen_ = seen;
-    return is_silent;
+  /// Whether the peer has sent nothing since note_input. The kernel counts even what no hook has read.
+  [[nodiscard]] bool peer_is_silent(std::uint32_t segments_in) const {
+    return !has_noted_input_ || segments_seen_ == static_cast<std::uint16_t>(segments_in);
   }
-
-  /// Makes the next peer_is_silent false.
-  void expect_answers() { segments_seen_ = 2; }
+  void note_input(std::uint32_t segments_in) {
+    segments_seen_ = static_cast<std::uint16_t>(segments_in);
+    has_noted_input_ = true;
+  }
 
   void reset() {
     input_arrived(false);
-    segments_seen_ = 0;
+    has_noted_input_ = false;
     eager_ = false;
   }
 
@@ -71,10 +69,11 @@ class BatchPredictor {
 
   Relaxed<Time> last_write_;
   Relaxed<std::uint16_t> skip_;
-  Relaxed<std::uint16_t> segments_seen_;  ///< 0 until it is first asked
-  Relaxed<std::uint8_t> run_;             ///< writes in a row, with no input or pause between
+  Relaxed<std::uint16_t> segments_seen_;
+  Relaxed<std::uint8_t> run_;  ///< writes in a row, with no input or pause between
   Relaxed<std::uint8_t> misses_;
   Relaxed<bool> eager_;
+  Relaxed<bool> has_noted_input_;
 };
 
 }  // namespace nagle::coalesce

@@ -6,7 +6,8 @@
 #include "coalesce/flush.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
-#include "socket/enforce.hpp"
+#include "runtime/thread.hpp"
+#include "socket/driven.hpp"
 #include "socket/holders.hpp"
 #include "socket/report.hpp"
 #include "sys/kernel.hpp"
@@ -27,27 +28,31 @@ Answer flush_and_pass(PendingWrites& pending, int fd, int flags) {
   return error != 0 ? Answer{Kind::failed, error} : pass_or_fail(pending);
 }
 
-Kind join_kernel_hold(PendingWrites& pending, KernelHold hold) {
+Answer join_kernel_hold(PendingWrites& pending, Hold hold) {
   pending.join();
-  return hold == KernelHold::more ? Kind::more : Kind::corked;
+  return {.kind = Kind::held, .hold = hold};
 }
 
-Kind try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
+Answer try_to_join(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
   PendingGuard guard(pending);
   if (!guard.add(fd, outgoing.parts, size)) {
     if (guard.send() != Sent::all || pending.error() != 0 || !guard.open(fd, size))
-      return guard.found_stale_descriptor() ? Kind::stale : Kind::pass;
-    if (const KernelHold hold = pending.kernel_hold(); hold != KernelHold::none) return join_kernel_hold(pending, hold);
+      return {guard.found_stale_descriptor() ? Kind::stale : Kind::pass};
+    if (const Hold hold = pending.hold().kind(); hold != Hold::none) return join_kernel_hold(pending, hold);
     guard.add(fd, outgoing.parts, size);
   }
   if (guard.is_full() && guard.send() == Sent::all && pending.error() == 0) guard.open(fd, 1);
-  return Kind::buffered;
+  return {Kind::buffered};
 }
 
-bool reclaim_if_alone(PendingWrites& pending, int fd) {
-  Socket& socket = pending.socket();
-  if (pending.mode() != Coalesce::buffer || socket.is_private() || !socket.sees_own_writes()) return false;
-  if (!holders::is_alone(socket) || !process::may_act()) return false;
+/// Whether a socket that was shared could buffer again.
+bool may_reclaim(const PendingWrites& pending) {
+  const Socket& socket = pending.socket();
+  return pending.mode() == Coalesce::buffer && !socket.is_private() && socket.sees_own_writes() &&
+         holders::is_alone(socket);
+}
+
+bool reclaim(Socket& socket, int fd) {
   {
     // A push or a cork of the library's own would be taken for the program's.
     const LockGuard guard(socket.lock());
@@ -61,18 +66,17 @@ bool reclaim_if_alone(PendingWrites& pending, int fd) {
 [[gnu::noinline]] Answer offer_small(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
   // A loop of buffered writes would otherwise never meet a cancellation point.
   pthread_testcancel();
-  Kind kind = Kind::pass;
+  Answer answer{Kind::pass};
   {
     // A handler that jumped out between these steps would leave bytes with no deadline.
     const SignalsBlocked blocked;
-    kind = try_to_join(pending, fd, outgoing, size);
-    if (kind != Kind::pass && kind != Kind::stale && deadline::watch(pending)) return {kind};
+    answer = try_to_join(pending, fd, outgoing, size);
+    if ((answer.kind == Kind::held || answer.kind == Kind::buffered) && watch_deadline(pending)) return answer;
     PendingGuard(pending).flush();
   }
-  Answer answer{kind};
-  if (kind == Kind::buffered) {
+  if (answer.kind == Kind::buffered) {
     flush_or_reset(pending);
-  } else if (kind != Kind::stale) {
+  } else if (answer.kind != Kind::stale) {
     answer = flush_and_pass(pending, fd, outgoing.flags);
   }
   pending.predictor().could_not_begin();
@@ -90,8 +94,7 @@ bool reclaim_if_alone(PendingWrites& pending, int fd) {
 }  // namespace
 
 Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size) {
-  if (const KernelHold hold = pending.kernel_hold(); hold != KernelHold::none && size != 0)
-    return {join_kernel_hold(pending, hold)};
+  if (const Hold hold = pending.hold().kind(); hold != Hold::none && size != 0) return join_kernel_hold(pending, hold);
 
   const bool active = pending.active();
   if (size == 0 || pending.error() != 0) return flush_and_pass(pending, fd, outgoing.flags);
@@ -100,28 +103,28 @@ Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size
   if (active) return small ? offer_small(pending, fd, outgoing, size) : precede_large(pending, fd, outgoing.flags);
 
   const Time time = now();
-  const Socket& socket = pending.socket();
+  Socket& socket = pending.socket();
   const bool pays = pending.predictor().wrote(time, socket.policy().coalesce_delay(), socket.has(Fact::nodelay));
-  if (!pays || !small || !deadline::is_available(time) || !process::may_act()) return {Kind::pass};
-  reclaim_if_alone(pending, fd);
+  if (!pays || !small || !thread::is_available(time) || !process::may_act()) return {Kind::pass};
+  if (may_reclaim(pending)) reclaim(socket, fd);
   return offer_small(pending, fd, outgoing, size);
 }
 
-void kernel_took(PendingWrites& pending, int fd, std::size_t written, bool added_more) {
+void kernel_took(PendingWrites& pending, int fd, std::size_t written, Hold joined) {
   Socket& socket = pending.socket();
-  if (pending.kernel_hold() == KernelHold::none) {
+  if (pending.hold().kind() == Hold::none) {
     // The deadline came during the call, so its bytes may have missed the flush. Uncorking sends what MSG_MORE held.
     const LockGuard guard(socket.lock());
-    if (pending.kernel_hold() != KernelHold::none || socket.has(Fact::own_cork)) return;
+    if (pending.hold().kind() != Hold::none || socket.has(Fact::own_cork)) return;
     kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 0);
-    return socket.push(fd, guard);
+    return socket.push(fd);
   }
   // The batch that this write joined has ended, and the next has no deadline.
-  if (added_more && pending.kernel_hold() == KernelHold::nagle) return try_flush(pending);
-  if (!pending.count_corked(written)) return;
+  if (joined == Hold::more && pending.hold().kind() == Hold::nagle) return try_flush(pending);
+  if (!pending.count_held(written)) return;
   pthread_testcancel();
   // A stream's batch need never end, so it does not wait for the next one to buffer again.
-  if (reclaim_if_alone(pending, fd)) return try_flush(pending);
+  if (may_reclaim(pending) && process::may_act() && reclaim(socket, fd)) return try_flush(pending);
   PendingGuard(pending).review_hold(fd);
 }
 

@@ -35,20 +35,22 @@ struct Answer {
   enum class Kind : std::uint8_t {
     pass,      ///< make the real call; nothing is pending that it could overtake
     stale,     ///< the same, and the descriptor no longer means this socket
-    corked,    ///< make the real call, then call kernel_took
-    more,      ///< the same, with MSG_MORE
+    held,      ///< make the real call with the hold's flags, then call kernel_took
     buffered,  ///< the write is done
     failed,
   };
 
   Kind kind;
   int error = 0;
+  Hold hold = Hold::none;  ///< that the write joins
 };
 
 /// `size` is outgoing.size().
 Answer offer(PendingWrites& pending, int fd, const Outgoing& outgoing, std::size_t size);
 
-/// A write has joined a batch that the kernel holds.
-void kernel_took(PendingWrites& pending, int fd, std::size_t written, bool added_more);
+/// What a write needs to join a batch that the kernel holds.
+constexpr int flags_for(Hold hold) { return hold == Hold::more ? MSG_MORE : 0; }
+/// A write has joined one.
+void kernel_took(PendingWrites& pending, int fd, std::size_t written, Hold joined);
 
 }  // namespace nagle::coalesce

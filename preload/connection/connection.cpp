@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "runtime/process.hpp"
 #include "socket/holders.hpp"
 #include "socket/report.hpp"
 
@@ -10,6 +11,7 @@ namespace {
 
 /// One that is not constructed yet is all zeros, which restart_all_in_child leaves alone.
 constinit SparseArray<Connection> records;
+constinit SparseArray<adaptive::CallTracker> trackers;
 
 }  // namespace
 
@@ -19,11 +21,31 @@ Connection* Connection::create() {
   if (connection == nullptr) return nullptr;
   if (taken->is_new) new (connection) Connection(taken->index);
   connection->pending.reset();
-  connection->driver.reset();
+  connection->tracker_ = nullptr;
   report::reset(connection->socket);
   holders::lose_count(connection->socket);
   connection->socket.reset();
   return connection;
+}
+
+void Connection::start_tracker() {
+  adaptive::CallTracker* fresh = trackers.at(socket.index());
+  if (fresh == nullptr) return;
+  fresh->reset();
+  tracker_.store(fresh, std::memory_order_release);
+}
+
+void Connection::let_go(int fd, std::string_view reason) {
+  adaptive::CallTracker* own = tracker();
+  if (own == nullptr || process::sandboxed) return;
+  own->queue.restore(socket, fd);
+  own->joiner.end(socket, fd, reason);
+}
+
+void Connection::stop_tracker(int fd) {
+  let_go(fd, "the program connects it anew");
+  socket.set(Fact::auto_alone, false);
+  tracker_ = nullptr;
 }
 
 void Connection::restart_all_in_child() {
@@ -31,7 +53,7 @@ void Connection::restart_all_in_child() {
     Connection* connection = records.find(index);
     if (connection == nullptr) continue;
     connection->socket.restart_in_child();
-    connection->driver.restart_in_child();
+    if (adaptive::CallTracker* tracker = connection->tracker()) tracker->sampler.restart_in_child();
     if (connection->pending.was_enabled()) connection->pending.restart_in_child();
   }
 }

@@ -7,7 +7,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "auto/driver.hpp"
+#include "auto/tracker.hpp"
 #include "coalesce/pending.hpp"
 #include "socket/socket.hpp"
 #include "steer/schedule.hpp"
@@ -24,15 +24,23 @@ struct alignas(16) Connection {
   /// In the child of a fork: frees the locks of threads that it does not have, and drops what the parent has pending.
   static void restart_all_in_child();
 
-  /// Whether reads and writes have anything to do but pass.
-  [[nodiscard]] bool follows_traffic() const {
-    const Settings& policy = socket.policy();
-    return policy.adaptive || policy.coalesce() != Coalesce::off || policy.is_on(Key::quickack) || steer::wants(policy);
+  /// Whether a layer other than `auto` looks at reads and writes under this policy.
+  static bool has_other_layer(const Settings& policy) {
+    return policy.coalesce() != Coalesce::off || policy.is_on(Key::quickack) || steer::wants(policy);
   }
 
+  /// Null until `auto` has seen a read or a write.
+  [[nodiscard]] adaptive::CallTracker* tracker() const { return tracker_.load(std::memory_order_acquire); }
+  /// Gives it a blank one, if there is memory.
+  void start_tracker();
+  /// Gives back the options that `auto` has borrowed, since hooks may no longer see what happens to the socket.
+  void let_go(int fd, std::string_view reason);
+  /// The socket is to be connected anew.
+  void stop_tracker(int fd);
+
   Socket socket;
+  std::atomic<adaptive::CallTracker*> tracker_{nullptr};
   coalesce::PendingWrites pending{socket};
-  adaptive::AutoDriver driver{pending};
   std::atomic<std::uint32_t> descriptors{0};
 };
 

@@ -1,7 +1,6 @@
 #include "connection/descriptors.hpp"
 
 #include <linux/close_range.h>
-#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -13,8 +12,8 @@
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
-#include "socket/enforce.hpp"
 #include "socket/report.hpp"
+#include "sys/errno.hpp"
 
 namespace nagle {
 namespace {
@@ -59,8 +58,6 @@ int duplicate_of(const Connection& connection, int fd) {
 int forget(int fd) {
   int error = 0;
   if (Connection* connection = table::peek(fd).connection(); connection != nullptr && !process::sandboxed) {
-    // Only where a thread may remember the number, since a write makes the child of a fork copy the record's page.
-    if (adaptive::AutoDriver::unfinished().fd == fd || __libc_single_threaded == 0) connection->driver.closing();
     if (connection->descriptors == 1) {
       const bool waits = coalesce::may_delay(connection->pending);
       error = coalesce::flush_before_close(connection->pending, fd, waits ? now() + coalesce::kTailTimeout : Time{});
@@ -68,6 +65,7 @@ int forget(int fd) {
     } else {
       coalesce::flush_or_reset(connection->pending);
     }
+    if (connection->socket.has(Fact::joined)) connection->let_go(fd, "the program closes it");
     if (steer::descriptor_of(connection->socket) == fd)
       steer::closing(connection->socket, duplicate_of(*connection, fd));
   }
@@ -145,7 +143,10 @@ int close_range_with(unsigned first, unsigned last, unsigned flags, Call call) {
 void opened_stream(int fd, bool reads, bool writes) {
   Connection* connection = process::sandboxed ? nullptr : examine(fd).connection();
   if (connection == nullptr) return;
-  if (reads) connection->socket.set(Fact::stream_reads);
+  if (reads) {
+    connection->socket.set(Fact::stream_reads);
+    connection->let_go(fd, "stdio can read from it");
+  }
   if (writes) allow_unhooked_writes(*connection, fd, Fact::stream_writes, "stdio can write to it");
   if (connection->socket.role() == Role::connected && connection->socket.policy().steers())
     steer::attend(connection->socket, fd);

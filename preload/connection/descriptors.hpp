@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "connection/real_call.hpp"
-#include "sys/errno.hpp"
 
 namespace nagle {
 

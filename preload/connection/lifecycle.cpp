@@ -8,14 +8,13 @@
 
 #include <cstdio>
 
-#include "coalesce/deadline.hpp"
 #include "coalesce/flush.hpp"
 #include "coalesce/pool.hpp"
 #include "connection/setup.hpp"
 #include "connection/sharing.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
-#include "socket/enforce.hpp"
+#include "runtime/thread.hpp"
 #include "socket/outgoing.hpp"
 #include "socket/report.hpp"
 #include "sys/errno.hpp"
@@ -32,24 +31,36 @@ namespace {
 /// Whether another thread may have held a lock at the last fork.
 constinit Relaxed<bool> had_threads;
 
-/// The deadline thread ends first, since it counts against RLIMIT_NPROC and the cgroup's limit as the child will.
-void before_child(bool is_fork = false) {
-  coalesce::deadline::suspend();
-  const holders::Birth birth;
-  is_fork ? share_all_with_fork(birth) : share_all();
+/// The library's thread ends first, since it counts against RLIMIT_NPROC and the cgroup's limit as the child will.
+void make_room_for_child() {
   had_threads = __libc_single_threaded == 0;
-  if (had_threads && process::may_act()) coalesce::deadline::stop();
+  if (had_threads && process::may_act()) thread::stop();
+}
+
+void before_spawn() {
+  thread::suspend();
+  const holders::ForkGuard guard;
+  share_all();
+  make_room_for_child();
 }
 
 void after_child() {
   // Another thread may have made a socket just before the child. It began no batch, as none can while suspended.
   if (had_threads) Socket::mark_all_shared();
-  holders::Birth::end();
-  coalesce::deadline::resume();
+  holders::ForkGuard::end();
+  thread::resume();
+}
+
+/// The library's thread has been stopped, and may run again.
+void bring_thread_back(thread::Caller caller) {
+  thread::restart(caller);
+  steer::resume(caller);
 }
 
 void before_fork() {
-  before_child(true);
+  thread::suspend();
+  share_all_with_fork(holders::ForkGuard{});
+  make_room_for_child();
   is_forking = true;
 }
 
@@ -63,7 +74,7 @@ void restart_in_child() {
   Socket::mark_all_shared();
   holders::restart_in_child();
   Socket::indexes().restart_in_child();
-  coalesce::deadline::restart_in_child();
+  thread::restart_in_child();
   coalesce::pool::restart_in_child();
   coalesce::OwnerThread::restart_in_child();
   steer::restart_in_child();
@@ -74,8 +85,8 @@ void restart_in_child() {
 bool any_may_need_finishing() {
   if (!Connection::any()) return false;
   const Settings* policy = rules::uniform();
-  return policy == nullptr || (policy->is_on(Key::nagle) && !policy->adaptive) || report::enabled() ||
-         coalesce::PendingWrites::any_was_enabled() || adaptive::AutoDriver::any_backlog() || steer::any();
+  return policy == nullptr || policy->is_on(Key::nagle) || report::enabled() || adaptive::Joiner::any() ||
+         coalesce::PendingWrites::any_was_enabled() || adaptive::Sampler::any_backlog() || steer::any();
 }
 
 void finish_connections() {
@@ -83,9 +94,9 @@ void finish_connections() {
   const Time limit = now() + coalesce::kTailTimeout;
   table::for_each_connection([limit](Connection& connection, int fd) {
     static_cast<void>(coalesce::flush_before_close(connection.pending, fd, limit));
-    connection.driver.restore_queue(fd);
     steer::closing(connection.socket, -1);
     report::publish(connection.socket, fd, report::Moment::end);
+    connection.let_go(fd, "the program ends");
   });
 }
 
@@ -132,27 +143,27 @@ bool links_liburing() {
 }  // namespace
 
 int spawn_with(Call call) {
-  before_child();
+  before_spawn();
   const auto result = static_cast<int>(call());
   after_child();
-  steer::resume(steer::Caller::maybe_a_handler);
+  bring_thread_back(thread::Caller::sets_up);
   return result;
 }
 
 int fork_with(Call call) {
   const auto child = static_cast<int>(call());
-  // Not in a fork handler, where an allocator may still hold its locks. That fork could take them shows them to be
-  // free.
-  if (child != 0) steer::resume(steer::Caller::may_allocate);
+  // Not in a fork handler, where an allocator may still hold its locks. fork() has just taken malloc's locks, so we
+  // did not interrupt malloc.
+  if (child != 0) bring_thread_back(thread::Caller::allocates);
   return child;
 }
 
 int await_child_with(Call call) {
-  before_child();
+  before_spawn();
   after_child();
   steer::pause();
   const auto result = static_cast<int>(call());
-  steer::resume(steer::Caller::may_allocate);
+  bring_thread_back(thread::Caller::allocates);
   return result;
 }
 
@@ -160,12 +171,12 @@ void catch_up_with_fork() {
   if (!is_forking || (!process::sandboxed && process::may_act())) return;
   is_forking = false;
   restart_in_child();
-  coalesce::deadline::resume();
+  thread::resume();
 }
 
 void restart_in_bare_child() {
   restart_in_child();
-  coalesce::deadline::disable();
+  thread::disable();
 }
 
 int exec_with(Call call) {
@@ -175,26 +186,23 @@ int exec_with(Call call) {
   }
   before_exit();
   const ssize_t result = call();
-  coalesce::deadline::resume();
+  thread::resume();
+  bring_thread_back(thread::Caller::sets_up);
   return static_cast<int>(result);
 }
 
 void before_exit() {
   if (!process::may_act()) return coalesce::end_all_batches();
   // Other threads, and later destructors, may still write.
-  coalesce::deadline::suspend();
+  thread::suspend();
   coalesce::end_all_batches();
   hand_over_handshakes();
   finish_connections();
 }
 
-void before_thread_start() {
-  if (!process::sandboxed) coalesce::OwnerThread::enable();
-}
-
 void before_thread_exit() {
   if (!process::may_act() || kernel::call(SYS_gettid) != process::id()) return;
-  coalesce::deadline::end_chores();
+  thread::main_thread_ends();
   steer::pause();
 }
 
@@ -202,16 +210,16 @@ void before_signal() { coalesce::try_flush_all(); }
 
 long call_alone(Call call) {
   if (!process::may_act()) return call();
-  coalesce::deadline::suspend();
+  thread::suspend();
   coalesce::end_all_batches();
-  coalesce::deadline::stop();
+  thread::stop();
   const long result = call();
-  coalesce::deadline::resume();
-  steer::resume(steer::Caller::maybe_a_handler);
+  thread::resume();
+  bring_thread_back(thread::Caller::sets_up);
   return result;
 }
 
-// The deadline thread would be left with the old table of descriptors, and would make some flags fail.
+// The library's thread would be left with the old table of descriptors, and would make some flags fail.
 long unshare_with(long flags, Call call) {
   if ((flags & CLONE_FILES) != 0 && __libc_single_threaded == 0) holders::before_table_is_unshared();
   return call_alone(call);
@@ -221,16 +229,13 @@ long enter_sandbox(Call call) {
   if (!process::may_act()) return call();
   return call_alone([call] {
     // Nothing can be pushed or steered from inside a sandbox.
-    table::for_each_connection([](Connection& connection, int fd) {
-      restore_nodelay(connection.socket, fd);
-      steer::closing(connection.socket, -1);
-    });
-    hand_over_handshakes();
+    let_go_of_all("the process enters a sandbox");
+    table::for_each_connection([](Connection& connection, int /*fd*/) { steer::closing(connection.socket, -1); });
     outgoing::before_sandbox();
     process::sandboxed = true;
     const ssize_t result = call();
     process::sandboxed = result >= 0;
-    if (result >= 0) coalesce::deadline::disable();
+    if (result >= 0) thread::disable();
     return result;
   });
 }

@@ -9,8 +9,9 @@
 #include "connection/setup.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
-#include "socket/enforce.hpp"
+#include "socket/driven.hpp"
 #include "socket/handshake.hpp"
+#include "socket/read_back.hpp"
 #include "socket/report.hpp"
 #include "tcp/option.hpp"
 
@@ -28,8 +29,10 @@ bool is_borrowed(const Socket& socket, int level, int name) {
   return level == IPPROTO_TCP && name == TCP_USER_TIMEOUT && handshake::borrows_timeout(socket);
 }
 
+bool governs_holding(int level, int name) { return level == IPPROTO_TCP && (name == TCP_NODELAY || name == TCP_CORK); }
+
 std::optional<LockGuard> lock_for(Socket& socket, int level, int name) {
-  return level == IPPROTO_TCP && (name == TCP_NODELAY || name == TCP_CORK) ? lock_against_push(socket) : std::nullopt;
+  return governs_holding(level, name) ? socket.lock_against_push() : std::nullopt;
 }
 
 int int_at(const void* data) {
@@ -38,29 +41,57 @@ int int_at(const void* data) {
   return value;
 }
 
+/// Whether the kernel may come to have another value than the program's, and a program could tell by reading.
+bool may_be_replaced(const Socket& socket, const Option& option) {
+  if (option.key == Key::nagle || option.key == Key::mss || option.key == Key::quickack) return false;
+  if (socket.role() != Role::connected && rules::uniform() == nullptr) return true;
+  const Settings& policy = socket.policy();
+  // A buffer that is left to autotuning only grows.
+  if (option.type == Type::buffer) return policy.number_or(option.key, kAutotune) != kAutotune;
+  return policy[option.key].is_set() || (option.key == Key::tos && policy.adaptive) ||
+         (option.key == Key::max_rate && policy.steers());
+}
+
 int set_and_enforce(Connection& connection, int fd, int level, int name, const void* data, socklen_t length,
                     Call call) {
   Socket& socket = connection.socket;
   // An option may be a request to send now. Those of kernel TLS change what later bytes mean.
   if (level == SOL_TLS) coalesce::flush_or_reset(connection.pending);
   coalesce::try_flush(connection.pending);
-  const bool is_cork = level == IPPROTO_TCP && name == TCP_CORK;
+  if (governs_holding(level, name)) connection.let_go(fd, "the program sets an option itself");
+  const Option* option = option_for(level, name);
+  Value asked;
   {
     const std::optional<LockGuard> guard = lock_for(socket, level, name);
     if (call() != 0) return -1;
-    if (is_cork) socket.set(Fact::own_cork, int_at(data) != 0);
+    if (level == IPPROTO_TCP && name == TCP_CORK) socket.set(Fact::own_cork, int_at(data) != 0);
+    if (option == nullptr) return 0;
+    asked = requested_value(*option, name, data, length);
+    note_option(socket, *option, asked);
   }
-  if (is_cork && !socket.has(Fact::own_cork)) connection.driver.uncorked(fd);
-
-  const Option* option = option_for(level, name);
-  if (option == nullptr) return 0;
-  note_option(socket, *option, requested_value(*option, name, data, length));
-  connection.driver.options_changed();
+  report::asked(socket, *option, asked);
+  if (may_be_replaced(socket, *option)) read_back::remember(socket, fd, level, name);
+  if (adaptive::CallTracker* tracker = connection.tracker()) tracker->sampler.options_changed();
   // Accepted sockets inherit the listener's options, and a rule that is not the listener's may govern them.
   if (socket.role() == Role::listener && option->timing != Timing::handshake && rules::uniform() == nullptr) return 0;
   enforce(socket, fd, *option);
   if (option->key == Key::tos) enforce(socket, fd, option_of(Key::priority));
-  if (option->key == Key::max_rate) steer::rate_was_set(socket, fd);
+  if (option->key == Key::max_rate) steer::rate_was_set(socket);
+  return 0;
+}
+
+int get_as_program_set_it(Connection& connection, int level, int name, void* data, const socklen_t* length, Call call) {
+  coalesce::PendingWrites& pending = connection.pending;
+  std::optional<int> own_answer;
+  {
+    const std::optional<LockGuard> guard = lock_for(connection.socket, level, name);
+    if (call() != 0) return -1;
+    if (level == IPPROTO_TCP && name == TCP_CORK && pending.hold().kind() == coalesce::Hold::cork)
+      own_answer = connection.socket.has(Fact::own_cork) ? 1 : 0;
+  }
+  if (level == SOL_SOCKET && name == SO_ERROR && pending.error() != 0) own_answer = pending.take_error();
+  if (own_answer) std::memcpy(data, &*own_answer, std::min<std::size_t>(*length, sizeof(int)));
+  read_back::recall(connection.socket, level, name, data, *length);
   return 0;
 }
 
@@ -77,18 +108,9 @@ int set_option_with(int fd, int level, int name, const void* data, socklen_t len
 int get_option_with(int fd, int level, int name, void* data, const socklen_t* length, Call call) {
   Connection* connection = connection_of(fd);
   if (connection == nullptr) return static_cast<int>(call());
-  if (is_borrowed(connection->socket, level, name))
-    return handshake::with_own_timeout(connection->socket, fd, [call] { return static_cast<int>(call()); });
-  coalesce::PendingWrites& pending = connection->pending;
-  const std::optional<LockGuard> guard = lock_for(connection->socket, level, name);
-  if (call() != 0) return -1;
-
-  std::optional<int> own_answer;
-  if (level == IPPROTO_TCP && name == TCP_CORK && pending.kernel_hold() == coalesce::KernelHold::cork)
-    own_answer = connection->socket.has(Fact::own_cork) ? 1 : 0;
-  if (level == SOL_SOCKET && name == SO_ERROR && pending.error() != 0) own_answer = pending.take_error();
-  if (own_answer) std::memcpy(data, &*own_answer, std::min<std::size_t>(*length, sizeof(int)));
-  return 0;
+  const auto get = [&] { return get_as_program_set_it(*connection, level, name, data, length, call); };
+  return is_borrowed(connection->socket, level, name) ? handshake::with_own_timeout(connection->socket, fd, get)
+                                                      : get();
 }
 
 void before_ioctl(int fd, unsigned long request) {

@@ -8,9 +8,11 @@
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
-#include "socket/enforce.hpp"
+#include "runtime/thread.hpp"
+#include "socket/driven.hpp"
 #include "socket/handshake.hpp"
 #include "socket/outgoing.hpp"
+#include "socket/read_back.hpp"
 #include "socket/report.hpp"
 #include "sys/errno.hpp"
 #include "tcp/option.hpp"
@@ -20,8 +22,10 @@ namespace {
 
 template <class Test>
 void enforce_where(Socket& socket, int fd, Test applies) {
+  const Settings& policy = socket.policy();
   for (const Option& option : kOptions) {
-    if (option.timing != Timing::library && applies(option)) enforce(socket, fd, option);
+    const bool is_governed = policy[option.key].is_set() || option.key == Key::tos;
+    if (is_governed && option.timing != Timing::library && applies(option)) enforce(socket, fd, option);
   }
 }
 
@@ -38,19 +42,22 @@ bool needs_peer() { return rules::uniform() == nullptr || report::enabled(); }
 }
 
 void start_layers(Connection& connection, int fd) {
-  const Coalesce mode = connection.socket.policy().coalesce();
-  if (mode != Coalesce::off) read_facts(connection.socket, fd);
+  Socket& socket = connection.socket;
+  const Settings& policy = socket.policy();
+  const Coalesce mode = policy.coalesce();
+  if (mode != Coalesce::off) read_facts(socket, fd);
   connection.pending.set_mode(mode, fd);
-  connection.driver.reset();
+  connection.stop_tracker(fd);
+  socket.set(Fact::auto_joins, policy.leaves_to_auto(Key::nagle) && mode == Coalesce::off);
+  socket.set(Fact::auto_pushes, policy.adaptive && policy[Key::nagle].state != Value::State::keep);
 }
 
-/// Only a thread that connects or accepts is taken to be outside a signal handler. `auto` seldom needs to know, so it
-/// asks once for each thread.
-void note_usual_signals(Connection& connection) {
-  const Settings& policy = connection.socket.policy();
-  if (connection.pending.mode() != Coalesce::off || policy.steers() || (policy.adaptive && !usual_signals()))
-    learn_usual_signals();
-  connection.pending.set_usual_signals(usual_signals().value_or(0));
+/// The program connects or accepts, which is when the library's thread can start.
+void claim_thread(Socket& socket) {
+  const bool needs_it = socket.policy().coalesce() != Coalesce::off || socket.policy().steers();
+  if (!needs_it || socket.has(Fact::uses_thread) || Socket::indexes().is_inherited(socket.index())) return;
+  socket.set(Fact::uses_thread);
+  thread::add_user();
 }
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
@@ -64,7 +71,7 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
     if (direction == Direction::out) outgoing::review(connection.socket, fd);
   }
   start_layers(connection, fd);
-  if (is_accepted) note_usual_signals(connection);
+  if (is_accepted) claim_thread(connection.socket);
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
@@ -78,6 +85,7 @@ Connection* enter(int fd) {
   if (connection == nullptr) return nullptr;
   note_standard_stream(connection->socket, fd);
   if (uniform != nullptr) connection->socket.set_policy(*uniform);
+  if (rules::may_buffer()) coalesce::OwnerThread::enable();
   const bool entered = table::put_if(fd, Slot{}, Slot::followed(*connection));
   connection->socket.release();
   return entered ? connection : nullptr;
@@ -96,12 +104,11 @@ void adopt(int fd) {
   if (connection == nullptr) return;
   connection->socket.mark_shared();  // whoever made it may still have it
   read_facts(connection->socket, fd);
+  connection->socket.set(Fact::asked_nodelay, connection->socket.has(Fact::nodelay));
   const TcpState state = state_of(fd);
   if (state == TcpState::listening) {
     prepare_listener(connection->socket, fd);
   } else if (state != TcpState::closed) {
-    // Whoever set TCP_NODELAY may be relying on it.
-    if (connection->socket.has(Fact::nodelay)) connection->socket.set(Fact::stream_writes);
     take_over(*connection, fd, std::nullopt);
   }
 }
@@ -113,7 +120,7 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
   if (needs_peer()) choose_policy(socket, fd, Direction::out, peer.port, peer);
   start_layers(connection, fd);
   enforce_where(socket, fd, [](const Option& option) { return option.timing != Timing::after_connect; });
-  note_usual_signals(connection);
+  claim_thread(socket);
   socket.set_role(Role::connected);
   table::put_if(fd, Slot::followed(connection).as_plain(), Slot::followed(connection));
 }
@@ -123,7 +130,6 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
 int created_socket(int fd, int domain, int type, int protocol) {
   if (fd < 0 || !is_tcp(domain, type, protocol) || !process::may_act()) return fd;
   enter(fd);
-  if (rules::may_buffer()) coalesce::OwnerThread::enable();
   return fd;
 }
 
@@ -156,7 +162,13 @@ Connection* follow(int fd) {
     would_block(fd) ? handshake::hand_over(connection->socket, fd) : handshake::settle(connection->socket, fd);
     if (handshake::borrows_timeout(connection->socket)) return connection;
   }
-  if (connection->follows_traffic()) return connection;
+  const Settings& policy = connection->socket.policy();
+  if (policy.adaptive && connection->tracker() == nullptr) connection->start_tracker();
+  if (Connection::has_other_layer(policy)) return connection;
+  if (policy.adaptive) {
+    connection->socket.set(Fact::auto_alone, connection->pending.error() == 0);
+    return connection;
+  }
   table::put_if(fd, slot, slot.as_plain());
   return nullptr;
 }
@@ -205,8 +217,9 @@ void accepted(int fd, const Connection& listener) {
   Connection* connection = process::may_act() ? enter(fd) : nullptr;
   if (connection == nullptr) return;
   connection->socket.inherit_facts(listener.socket);
+  read_back::inherit(connection->socket, listener.socket);
   // With net.ipv4.tcp_reflect_tos, it has the mark of the peer's first packet.
-  if (!connection->socket.is_automatic(Key::tos)) connection->socket.set(Fact::marked);
+  if (!connection->socket.policy().leaves_to_auto(Key::tos)) connection->socket.set(Fact::marked);
   take_over(*connection, fd, Direction::in);
 }
 

@@ -8,7 +8,6 @@
 #include "runtime/log.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
-#include "socket/enforce.hpp"
 #include "socket/handshake.hpp"
 #include "socket/report.hpp"
 
@@ -29,11 +28,19 @@ void note_end_of_all_buffering(std::string_view reason) {
 void end_all_privacy() {
   note_end_of_all_buffering("a child process has it too");
   Socket::mark_all_shared();
-  hand_over_handshakes();
-  coalesce::end_all_batches();
+  let_go_of_all("a child process has it too");
 }
 
 }  // namespace
+
+void let_go_of_all(std::string_view reason) {
+  hand_over_handshakes();
+  coalesce::end_all_batches();
+  if (!adaptive::Joiner::any_to_end()) return;
+  table::for_each_connection([reason](Connection& connection, int fd) {
+    if (connection.socket.has(Fact::joined)) connection.let_go(fd, reason);
+  });
+}
 
 void share(Connection& connection, int fd, std::string_view reason) {
   note_end_of_buffering(connection, fd, reason);
@@ -42,7 +49,7 @@ void share(Connection& connection, int fd, std::string_view reason) {
   connection.socket.mark_shared();
   holders::lose_count(connection.socket);
   handshake::hand_over(connection.socket, fd);
-  connection.driver.restore_queue(fd);
+  connection.let_go(fd, reason);
   coalesce::end_batch(connection.pending);
 }
 
@@ -51,11 +58,11 @@ void share_all() {
   end_all_privacy();
 }
 
-void share_all_with_fork(const holders::Birth& birth) {
-  if (!rules::may_buffer() || !birth.is_alone() || !process::may_act()) return share_all();
-  birth.add_to_counts();
+void share_all_with_fork(const holders::ForkGuard& guard) {
+  if (!rules::may_buffer() || !guard.is_alone() || !process::may_act()) return share_all();
+  guard.add_to_counts();
   table::for_each_connection([&](const Connection& connection, int /*fd*/) {
-    if (connection.pending.mode() == Coalesce::buffer) birth.begin_count(connection.socket);
+    if (connection.pending.mode() == Coalesce::buffer) guard.begin_count(connection.socket);
   });
   end_all_privacy();
 }
@@ -65,17 +72,14 @@ void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::strin
   connection.socket.set(fact);
   handshake::hand_over(connection.socket, fd);
   coalesce::end_batch(connection.pending);
-  if (fact == Fact::stream_writes) restore_nodelay(connection.socket, fd);
+  connection.let_go(fd, reason.empty() ? "the program is done with it" : reason);
 }
 
 void began_async_io() {
   if (Socket::async_io()) return;
   note_end_of_all_buffering("the process uses asynchronous I/O");
   Socket::async_io() = true;
-  hand_over_handshakes();
-  coalesce::end_all_batches();
-  if (process::may_act())
-    table::for_each_connection([](Connection& connection, int fd) { restore_nodelay(connection.socket, fd); });
+  let_go_of_all("the process uses asynchronous I/O");
 }
 
 void note_standard_stream(Socket& socket, int fd) {

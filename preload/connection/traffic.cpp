@@ -16,16 +16,11 @@
 namespace nagle {
 namespace {
 
+using adaptive::Write;
 using coalesce::PendingWrites;
-using Write = adaptive::AutoDriver::Write;
 
 /// One blocking write can last minutes, with no call in which `auto` could take a sample. It is made in such pieces.
 constexpr std::size_t kPiece = 64 * 1024;
-
-/// Another thread may have closed the descriptor while a call on it blocked.
-[[gnu::always_inline]] inline bool is_still_at(int fd, const Connection& connection) {
-  return table::peek(fd).connection() == &connection;
-}
 
 bool is_readable(int fd) {
   pollfd entry{fd, POLLIN, 0};
@@ -58,15 +53,20 @@ std::size_t send_rest(PendingWrites& pending, int fd, const char* data, std::siz
   const ssize_t count = REAL(send)(fd, data, size, flags | MSG_NOSIGNAL);
   if (count >= 0) return static_cast<std::size_t>(count);
   constexpr std::array kNotTheConnections{EINTR, EAGAIN, EFAULT, EPIPE, EBADF, ENOTSOCK};
-  if (std::ranges::count(kNotTheConnections, errno) == 0) pending.defer_error(errno);
+  if (std::ranges::count(kNotTheConnections, errno) != 0) return 0;
+  pending.defer_error(errno);
+  pending.socket().set(Fact::auto_alone, false);  // the short way does not look for it
   return 0;
 }
 
 /// Only where the pieces cannot be told from one call: no other thread or process may write or close between two.
 bool wants_pieces(Connection& connection, int fd, const Outgoing& outgoing, std::size_t size) {
   Socket& socket = connection.socket;
-  if (size <= 4 * kPiece || size > INT32_MAX / 2 || outgoing.parts.size() != 1 || __libc_single_threaded == 0 ||
-      !socket.sees_every_write() || !connection.driver.wants_pieces(fd)) {
+  adaptive::CallTracker* tracker = connection.tracker();
+  const bool needs_samples = tracker != nullptr && (socket.policy().leaves_to_auto(Key::congestion) ||
+                                                    socket.policy().leaves_to_auto(Key::sndbuf));
+  if (size <= kLargestWhole || size > INT32_MAX / 2 || outgoing.parts.size() != 1 || __libc_single_threaded == 0 ||
+      !needs_samples || !socket.sees_every_write() || !tracker->sampler.is_distant(socket, fd)) {
     return false;
   }
   socket.learn_identity(fd);
@@ -81,19 +81,20 @@ ssize_t send_in_pieces(Connection& connection, int fd, const iovec& whole, int f
   auto sent = static_cast<std::size_t>(first);
   for (std::size_t planned = kPiece; sent == planned && sent < whole.iov_len;) {
     if (identity_of(fd) != identity) break;  // a signal handler closed it
-    connection.driver.after_write(fd, kPiece, Write::held);
+    if (adaptive::CallTracker* tracker = connection.tracker()) tracker->sampler.sample_if_due(connection.socket, fd);
     planned = std::min(whole.iov_len, sent + kPiece);
     sent += send_rest(connection.pending, fd, data + sent, planned - sent, flags);
   }
   return static_cast<ssize_t>(sent);
 }
 
-ssize_t send_with_more(int fd, const Outgoing& outgoing, Call call) {
+ssize_t send_under(coalesce::Hold hold, int fd, const Outgoing& outgoing, Call call) {
+  if (coalesce::flags_for(hold) == 0) return call();
   msghdr message{};
   message.msg_iov = const_cast<iovec*>(outgoing.parts.data());
   message.msg_iovlen = outgoing.parts.size();
   const int before = errno;
-  const ssize_t result = REAL(sendmsg)(fd, &message, outgoing.flags | MSG_MORE);
+  const ssize_t result = REAL(sendmsg)(fd, &message, outgoing.flags | coalesce::flags_for(hold));
   if (result >= 0 || errno != ENOTSOCK) return result;
   errno = before;
   return call();
@@ -101,54 +102,64 @@ ssize_t send_with_more(int fd, const Outgoing& outgoing, Call call) {
 
 }  // namespace
 
-ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
-  Connection* connection = follow(fd);
-  if (connection == nullptr) return call();
-  const bool adaptive = connection->socket.policy().adaptive;
-  if (adaptive) connection->driver.before_write(fd);
-  if (connection->socket.policy().steers()) steer::attend(connection->socket, fd);
-
-  using Kind = coalesce::Answer::Kind;
-  const std::size_t size = outgoing.size();
-  const auto [kind, error] = coalesce::offer(connection->pending, fd, outgoing, size);
-  ssize_t result = 0;
-  switch (kind) {
-    case Kind::failed: return fail_with(error);
-    case Kind::stale: table::put_if(fd, Slot::followed(*connection), Slot{}); return call();
-    case Kind::buffered: result = static_cast<ssize_t>(size); break;
-    case Kind::more: result = send_with_more(fd, outgoing, call); break;
-    case Kind::corked: result = call(); break;
-    case Kind::pass:
-      result = adaptive && wants_pieces(*connection, fd, outgoing, size)
-                   ? send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags)
-                   : call();
-  }
-  if (result <= 0 || !is_still_at(fd, *connection)) return result;
-  const auto written = static_cast<std::size_t>(result);
-  if (kind == Kind::corked || kind == Kind::more)
-    coalesce::kernel_took(connection->pending, fd, written, kind == Kind::more);
-  if (adaptive) {
-    const bool held = kind != Kind::pass || (outgoing.flags & MSG_MORE) != 0;
-    const bool compound = size == 0 || size > 4 * kPiece;
-    connection->driver.after_write(fd, size != 0 ? written : std::max(written, kSmallWrite),
-                                   held       ? Write::held
-                                   : compound ? Write::compound
-                                              : Write::plain);
-  }
+ssize_t finish_tracked(Connection& connection, int fd, adaptive::AfterWrite after, Call call) {
+  const ssize_t result = call();
+  adaptive::CallTracker* tracker = connection.tracker();
+  if (result > 0 && tracker != nullptr && is_still_at(fd, connection) && !process::sandboxed)
+    tracker->after_write(connection.socket, fd, after);
   return result;
 }
 
-ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, bool adds_more,
-                      long count) {
+ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
+  Connection* connection = follow(fd);
+  if (connection == nullptr) return call();
+  const Settings& policy = connection->socket.policy();
+  if (policy.steers()) steer::attend(connection->socket, fd);
+
+  using Kind = coalesce::Answer::Kind;
+  const std::size_t size = outgoing.size();
+  const coalesce::Answer answer = coalesce::offer(connection->pending, fd, outgoing, size);
+  if (answer.kind == Kind::failed) return fail_with(answer.error);
+  if (answer.kind == Kind::stale) {
+    table::put_if(fd, Slot::followed(*connection), Slot{});
+    return call();
+  }
+  const auto send = [&]() -> ssize_t {
+    if (answer.kind == Kind::buffered) return static_cast<ssize_t>(size);
+    if (answer.kind == Kind::pass) {
+      return wants_pieces(*connection, fd, outgoing, size)
+                 ? send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags)
+                 : call();
+    }
+    const ssize_t result = send_under(answer.hold, fd, outgoing, call);
+    if (result > 0 && is_still_at(fd, *connection))
+      coalesce::kernel_took(connection->pending, fd, static_cast<std::size_t>(result), answer.hold);
+    return result;
+  };
+  adaptive::CallTracker* tracker = connection->tracker();
+  if (tracker == nullptr) return send();
+  constexpr std::size_t kUnknownSize = 4096;
+  const bool is_compound = size == 0 || size > kLargestWhole;
+  const Write kind = answer.kind != Kind::pass ? Write::held
+                     : is_compound             ? Write::compound
+                                               : kind_of_write(outgoing.flags);
+  turn_to(fd);
+  adaptive::AfterWrite after = tracker->before_write(connection->socket, fd, size != 0 ? size : kUnknownSize, kind);
+  // A call such as sendfile may move any amount, and most writes to a buffer do not come this way.
+  after.sample = after.sample || size == 0 || answer.kind == Kind::buffered;
+  return finish_tracked(*connection, fd, after, send);
+}
+
+ssize_t finish_held(Connection& connection, int fd, const void* data, std::size_t size, int flags, coalesce::Hold hold,
+                    long count) {
   PendingWrites& pending = connection.pending;
-  if (adds_more) flags |= MSG_MORE;
   if (count < 0) return count == -EAGAIN || count == -ENOTSOCK ? 0 : fail_with(static_cast<int>(-count));
   auto sent = static_cast<std::size_t>(count);
   if (sent < size) sent += send_rest(pending, fd, static_cast<const char*>(data) + sent, size - sent, flags);
   pending.join();
-  coalesce::kernel_took(pending, fd, sent, adds_more);
-  if (connection.socket.policy().adaptive && !connection.driver.skips_held_write())
-    connection.driver.after_write(fd, size, Write::held);
+  coalesce::kernel_took(pending, fd, sent, hold);
+  if (adaptive::CallTracker* tracker = connection.tracker(); tracker != nullptr && tracker->sampler.count(size))
+    tracker->sampler.sample_if_due(connection.socket, fd);
   return static_cast<ssize_t>(sent);
 }
 
@@ -157,16 +168,21 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   if (!table::peek(fd).is_storage()) before_input(fd, flags, connection != nullptr ? &connection->pending : nullptr);
   if (connection == nullptr) return call();
   const Settings& policy = connection->socket.policy();
-  if (policy.adaptive) connection->driver.before_read(fd);
+  adaptive::CallTracker* tracker = connection->tracker();
+  if (tracker != nullptr) {
+    turn_to(fd);
+    tracker->before_read(connection->socket, fd, flags);
+  }
   if (steer::wants(policy)) steer::attend(connection->socket, fd);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
   known_input::was_read(fd, static_cast<std::size_t>(result));
-  if (!is_still_at(fd, *connection)) return result;
+  if (!is_still_at(fd, *connection) || process::sandboxed) return result;
   connection->pending.predictor().input_arrived(connection->socket.has(Fact::nodelay));
   // The kernel clears this option. Setting it also sends the ACK that is being delayed.
   if (policy.is_on(Key::quickack)) kernel::set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);
-  if (policy.adaptive) connection->driver.after_read(fd, static_cast<std::size_t>(result));
+  if (tracker != nullptr && (flags & MSG_PEEK) == 0)
+    tracker->after_read(connection->socket, fd, static_cast<std::size_t>(result));
   return result;
 }
 

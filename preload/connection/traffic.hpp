@@ -6,6 +6,8 @@
 #include "coalesce/writing.hpp"
 #include "connection/real_call.hpp"
 #include "connection/table.hpp"
+#include "connection/waits.hpp"
+#include "runtime/process.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle {
@@ -15,25 +17,46 @@ using coalesce::Outgoing;
 ssize_t send_followed(int fd, const Outgoing& outgoing, Call call);
 ssize_t receive_followed(int fd, int flags, Call call);
 
-/// What send_corked does once the kernel has answered `count`.
-ssize_t finish_corked(Connection& connection, int fd, const void* data, std::size_t size, int flags, bool adds_more,
-                      long count);
+/// What send_held does once the kernel has answered `count`. `flags` include the hold's.
+ssize_t finish_held(Connection& connection, int fd, const void* data, std::size_t size, int flags, coalesce::Hold hold,
+                    long count);
 
 /// A small write to a batch that the kernel holds. Returns 0 if the write is still to be made.
 ///
-/// With the deadline thread alive, libc's write pays for being a cancellation point, and the kernel's for a shared file
-/// table. A bare send that cannot block wins that back.
-[[gnu::always_inline]] inline ssize_t send_corked(Connection& connection, int fd, const void* data, std::size_t size,
-                                                  int flags) {
-  if (size - 1 >= kSmallWrite || !connection.pending.has_bytes_of_this_thread()) return 0;
-  const coalesce::KernelHold hold = connection.pending.kernel_hold();
+/// With the library's thread alive, libc's write pays for being a cancellation point, and the kernel's for a shared
+/// file table. A bare send that cannot block wins that back.
+[[gnu::always_inline]] inline ssize_t send_held(Connection& connection, int fd, const void* data, std::size_t size,
+                                                int flags) {
+  constexpr std::size_t kLargest = 4096;
+  if (size - 1 >= kLargest || !connection.pending.has_bytes_of_this_thread()) return 0;
+  const coalesce::Hold hold = connection.pending.hold().kind();
   // The others end at their deadline, and the next write is then a cancellation point.
-  if (hold == coalesce::KernelHold::nagle) pthread_testcancel();
-  const bool adds_more = hold == coalesce::KernelHold::more;
-  const long count =
-      kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT | (adds_more ? MSG_MORE : 0), nullptr, 0);
-  return finish_corked(connection, fd, data, size, flags, adds_more, count);
+  if (hold == coalesce::Hold::nagle) pthread_testcancel();
+  flags |= coalesce::flags_for(hold);
+  const long count = kernel::call(SYS_sendto, fd, data, size, flags | MSG_DONTWAIT, nullptr, 0);
+  return finish_held(connection, fd, data, size, flags, hold, count);
 }
+
+/// A thread that goes on to another connection has, for now, said all that it will on the last.
+[[gnu::always_inline]] inline void turn_to(int fd) {
+  if (adaptive::turn.unfinished != fd && adaptive::turn.unfinished != adaptive::Turn::kNone) finish_turn();
+}
+
+/// The tracker of a connection whose reads and writes concern `auto` alone, or else null. They then take a short way.
+[[gnu::always_inline]] inline adaptive::CallTracker* lone_tracker(const Connection* connection) {
+  const bool is_alone = connection != nullptr && connection->socket.has(Fact::auto_alone) && !process::sandboxed;
+  return is_alone ? connection->tracker() : nullptr;
+}
+
+/// A larger write may be made in pieces, so that `auto` can take samples between them.
+inline constexpr std::size_t kLargestWhole = 256 * 1024;
+
+constexpr adaptive::Write kind_of_write(int flags) {
+  return (flags & MSG_MORE) != 0 ? adaptive::Write::held : adaptive::Write::plain;
+}
+
+/// Makes a write for which `auto` has something left to do.
+ssize_t finish_tracked(Connection& connection, int fd, adaptive::AfterWrite after, Call call);
 
 /// For a call whose bytes cannot be buffered, and must follow those that are.
 template <class Function>
@@ -46,13 +69,24 @@ template <class Function>
   return slot.is_plain() && (!coalesce::Writers::thread_may_have_pending() || slot.is_storage());
 }
 
+/// Another thread may have closed the descriptor while a call on it blocked.
+[[gnu::always_inline]] inline bool is_still_at(int fd, const Connection& connection) {
+  return table::peek(fd).connection() == &connection;
+}
+
 /// Kept apart from the hook, which then needs no stack frame.
 template <class Real, class... Rest>
 [[gnu::noinline]] ssize_t receive_apart(int fd, int flags, Rest... rest) {
   Connection* connection = table::peek(fd).connection();
-  if (connection != nullptr && !coalesce::Writers::thread_may_have_pending() && connection->driver.skips_read())
-    return Real{}(fd, rest...);
-  return receive_followed(fd, flags, [=] { return Real{}(fd, rest...); });
+  adaptive::CallTracker* tracker = lone_tracker(connection);
+  if (tracker == nullptr || coalesce::Writers::thread_may_have_pending())
+    return receive_followed(fd, flags, [=] { return Real{}(fd, rest...); });
+  turn_to(fd);
+  tracker->before_read(connection->socket, fd, flags);
+  const ssize_t result = Real{}(fd, rest...);
+  if (result > 0 && (flags & MSG_PEEK) == 0 && is_still_at(fd, *connection) && !process::sandboxed)
+    tracker->after_read(connection->socket, fd, static_cast<std::size_t>(result));
+  return result;
 }
 
 /// `real(fd, rest...)` reads with these `flags`.

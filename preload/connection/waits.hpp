@@ -6,8 +6,10 @@
 
 #include <optional>
 
-#include "auto/driver.hpp"
+#include "auto/sampler.hpp"
+#include "auto/turn.hpp"
 #include "coalesce/writers.hpp"
+#include "sys/function_ref.hpp"
 
 namespace nagle {
 
@@ -18,9 +20,12 @@ inline constexpr Duration kForever = Duration::max();
 
 /// Whether a wait has nothing to do but pass.
 [[gnu::always_inline]] inline bool passes_epoll() {
-  return !coalesce::Writers::thread_may_have_pending() && adaptive::AutoDriver::unfinished().driver == nullptr;
+  return !coalesce::Writers::thread_may_have_pending() && adaptive::turn.is_clear();
 }
-[[gnu::always_inline]] inline bool passes_poll() { return passes_epoll() && !adaptive::AutoDriver::any_backlog(); }
+[[gnu::always_inline]] inline bool passes_poll() { return passes_epoll() && !adaptive::Sampler::any_backlog(); }
+
+/// Sends what the peer of the thread's unfinished connection may be waiting for.
+void finish_turn();
 
 // `timeout` is the program's: 0 also if it is out of range, which is for the kernel to judge.
 

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "connection/descriptors.hpp"
-#include "connection/known_input.hpp"
 #include "connection/traffic.hpp"
 #include "hooks/time64.hpp"
 #include "runtime/real.hpp"
@@ -28,9 +27,15 @@ template <class Real>
 
 int receive_messages(int fd, const mmsghdr* messages, int flags, Call call) {
   // Unless told otherwise, it waits until every message is filled.
-  const ssize_t count = receive_followed(fd, (flags & MSG_WAITFORONE) != 0 ? flags : flags | MSG_WAITALL, call);
+  ssize_t count = 0;
+  const ssize_t bytes = receive_followed(fd, (flags & MSG_WAITFORONE) != 0 ? flags : flags | MSG_WAITALL, [&] {
+    count = call();
+    ssize_t total = std::min<ssize_t>(count, 0);
+    for (ssize_t index = 0; index < count; ++index) total += static_cast<ssize_t>(messages[index].msg_len);
+    return total;
+  });
+  if (bytes < 0) return -1;
   for (ssize_t index = 0; index < count; ++index) {
-    known_input::was_read(fd, messages[index].msg_len);
     if (messages[index].msg_hdr.msg_controllen != 0) received_descriptors(messages[index].msg_hdr);
   }
   return static_cast<int>(count);

@@ -29,19 +29,33 @@ template <class Real, class... Rest>
 }
 
 template <class Real, class... Rest>
-[[gnu::noinline]] ssize_t send_bytes_corked(Connection& connection, int fd, const void* data, size_t size,
-                                            Rest... rest) {
-  const ssize_t result = send_corked(connection, fd, data, size, flags_in(rest...));
+[[gnu::noinline]] ssize_t send_bytes_held(Connection& connection, int fd, const void* data, size_t size, Rest... rest) {
+  const ssize_t result = send_held(connection, fd, data, size, flags_in(rest...));
   return result != 0 ? result : send_bytes_followed<Real>(fd, data, size, rest...);
+}
+
+template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t send_then_finish(Connection& connection, adaptive::AfterWrite after, int fd, Rest... rest) {
+  return finish_tracked(connection, fd, after, [=] { return Real{}(fd, rest...); });
+}
+
+/// For a connection with a lone_tracker. `Real{}(fd, rest...)` sends `size` bytes with these `flags`.
+template <class Real, class... Rest>
+[[gnu::always_inline]] inline ssize_t send_tracked(Connection& connection, adaptive::CallTracker& tracker, size_t size,
+                                                   int flags, int fd, Rest... rest) {
+  turn_to(fd);
+  const adaptive::AfterWrite after = tracker.before_write(connection.socket, fd, size, kind_of_write(flags));
+  return after ? send_then_finish<Real>(connection, after, fd, rest...) : Real{}(fd, rest...);
 }
 
 template <class Real, class... Rest>
 [[gnu::noinline]] ssize_t send_bytes_joined(int fd, const void* data, size_t size, Rest... rest) {
   Connection* connection = table::peek(fd).connection();
   if (connection == nullptr) return send_bytes_followed<Real>(fd, data, size, rest...);
-  if (connection->driver.skips_write(size)) return Real{}(fd, data, size, rest...);
-  if (connection->pending.kernel_hold() != coalesce::KernelHold::none)
-    return send_bytes_corked<Real>(*connection, fd, data, size, rest...);
+  if (adaptive::CallTracker* tracker = lone_tracker(connection); tracker != nullptr && size - 1 < kLargestWhole)
+    return send_tracked<Real>(*connection, *tracker, size, flags_in(rest...), fd, data, size, rest...);
+  if (connection->pending.hold().kind() != coalesce::Hold::none)
+    return send_bytes_held<Real>(*connection, fd, data, size, rest...);
   if (connection->pending.append(fd, size, [=](char* to) { std::memcpy(to, data, size); }))
     return static_cast<ssize_t>(size);
   return send_bytes_followed<Real>(fd, data, size, rest...);
@@ -60,19 +74,17 @@ template <class Real, class... Rest>
   return send_bytes_joined<Real>(fd, data, size, rest...);
 }
 
-[[gnu::noinline]] ssize_t send_parts_followed(int fd, const Outgoing& outgoing, Call call) {
+/// `Real{}(fd, rest...)` sends `outgoing`.
+template <class Real, class... Rest>
+[[gnu::noinline]] ssize_t send_parts(Outgoing outgoing, int fd, Rest... rest) {
   Connection* connection = table::peek(fd).connection();
   if (const std::size_t size = connection != nullptr ? outgoing.size() : 0; size != 0) {
-    if (connection->driver.skips_write(size)) return call();
+    if (adaptive::CallTracker* tracker = lone_tracker(connection); tracker != nullptr && size <= kLargestWhole)
+      return send_tracked<Real>(*connection, *tracker, size, outgoing.flags, fd, rest...);
     const auto copy = [&](char* to) { coalesce::gather(outgoing.parts, to); };
     if (connection->pending.append(fd, size, copy)) return static_cast<ssize_t>(size);
   }
-  return send_followed(fd, outgoing, call);
-}
-
-[[gnu::noinline]] ssize_t write_parts_followed(int fd, const iovec* parts, int count) {
-  return send_parts_followed(fd, {{parts, static_cast<unsigned>(count)}},
-                             [=] { return REAL(writev)(fd, parts, count); });
+  return send_followed(fd, outgoing, [=] { return Real{}(fd, rest...); });
 }
 
 ssize_t open_fast(int fd, const msghdr& message, Call call) {
@@ -87,7 +99,7 @@ template <class Real>
   if (message->msg_controllen != 0) sending_descriptors(*message);
   if ((flags & MSG_FASTOPEN) != 0) return open_fast(fd, *message, call);
   if (message->msg_controllen != 0 || message->msg_name != nullptr) return send_in_order(fd, flags, call);
-  return send_parts_followed(fd, {{message->msg_iov, message->msg_iovlen}, flags}, call);
+  return send_parts<Real>({{message->msg_iov, message->msg_iovlen}, flags}, fd, message, flags);
 }
 
 template <class Real>
@@ -125,7 +137,8 @@ NAGLE_HOOK ssize_t sendto(int fd, const void* data, size_t size, int flags, cons
 }
 
 NAGLE_HOOK ssize_t writev(int fd, const iovec* parts, int count) {
-  return table::peek(fd).is_plain() ? REAL(writev)(fd, parts, count) : write_parts_followed(fd, parts, count);
+  if (table::peek(fd).is_plain()) return REAL(writev)(fd, parts, count);
+  return send_parts<decltype(REAL(writev))>({{parts, static_cast<unsigned>(count)}}, fd, parts, count);
 }
 
 NAGLE_HOOK ssize_t sendmsg(int fd, const msghdr* message, int flags) {

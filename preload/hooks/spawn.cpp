@@ -1,7 +1,6 @@
-// The calls that start a thread, process or program. fork itself runs the handlers in connection/lifecycle.cpp. vfork
+// The calls that start a process or a program. fork itself runs the handlers in connection/lifecycle.cpp. vfork
 // cannot be wrapped, and need not be: its child shares the library's memory, and passes these hooks.
 #include <alloca.h>
-#include <pthread.h>
 #include <sched.h>
 #include <spawn.h>
 #include <unistd.h>
@@ -70,12 +69,6 @@ NAGLE_HOOK int clone(int (*function)(void*), void* stack, int flags, void* argum
                        parent_id, tls, child_id);
   };
   return (flags & CLONE_THREAD) != 0 ? call() : spawn_with(call);
-}
-
-NAGLE_HOOK int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
-                              void* argument) noexcept {
-  before_thread_start();
-  return REAL(pthread_create)(thread, attributes, function, argument);
 }
 
 NAGLE_HOOK int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* actions, int fd, int target) noexcept {

@@ -74,12 +74,6 @@ std::optional<Endpoint> peer_endpoint(int fd) {
   return Endpoint::from(reinterpret_cast<const sockaddr*>(&address), length);
 }
 
-Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port) {
-  // Linux gives connect() an even port from 32768 up, and bind() to port 0 an odd one.
-  const auto likeness = [](std::uint16_t port) { return port < 32768 ? 0 : port % 2 == 1 ? 1 : 2; };
-  return likeness(local_port) > likeness(peer_port) ? Direction::out : Direction::in;
-}
-
 bool would_block(int fd) { return (kernel::call(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK) == 0; }
 
 std::optional<std::chrono::microseconds> send_timeout(int fd) {
@@ -103,6 +97,7 @@ void learn_default_low_water() {
 std::uint32_t default_low_water() { return low_water; }
 
 std::size_t unsent_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCOUTQNSD)); }
+std::size_t unacknowledged_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCOUTQ)); }
 std::size_t unread_bytes(int fd) { return static_cast<std::size_t>(kernel::queued(fd, SIOCINQ)); }
 
 std::size_t free_send_buffer(int fd) {

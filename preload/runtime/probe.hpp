@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "policy/address.hpp"
-#include "policy/match.hpp"
 #include "sys/tcp.hpp"
 
 namespace nagle {
@@ -33,9 +32,6 @@ std::optional<Endpoint> local_endpoint(int fd);
 /// Unlike getpeername, it answers during the handshake too.
 std::optional<Endpoint> peer_endpoint(int fd);
 
-/// Which end opened a connection that was made elsewhere. The kernel does not say, so this goes by the ports.
-Direction guess_direction(std::uint16_t local_port, std::uint16_t peer_port);
-
 /// Whether O_NONBLOCK is off.
 bool would_block(int fd);
 /// SO_SNDTIMEO, if it is set.
@@ -47,6 +43,8 @@ void learn_default_low_water();
 std::uint32_t default_low_water();
 
 std::size_t unsent_bytes(int fd);
+/// Whether they have been sent or not.
+std::size_t unacknowledged_bytes(int fd);
 std::size_t unread_bytes(int fd);
 /// The part of the send buffer that is free, in the kernel's measure, which counts its own overhead.
 std::size_t free_send_buffer(int fd);

@@ -6,6 +6,7 @@
 #include <climits>
 #include <span>
 
+#include "drive/share_page.hpp"
 #include "sys/kernel.hpp"
 #include "sys/pages.hpp"
 #include "tcp/report.hpp"
@@ -60,6 +61,7 @@ void capture_variable(std::string_view entry) {
     captured.log = entry == "stderr" ? captured.log_as_given : copies.of_path(entry);
   }
   if (name == kReportVariable) captured.report = copies.of(entry);
+  if (name == kSharesVariable) captured.shares = copies.of(entry);
   if (name == kWarningsVariable) captured.warnings = copies.of(entry);
 }
 

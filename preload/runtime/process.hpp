@@ -15,6 +15,7 @@ struct Start {
   std::string_view log;  ///< `stderr`, or an absolute path
   std::string_view log_as_given;
   std::string_view report;
+  std::string_view shares;
   std::string_view warnings;
   std::string_view program;
   std::string_view invoked_as;

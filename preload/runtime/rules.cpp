@@ -10,9 +10,10 @@
 namespace nagle::rules {
 namespace {
 
-/// Connections with equal settings share one copy.
+/// Connections with equal settings under the same totals share one copy.
 struct Shared {
   Settings settings;
+  Totals totals;
   const Shared* next;
 };
 
@@ -23,16 +24,19 @@ struct Loaded {
   bool may_buffer = false;
   bool may_bind = false;
   Arena arena;
-  const Shared* shared = nullptr;
+  std::atomic<const Shared*> shared{nullptr};
   Resolution resolution;  ///< room for one look-up, which would be large for the host's stack
 
-  const Settings& share(const Settings& settings) {
+  const Settings& share(const Resolution& resolved) {
+    const Totals totals{total_id(resolved, Key::upload), total_id(resolved, Key::download)};
     for (const Shared* known = shared; known != nullptr; known = known->next) {
-      if (known->settings == settings) return known->settings;
+      if (known->settings == resolved.settings && known->totals == totals) return known->settings;
     }
     Shared* added = arena.make<Shared>(1).data();
     if (added == nullptr) return kOff.settings;
-    *added = {settings, shared};
+    added->settings = resolved.settings;
+    added->totals = totals;
+    added->next = shared;
     shared = added;
     return added->settings;
   }
@@ -63,7 +67,7 @@ bool is_uniform(const Policy& policy) {
   if (mine->error) {
     mine->uniform = &kOff.settings;
   } else if (is_uniform(mine->policy)) {
-    mine->uniform = &mine->share(mine->policy.resolve(with_program({})).settings);
+    mine->uniform = &mine->share(mine->policy.resolve(with_program({})));
   }
   for (const Rule* rule = mine->error ? nullptr : mine->policy.first_rule(); rule != nullptr; rule = rule->next) {
     mine->may_buffer |= rule->keys.coalesce() == Coalesce::buffer;
@@ -110,7 +114,14 @@ const Settings& settings_for(Subject subject) {
   const KeepErrno keep;
   Loaded& known = *loaded;
   const LockGuard guard(process::lock);
-  return known.share((new (&known.resolution) Resolution(known.policy.resolve(with_program(subject))))->settings);
+  return known.share(*new (&known.resolution) Resolution(known.policy.resolve(with_program(subject))));
+}
+
+Totals totals_of(const Settings& settings) {
+  for (const Shared* known = loaded.load()->shared; known != nullptr; known = known->next) {
+    if (&known->settings == &settings) return known->totals;
+  }
+  return {};
 }
 
 }  // namespace nagle::rules

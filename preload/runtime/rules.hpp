@@ -1,6 +1,7 @@
 // This process's policy. It is read when the first TCP socket appears, and never changes.
 #pragma once
 
+#include "drive/share_page.hpp"
 #include "policy/match.hpp"
 #include "policy/settings.hpp"
 
@@ -19,5 +20,14 @@ bool forbids_connecting();
 
 /// The result lasts as long as the process. The program's name is filled in here.
 const Settings& settings_for(Subject subject);
+
+/// The totals that cover a connection with these settings, which must have come from here.
+struct Totals {
+  TotalId upload = 0;
+  TotalId download = 0;
+
+  bool operator==(const Totals&) const = default;
+};
+Totals totals_of(const Settings& settings);
 
 }  // namespace nagle::rules

@@ -9,12 +9,14 @@
 namespace nagle {
 namespace {
 
+/// Bit N-1 stands for signal N.
+using SignalSet = std::uint64_t;
+
 constexpr int kLastSignal = 64;
 
 constexpr SignalSet bit_of(int signal) { return SignalSet{1} << (signal - 1); }
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local const sigset_t* outermost = nullptr;
-[[gnu::tls_model("initial-exec")]] constinit thread_local std::optional<SignalSet> own_usual;
 
 /// Whether `test(signal, has_handler, flags)` holds for some signal.
 template <class Test>
@@ -27,6 +29,17 @@ bool any_action(Test test) {
     if (test(signal, has_handler, static_cast<unsigned>(action.sa_flags))) return true;
   }
   return false;
+}
+
+/// What the host blocks on this thread, SignalsBlocked aside.
+SignalSet blocked_signals() {
+  SignalSet set = 0;
+  if (outermost != nullptr) {
+    std::memcpy(&set, outermost, sizeof set);
+  } else {
+    kernel::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &set, sizeof set);
+  }
+  return set;
 }
 
 }  // namespace
@@ -45,32 +58,22 @@ SignalsBlocked::~SignalsBlocked() {
   pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
-SignalSet blocked_signals() {
-  SignalSet set = 0;
-  if (outermost != nullptr) {
-    std::memcpy(&set, outermost, sizeof set);
-  } else {
-    kernel::call(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &set, sizeof set);
-  }
-  return set;
-}
-
-void learn_usual_signals() { own_usual = blocked_signals(); }
-
-std::optional<SignalSet> usual_signals() { return own_usual; }
-
-bool may_be_in_handler(SignalSet usual) {
-  // The kernel blocks a signal while its handler runs. Whether it still has a handler says nothing: many remove theirs.
-  const SignalSet blocked = blocked_signals();
-  if ((blocked & ~own_usual.value_or(usual)) != 0) return true;
-  // SA_NODEFER hides that. Sanitizers and language runtimes use it for faults, whose handlers send nothing.
+bool is_surely_outside_handler() {
+  // Whether a blocked signal still has a handler says nothing: many remove theirs.
+  if (blocked_signals() != 0) return false;
+  // Sanitizers and language runtimes use SA_NODEFER for faults, whose handlers send nothing.
   constexpr SignalSet kFaults = bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP);
-  return any_action([blocked](int signal, bool has_handler, unsigned flags) {
-    // That another thread always blocks a signal does not mean that this one does.
-    if (!own_usual && has_handler && (blocked & bit_of(signal)) != 0) return true;
+  return !any_action([](int signal, bool has_handler, unsigned flags) {
     if ((flags & SA_NODEFER) == 0) return false;
     return has_handler ? (bit_of(signal) & kFaults) == 0 : (flags & SA_RESETHAND) != 0;
   });
+}
+
+bool blocks_a_handled_signal() {
+  const SignalSet blocked = blocked_signals();
+  return blocked != 0 && any_action([blocked](int signal, bool has_handler, unsigned flags) {
+           return (blocked & bit_of(signal)) != 0 && (has_handler || (flags & SA_RESETHAND) != 0);
+         });
 }
 
 bool handlers_restart_calls() {

@@ -2,14 +2,9 @@
 #pragma once
 
 #include <csignal>
-#include <cstdint>
-#include <optional>
 #include <string_view>
 
 namespace nagle {
-
-/// Bit N-1 stands for signal N.
-using SignalSet = std::uint64_t;
 
 /// While it lives, no handler runs on this thread. One inside another costs nothing.
 class SignalsBlocked {
@@ -23,16 +18,11 @@ class SignalsBlocked {
   sigset_t before_;
 };
 
-/// What the host blocks on this thread, SignalsBlocked aside.
-SignalSet blocked_signals();
-
-/// Notes what this thread blocks now, which the caller takes to be outside any signal handler.
-void learn_usual_signals();
-std::optional<SignalSet> usual_signals();
-
-/// Whether this thread could be inside a signal handler. If its own usual signals are unknown, it goes by another
-/// thread's, which are `usual`.
-bool may_be_in_handler(SignalSet usual);
+/// The kernel blocks a signal while its handler runs. So a thread is outside any if it blocks none, and no handler has
+/// SA_NODEFER.
+bool is_surely_outside_handler();
+/// Whether this thread blocks a signal that has a handler, as it would inside that handler.
+bool blocks_a_handled_signal();
 
 /// Whether the kernel would resume a blocking write after any of the host's handlers.
 bool handlers_restart_calls();

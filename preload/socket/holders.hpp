@@ -13,9 +13,9 @@
 namespace nagle::holders {
 
 /// Brackets the start of any child. A fork that overlaps another start is not counted.
-class Birth {
+class ForkGuard {
  public:
-  Birth();
+  ForkGuard();
   /// Whether no other child is being started.
   [[nodiscard]] bool is_alone() const { return is_alone_; }
   /// The child of this fork will hold every socket that has a count.
@@ -35,9 +35,9 @@ void lose_all_counts();
 
 /// This process's part of a count.
 struct Share {
-  std::uint64_t ticket = 0;  ///< 0 if it has none
+  std::uint64_t slot = 0;  ///< 0 if it has none
   std::uint32_t epoch = 0;
-  std::uint32_t births = 0;
+  std::uint32_t starts = 0;
 };
 /// Before the socket's last descriptor is closed.
 [[nodiscard]] Share take_share(const Socket& socket);

@@ -1,6 +1,9 @@
 #include "socket/socket.hpp"
 
+#include <sys/single_threaded.h>
+
 #include "runtime/probe.hpp"
+#include "runtime/thread.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle {
@@ -22,13 +25,20 @@ bool Socket::retain() {
 }
 
 void Socket::release() {
-  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) indexes_.give_back(index_);
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  if (has(Fact::uses_thread) && !indexes_.is_inherited(index_)) thread::remove_user();
+  indexes_.give_back(index_);
+}
+
+std::optional<LockGuard> Socket::lock_against_push() const {
+  if (__libc_single_threaded != 0 || (!policy().adaptive && policy().coalesce() == Coalesce::off)) return std::nullopt;
+  return std::optional<LockGuard>(std::in_place, lock_);
 }
 
 void Socket::set(Fact fact, bool holds) {
   if (has(fact) != holds) {
-    const auto bit = static_cast<std::uint16_t>(fact);
-    holds ? facts_.fetch_or(bit) : facts_.fetch_and(static_cast<std::uint16_t>(~bit));
+    const auto bit = static_cast<std::uint32_t>(fact);
+    holds ? facts_.fetch_or(bit) : facts_.fetch_and(~bit);
   }
 }
 
@@ -44,26 +54,11 @@ void Socket::mark_all_shared() {
 
 bool Socket::sees_own_writes() const { return !has(Fact::stream_writes) && !has(Fact::unhooked_writes) && !async_io_; }
 
-void Socket::push(int fd, const LockGuard& /*guard*/) {
+void Socket::push(int fd) const {
   // Setting TCP_NODELAY pushes what is queued, and that holds even if it is cleared again at once.
   if (has(Fact::own_cork) || kernel::get_option(fd, IPPROTO_TCP, TCP_NODELAY) != 0) return;
   kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-  resume_nagle(fd);
-}
-
-void Socket::pause_nagle(int fd) {
-  set(Fact::nagle_paused);
-  kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-}
-
-void Socket::resume_nagle(int fd) {
-  set(Fact::nagle_paused, false);
   kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
-  while (has(Fact::nagle_paused)) {
-    set(Fact::nagle_paused, false);
-    kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    kernel::set_option(fd, IPPROTO_TCP, TCP_NODELAY, 0);
-  }
 }
 
 }  // namespace nagle

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 
 #include "policy/profiles.hpp"
 #include "runtime/index_pool.hpp"
@@ -14,21 +15,29 @@ namespace nagle {
 enum class Role : std::uint8_t { unconnected, listener, connected };
 
 /// What the library has seen done to a socket, so that it need not ask the kernel.
-enum class Fact : std::uint16_t {
+enum class Fact : std::uint32_t {
   // The kernel copies these from a listener to the sockets that it accepts.
   nodelay = 1 << 0,        ///< TCP_NODELAY is on in the kernel
-  wants_nodelay = 1 << 1,  ///< the program set it, whatever the policy then did
-  own_cork = 1 << 2,
-  own_low_water = 1 << 3,
-  own_congestion = 1 << 4,
-  marked = 1 << 5,  ///< its TOS byte may not be 0
+  asked_nodelay = 1 << 1,  ///< the program set it, whatever the policy then did
+  asked_nagle = 1 << 2,    ///< the program cleared it
+  own_cork = 1 << 3,
+  own_low_water = 1 << 4,
+  own_congestion = 1 << 5,
+  marked = 1 << 6,  ///< its TOS byte may not be 0
   // These it does not.
   stream_reads = 1 << 8,       ///< stdio may read from it
   stream_writes = 1 << 9,      ///< stdio, aio_write or another program may write to it
   unhooked_writes = 1 << 10,   ///< something else, less likely to be used, could
-  nagle_paused = 1 << 11,      ///< TCP_NODELAY is on for the rest of a request, although `nodelay` says not
+  other_reader = 1 << 11,      ///< one thread writes, and another reads
+  joined = 1 << 12,            ///< `auto` has turned Nagle's algorithm on at some time
+  reads_back = 1 << 13,        ///< the program's own values of some options are remembered
   bound_by_policy = 1 << 14,   ///< its address and device are not the program's choice
   borrowed_timeout = 1 << 15,  ///< TCP_USER_TIMEOUT holds `connect_timeout` for now
+  uses_thread = 1 << 16,
+  // These spare each read and write a look at the policy.
+  auto_alone = 1 << 17,  ///< its traffic concerns `auto`, and no other layer
+  auto_joins = 1 << 18,  ///< `auto` may turn Nagle's algorithm on
+  auto_pushes = 1 << 19,
 };
 
 class Socket {
@@ -50,20 +59,23 @@ class Socket {
   void release();
 
   /// It guards the pending writes, the report, and TCP_NODELAY and TCP_CORK, which a push changes for a moment.
-  Lock& lock() { return lock_; }
+  Lock& lock() const { return lock_; }
+  /// The lock, if another thread could be changing those two options.
+  [[nodiscard]] std::optional<LockGuard> lock_against_push() const;
 
   /// `off` until enough is known to choose.
   [[nodiscard]] const Settings& policy() const { return *policy_.load(std::memory_order_acquire); }
   void set_policy(const Settings& settings) { policy_ = &settings; }
-  /// Whether the policy leaves this key to `auto`.
-  [[nodiscard]] bool is_automatic(Key key) const {
-    return policy().adaptive && policy()[key].state == Value::State::unset;
-  }
+
+  /// Whether `auto` watches for a stream on which to turn Nagle's algorithm on.
+  [[nodiscard]] bool may_be_joined() const { return has(Fact::auto_joins) && has(Fact::asked_nodelay); }
+  /// Whether the algorithm is on for good, so that `auto` must push the end of each request.
+  [[nodiscard]] bool needs_pushes() const { return has(Fact::auto_pushes) && !has(Fact::nodelay) && !may_be_joined(); }
 
   [[nodiscard]] Role role() const { return role_; }
   void set_role(Role role) { role_ = role; }
 
-  [[nodiscard]] bool has(Fact fact) const { return (facts_ & static_cast<std::uint16_t>(fact)) != 0; }
+  [[nodiscard]] bool has(Fact fact) const { return (facts_ & static_cast<std::uint32_t>(fact)) != 0; }
   void set(Fact fact, bool holds = true);
   void inherit_facts(const Socket& listener) { facts_ |= listener.facts_ & 0xff; }
 
@@ -88,12 +100,8 @@ class Socket {
   /// Whether the process can write to any socket, present or future, through io_uring or asynchronous I/O.
   static std::atomic<bool>& async_io() { return async_io_; }
 
-  /// Makes the kernel send what Nagle's algorithm holds back.
-  void push(int fd, const LockGuard& guard);
-  /// The same, and it holds back nothing more until resume_nagle.
-  void pause_nagle(int fd);
-  /// Clears TCP_NODELAY. These two need no lock: no write that relied on a rival's pause is left waiting.
-  void resume_nagle(int fd);
+  /// Makes the kernel send what Nagle's algorithm holds back. Hold lock_against_push() or the lock itself.
+  void push(int fd) const;
 
  private:
   static inline constinit IndexPool indexes_;
@@ -101,13 +109,13 @@ class Socket {
   static inline constinit std::atomic<bool> async_io_{false};
 
   std::atomic<const Settings*> policy_{&kOff.settings};
-  std::atomic<std::uint16_t> facts_{0};
-  Relaxed<Role> role_;
-  Lock lock_;
+  std::atomic<std::uint32_t> facts_{0};
+  mutable Lock lock_;
   Relaxed<std::uint64_t> identity_;
   std::atomic<std::uint32_t> share_generation_{0};  ///< the one in which it was private; 0 once it alone is shared
   std::atomic<std::uint32_t> references_{0};        ///< its descriptors, and the pool while writes are pending
   const std::uint32_t index_;
+  Relaxed<Role> role_;
 };
 
 }  // namespace nagle

@@ -2,16 +2,16 @@
 
 #include <new>
 
-#include "coalesce/deadline.hpp"
+#include "drive/steerer.hpp"
 #include "runtime/log.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "runtime/spare_stack.hpp"
 #include "runtime/sparse_array.hpp"
+#include "socket/driven.hpp"
 #include "socket/report.hpp"
-#include "steer/steerer.hpp"
+#include "steer/shares.hpp"
 #include "sys/errno.hpp"
-#include "sys/kernel.hpp"
 
 namespace nagle::steer {
 namespace {
@@ -29,13 +29,15 @@ struct Entry {
   Relaxed<Time> last_call;  ///< that attend() has acted on
   Relaxed<Time> last_step;
   Relaxed<Time> next_step;  ///< Time::max() if it can wait for the program's next call
-  Steerer steerer;
+  Time last_traffic;
+  Time alone_since;  ///< busy under a limit that no supervisor shares out
+  drive::Steerer steerer;
 };
 
 constinit SparseArray<Entry> entries;
 constinit std::atomic<std::uint32_t> generation{1};  ///< the child of a fork has the next
 constinit Relaxed<bool> has_steered;
-constinit Relaxed<SignalSet> usual;
+constinit Relaxed<WindowClamp> window_clamp;
 
 /// The last connection that was busy under a limit of its own, for sending and for receiving.
 struct LastBusy {
@@ -45,108 +47,155 @@ struct LastBusy {
 constinit std::array<LastBusy, 2> last_busy;
 constinit std::array<Relaxed<bool>, kKeyCount> has_warned;
 
+/// Keeps a warning until the socket's lock is free, since saying it may block. Its cause lasts, so even the log has it
+/// only once.
+class SteeredSocket final : public OwnSocket {
+ public:
+  using OwnSocket::OwnSocket;
+
+  void warn(Key key, FunctionRef<Message()> text) override {
+    if (key_ || has_warned[index_of(key)]) return;
+    has_warned[index_of(key)] = true;
+    key_ = key;
+    text_ = text();
+  }
+  void say_warning() const {
+    if (key_) log::warn(*key_, text_);
+  }
+
+ private:
+  std::optional<Key> key_;
+  Message text_;
+};
+
 Entry* entry_of(const Socket& socket) {
   Entry* entry = entries.find(socket.index());
   return entry != nullptr && entry->generation == generation ? entry : nullptr;
 }
 
-/// The cause lasts, so even the log has it only once.
-void warn_once(Key key, std::string_view text) {
-  Relaxed<bool>& warned = has_warned[index_of(key)];
-  if (warned) return;
-  warned = true;
-  log::warn(key, text);
+bool is_still_open(const Entry& entry) {
+  return entry.generation == generation && entry.identity == identity_of(entry.fd);
 }
 
-void note_busy(const Socket& socket, Key key) {
-  LastBusy& last = last_busy[key == Key::upload ? 0 : 1];
-  if (last.socket != &socket && now() - last.time.get() < 4 * kStepEvery) {
-    const Option& option = option_of(key);
-    warn_once(key, Message::of(option.name, '=', print_value(option, socket.policy()[key]),
-                               " holds for each connection, and two are busy together; for a limit on their total, "
-                               "start the command as: nagle -p ",
-                               option.name, '=', print_value(option, socket.policy()[key]), " CMD"));
+/// Warns if two connections are each using a limit that was meant for their total.
+void watch_total(SteeredSocket& steered, Entry& entry, const Shares& shares, Time time) {
+  const Settings& policy = entry.socket.load()->policy();
+  const auto is_busy_alone = [&](Key key, const std::optional<Share>& share, const Flow& flow) {
+    return policy.limits(key) && !share && flow.rate() > static_cast<double>(policy[key].number) / 4;
+  };
+  const bool uploads = is_busy_alone(Key::upload, shares.upload, entry.steerer.steering().sending());
+  if (!uploads && !is_busy_alone(Key::download, shares.download, entry.steerer.steering().receiving()))
+    entry.alone_since = time;
+  if (time - entry.alone_since < 500ms) return;
+  const Option& option = option_of(uploads ? Key::upload : Key::download);
+  LastBusy& last = last_busy[uploads ? 0 : 1];
+  if (last.socket != entry.socket && time - last.time.get() < 4 * kStepEvery) {
+    steered.warn(option.key, [&] {
+      const Word setting = Word::of(option.name, '=', print_value(option, policy[option.key]));
+      return Message::of(setting, " holds for each connection, and two are busy together; for a limit on their ",
+                         "total, start the command as: nagle -p ", setting, " CMD");
+    });
   }
-  last.socket = &socket;
-  last.time = now();
+  last.socket = entry.socket.load();
+  last.time = time;
 }
 
-void tell(Socket& socket, int fd, const Steerer::News& news) {
-  for (const Option& option : kOptions) {
-    if (news.error != 0 && is_steered(option.key) && socket.policy().limits(option.key))
-      warn_once(option.key, refusal_of(option.key, socket.policy(), news.error));
-  }
-  if (news.falls_short) warn_once(news.falls_short->key, news.falls_short->text);
-  if (news.is_busy_under) note_busy(socket, *news.is_busy_under);
-  if (news.gives_way) {
-    report::note(socket, fd,
-                 "max_delay: ", *news.gives_way ? "gives way, as the queue is another's" : "the link has room again");
-  }
-  if (news.is_claimed)
-    report::note(socket, fd, *news.is_claimed ? "the supervisor steers it from now on" : "the supervisor has gone");
-}
-
-/// An idle connection is looked at ever less often. In the end it waits for a call, so that the thread can end.
-Time next_step_of(const Socket& socket, const Steerer& steerer, Time time) {
-  const Duration idle = time - steerer.last_traffic();
+/// An idle connection is looked at ever less often. In the end it waits for a call, so that the thread can rest.
+Time next_step_of(const Socket& socket, Duration idle, Time time) {
   const bool is_unseen = socket.has(Fact::stream_reads) || socket.has(Fact::stream_writes) || Socket::async_io();
-  if (!socket.policy().steers() || idle > (is_unseen ? 10min : Duration(5s))) return Time::max();
-  const Duration least = steerer.is_claimed() ? 250ms : kStepEvery;
+  if (!socket.policy().steers() || idle > (is_unseen ? 10min : Duration(DelayControl::kCeilingLife + 1s)))
+    return Time::max();
   // Connections share their moments, so that one wake-up serves them all.
-  const Time next = time + std::clamp<Duration>(idle / 8, least, 500ms);
+  const Time next = time + std::clamp<Duration>(idle / 8, kStepEvery, 500ms);
   return next - next.time_since_epoch() % kStepEvery;
 }
 
-/// Call it on the spare stack or in the thread. `fd` is -1 in the thread.
-void step(Socket& socket, Entry& entry, int fd) {
-  Steerer::News news;
-  {
-    const LockGuard guard(socket.lock());
-    const bool is_known = entry.generation == generation;
-    if (fd >= 0 && (!is_known || entry.identity != identity_of(fd))) {
-      // After a fork, only the parent's record knows which pacing rate the program had set.
-      const Throttle throttle =
-          entry.identity == identity_of(fd) ? entry.steerer.throttle() : Throttle(socket.policy());
-      new (&entry.steerer) Steerer(socket.policy(), throttle, !socket.is_private());
-      entry.socket = &socket;
-      entry.fd = fd;
-      entry.identity = identity_of(fd);
-      entry.generation = generation.load();
-      has_steered = true;
-    } else if (!is_known || entry.identity != identity_of(entry.fd)) {
-      entry.generation = 0;  // it was closed where no hook saw it
-      return;
-    }
-    fd = entry.fd;
-    news = entry.steerer.step(fd, socket.policy(), guard);
-    entry.last_step = now();
-    entry.next_step = next_step_of(socket, entry.steerer, entry.last_step);
-  }
-  tell(socket, fd, news);
+void begin(Socket& socket, Entry& entry, int fd) {
+  const std::uint64_t identity = identity_of(fd);
+  // After a fork, only the parent's record knows which pacing rate the program had set.
+  const drive::Throttle throttle =
+      entry.identity == identity
+          ? entry.steerer.throttle()
+          : drive::Throttle(socket.policy(), read_option(fd, option_of(Key::max_rate)).number, !socket.is_private());
+  new (&entry.steerer) drive::Steerer(socket.policy(), throttle, window_clamp);
+  entry.socket = &socket;
+  entry.fd = fd;
+  entry.identity = identity;
+  entry.last_traffic = entry.alone_since = now();
+  entry.generation = generation.load();
+  has_steered = true;
 }
 
-/// The deadline thread's chore.
-Time step_due() {
-  Time earliest = Time::max();
-  const Time time = now();
-  for (std::uint32_t index = 0; index < Socket::indexes().end(); ++index) {
-    Entry* entry = entries.find(index);
-    if (entry == nullptr || entry->generation != generation) continue;
-    if (entry->next_step.get() <= time) step(*entry->socket, *entry, -1);
-    if (entry->generation == generation) earliest = std::min(earliest, entry->next_step.get());
+/// Call it on the spare stack or in the thread. `own_fd` is the caller's descriptor, or -1 in the thread.
+void step(Socket& socket, Entry& entry, int own_fd) {
+  const Settings& policy = socket.policy();
+  if (window_clamp == WindowClamp::untried && drive::narrows_window(policy)) window_clamp = try_window_clamp();
+  const Shares shares = shares_under(policy);
+
+  std::optional<LockGuard> guard(std::in_place, socket.lock());
+  if (own_fd >= 0 && (entry.generation != generation || entry.identity != identity_of(own_fd))) {
+    begin(socket, entry, own_fd);
+  } else if (!is_still_open(entry)) {
+    entry.generation = 0;  // it was closed where no hook saw it
+    return;
   }
-  return earliest;
+  const int fd = entry.fd;
+  const Sample sample = read_counters(fd).value_or(Sample{.time = now()});
+  const Steering& steering = entry.steerer.steering();
+  const bool gave_way = steering.gives_way();
+  SteeredSocket steered(socket, fd);
+  drive::watch_max_rate(steered, policy, sample);
+  if (policy.steers()) entry.steerer.step(steered, policy, sample, shares);
+  watch_total(steered, entry, shares, sample.time);
+  if (steering.has_traffic()) entry.last_traffic = sample.time;
+  entry.last_step = sample.time;
+  entry.next_step = next_step_of(socket, sample.time - entry.last_traffic, sample.time);
+  const bool gives_way = steering.gives_way();
+  guard.reset();
+
+  steered.say_warning();
+  if (gives_way != gave_way)
+    report::note(socket, fd, "max_delay: ", gives_way ? "gives way, as the queue is another's" : "the link has room");
 }
 
 /// Calls `visit` with each entry that counts on the thread.
 template <class Visit>
 void for_each_scheduled(Visit visit) {
-  if (!has_steered || !process::may_act()) return;
-  for (std::uint32_t index = 0; index < Socket::indexes().end(); ++index) {
+  for (std::uint32_t index = 0; has_steered && index < Socket::indexes().end(); ++index) {
     Entry* entry = entries.find(index);
     if (entry != nullptr && entry->generation == generation && entry->next_step.get() != Time::max()) visit(*entry);
   }
 }
+
+/// The thread's chore.
+Time step_due() {
+  Time earliest = Time::max();
+  const Time time = now();
+  if (!thread::may_stay()) return earliest;
+  for_each_scheduled([&](Entry& entry) {
+    if (entry.next_step.get() <= time) step(*entry.socket, entry, -1);
+    if (entry.generation == generation) earliest = std::min(earliest, entry.next_step.get());
+  });
+  return earliest;
+}
+
+bool schedule(Time due, thread::Caller caller) {
+  return thread::may_stay() && thread::nproc_limit_allows_thread() &&
+         thread::run_by(thread::Job::steering, step_due, due, caller);
+}
+
+/// Calls `action` with the socket's lock held, unless its steering has ended.
+template <class Action>
+void with_steerer(Entry* entry, Action action) {
+  if (entry == nullptr) return;
+  const KeepErrno keep;
+  Socket& socket = *entry->socket;
+  const LockGuard guard(socket.lock());
+  OwnSocket own(socket, entry->fd);
+  if (socket.policy().steers() && is_still_open(*entry)) action(entry->steerer, own, socket.policy());
+}
+
+void leave(drive::Steerer& steerer, DrivenSocket& socket, const Settings& policy) { steerer.leave(socket, policy); }
 
 }  // namespace
 
@@ -157,19 +206,16 @@ void attend(Socket& socket, int fd) {
   Entry* entry = process::may_act() ? entries.at(socket.index()) : nullptr;
   if (entry == nullptr) return;
   const KeepErrno keep;
-  if (const std::optional<SignalSet> own = usual_signals(); own && !has_steered) usual = *own;
   entry->last_call = coarse_now();
   if (known == nullptr || now() - known->last_step.get() >= patience) on_spare_stack([&] { step(socket, *entry, fd); });
-  if (const Time next = entry->next_step; next != Time::max())
-    coalesce::deadline::schedule(step_due, next, usual.get());
+  if (const Time next = entry->next_step; next != Time::max() && thread::is_available(now()))
+    schedule(next, thread::Caller::anything);
 }
 
-void rate_was_set(Socket& socket, int fd) {
-  Entry* entry = entry_of(socket);
-  if (entry == nullptr) return;
-  const KeepErrno keep;
-  const LockGuard guard(socket.lock());
-  if (entry->generation == generation && entry->identity == identity_of(fd)) entry->steerer.restore_rate(fd, guard);
+void rate_was_set(Socket& socket) {
+  with_steerer(entry_of(socket), [](drive::Steerer& steerer, DrivenSocket& own, const Settings& /*policy*/) {
+    steerer.throttle().program_set_rate(own);
+  });
 }
 
 int descriptor_of(const Socket& socket) {
@@ -182,31 +228,26 @@ void closing(Socket& socket, int other) {
   if (entry == nullptr) return;
   const KeepErrno keep;
   const LockGuard guard(socket.lock());
+  OwnSocket own(socket, entry->fd);
   if (other >= 0) {
     entry->fd = other;
-  } else if (entry->generation.exchange(0) == generation && entry->identity == identity_of(entry->fd)) {
-    entry->steerer.leave(entry->fd, socket.policy(), guard);
+    return;
   }
+  if (socket.policy().steers() && is_still_open(*entry)) entry->steerer.leave(own, socket.policy());
+  entry->generation = 0;
 }
 
 bool any() { return has_steered; }
 
 void pause() {
-  const KeepErrno keep;
-  for_each_scheduled([](Entry& entry) {
-    Socket& socket = *entry.socket;
-    const LockGuard guard(socket.lock());
-    if (entry.generation == generation && entry.identity == identity_of(entry.fd))
-      entry.steerer.leave(entry.fd, socket.policy(), guard);
-  });
+  if (has_steered && process::may_act()) for_each_scheduled([](Entry& entry) { with_steerer(&entry, leave); });
 }
 
-void resume(Caller caller) {
+void resume(thread::Caller caller) {
   const KeepErrno keep;
   bool is_wanted = false;
   for_each_scheduled([&is_wanted](const Entry& /*entry*/) { is_wanted = true; });
-  const auto signals = caller == Caller::may_allocate ? std::nullopt : std::optional{usual.get()};
-  if (is_wanted && !coalesce::deadline::schedule(step_due, now(), signals)) pause();
+  if (is_wanted && process::may_act() && !schedule(now(), caller)) pause();
 }
 
 void restart_in_child() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "control/auto.hpp"
+#include "control/unsent_queue.hpp"
 
 namespace nagle {
 namespace {
@@ -23,16 +24,18 @@ struct Trace {
     sample.info.tcpi_snd_mss = 1448;
   }
 
-  void step(Duration period, const ProgramCalls* calls = nullptr) {
+  void step(Duration period, bool duplex = false) {
     sample.time += period;
-    controller.advance(sample, calls, [this](const Decision& decision) {
+    const auto carry_out = [this](const Decision& decision) {
       const Option& option = option_of(decision.key);
       decisions.push_back(std::string(option.name) + '=' + print_value(option, decision.value).c_str());
       if (decision.key == Key::congestion && grants_bbr)
         sample.congestion = CongestionName::of(decision.value.name.data());
-    });
+      return decision.key != Key::congestion || grants_bbr;
+    };
+    controller.advance(sample, carry_out);
+    queue.advance(sample, duplex, carry_out);
   }
-  void step(Duration period, const ProgramCalls& calls) { step(period, &calls); }
 
   /// Sends for `rounds` round trips. bbr fills the path, and cubic keeps the window that it is given.
   void upload(int rounds, std::uint32_t cubic_window, const std::function<double(std::uint32_t)>& loss_at) {
@@ -48,16 +51,8 @@ struct Trace {
     }
   }
 
-  /// Small writes at `per_ms`, each in a packet of its own unless `joined` says otherwise.
-  void stream(int windows, std::uint32_t per_ms, std::uint32_t joined = 1, std::uint32_t replies = 0) {
-    for (int window = 0; window < windows; ++window) {
-      sample.info.tcpi_data_segs_out += 8 * per_ms / joined;
-      sample.info.tcpi_data_segs_in += replies;
-      step(8ms, {.small_writes = 8 * per_ms});
-    }
-  }
-
   AutoController controller;
+  UnsentQueue queue;
   Sample sample;
   std::vector<std::string> decisions;
   double lost = 0;
@@ -150,90 +145,30 @@ TEST(Controller, UnlocksABufferOnlyIfItIsTheLimitAndRestoresItIfThatGainsNothing
   EXPECT_THAT(with_fixed_buffer(Key::rcvbuf, 60'000, 400'000), ElementsAre("rcvbuf=auto"));
 }
 
-TEST(Controller, CorksOnlyALastingOneWayStreamThatNothingJoins) {
-  const auto corks = [](auto... stream) {
-    Trace trace;
-    trace.stream(stream...);
-    return trace.controller.cork().is_on();
-  };
-  EXPECT_TRUE(corks(3, 200U));
-  EXPECT_FALSE(corks(2, 200U));
-  EXPECT_FALSE(corks(100, 5U));
-  EXPECT_FALSE(corks(100, 2000U, 2U));
-  EXPECT_FALSE(corks(100, 200U, 1U, 100U));
-}
-
-TEST(Controller, KeepsACorkOnlyIfTheWriterGetsFaster) {
-  Trace gains;
-  gains.stream(3, 200);
-  gains.stream(100, 600, 100);
-  EXPECT_THAT(gains.decisions, ElementsAre("coalesce=cork"));
-  gains.stream(3, 600, 1, 100);
-  EXPECT_THAT(gains.decisions, ElementsAre("coalesce=cork", "coalesce=off"));
-
-  Trace paced;
-  paced.stream(100, 200);
-  EXPECT_THAT(paced.decisions, ElementsAre("coalesce=cork", "coalesce=off"));
-}
-
-TEST(Controller, EndsItsOpeningQuickAcksWhereEachAnswerIsOnePacket) {
-  Trace trace;
-  trace.sample.info.tcpi_data_segs_in = 32;
-  trace.step(1ms, {.answers = 32, .quickacks = 32});
-  EXPECT_FALSE(trace.controller.stalls().wants_quickack());
-}
-
-TEST(Controller, TriesWithoutQuickAcksEverLessOften) {
-  Trace trace;
-  int stalls = 0;
-  for (const Time end = trace.sample.time + 1min; trace.sample.time < end;) {
-    const bool stalled = !trace.controller.stalls().wants_quickack();
-    stalls += stalled ? 1 : 0;
-    trace.sample.info.tcpi_data_segs_in += 64;
-    trace.step(40ms, {.answers = 32, .quickacks = stalled ? 0U : 32U, .read_pause = stalled ? 40ms : 0ms});
-  }
-  EXPECT_EQ(stalls, 4);
-}
-
-TEST(Controller, PushesWritesOnlyIfTheEndOfAnAnsweredRequestLeftLate) {
-  const auto pushes = [](std::uint32_t sent_ago, std::uint32_t received_ago) {
-    Trace trace;
-    trace.sample.info.tcpi_last_data_sent = sent_ago;
-    trace.sample.info.tcpi_last_data_recv = received_ago;
-    trace.step(44ms, {.write_pause = 44ms});
-    return trace.controller.stalls().wants_push();
-  };
-  EXPECT_TRUE(pushes(0, 0));
-  EXPECT_FALSE(pushes(44, 0));   // the server was slow
-  EXPECT_FALSE(pushes(0, 900));  // nobody answered
-}
-
 TEST(Controller, ShortensTheQueueWhileThePeerTalksToAProgramThatListens) {
   Trace trace;
   trace.sample.info.tcpi_notsent_bytes = 500'000;
   ++trace.sample.info.tcpi_data_segs_in;
-  trace.step(8ms, {.duplex = false});
-  trace.step(8ms, {.duplex = true});
+  trace.step(8ms, false);
+  trace.step(8ms, true);
   EXPECT_THAT(trace.decisions, IsEmpty());
   ++trace.sample.info.tcpi_data_segs_in;
-  trace.step(8ms, {.duplex = true});
-  trace.step(10s, {.duplex = true});
+  trace.step(8ms, true);
+  trace.step(10s, true);
   EXPECT_THAT(trace.decisions, ElementsAre("notsent_lowat=16K", "notsent_lowat=keep"));
 }
 
 TEST(Controller, ReportsEveryDecisionOfOneSample) {
   Trace trace;
   trace.sample.send_buffer = trace.sample.receive_buffer = {65536, true};
-  trace.step(8ms, {.duplex = true});
-  trace.sample.tos = 0x20;
+  trace.step(8ms, true);
   tcp_info& info = trace.sample.info;
   info.tcpi_bytes_acked = info.tcpi_bytes_received = 120'000;
   info.tcpi_data_segs_out = 100;
   info.tcpi_total_retrans = info.tcpi_data_segs_in = 1;
   info.tcpi_notsent_bytes = 500'000;
-  trace.step(80ms, {.duplex = true});
-  EXPECT_THAT(trace.decisions,
-              ElementsAre("tos=none", "congestion=bbr", "sndbuf=auto", "rcvbuf=auto", "notsent_lowat=16K"));
+  trace.step(80ms, true);
+  EXPECT_THAT(trace.decisions, ElementsAre("congestion=bbr", "sndbuf=auto", "rcvbuf=auto", "notsent_lowat=16K"));
 }
 
 }  // namespace

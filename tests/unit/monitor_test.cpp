@@ -6,6 +6,7 @@
 
 #include <thread>
 
+#include "monitor/borrow.hpp"
 #include "support/descriptor.hpp"
 #include "support/failure.hpp"
 #include "sys/kernel.hpp"
@@ -62,15 +63,14 @@ TEST(Monitor, ChangesASocketThatHasMovedAndDoesNotDelayItsEnd) {
   ASSERT_NE(connection, nullptr);
   pair.client = Descriptor(dup(pair.client.get()));
   const Loopback reuses_the_number;
-  const auto mark = [](int fd) { kernel::set_option(fd, IPPROTO_IP, IP_TOS, 0x20); };
-  EXPECT_TRUE(monitor.with_socket(*connection, mark));
+  EXPECT_EQ(kernel::set_option(borrow_socket(monitor.registry(), *connection).get(), IPPROTO_IP, IP_TOS, 0x20), 0);
   EXPECT_EQ(kernel::get_option(pair.client.get(), IPPROTO_IP, IP_TOS), 0x20);
   EXPECT_EQ(kernel::get_option(reuses_the_number.client.get(), IPPROTO_IP, IP_TOS), 0);
 
   pair.client.close();
   pollfd end{pair.server.get(), POLLRDHUP, 0};
   EXPECT_EQ(poll(&end, 1, 5000), 1);
-  EXPECT_FALSE(monitor.with_socket(*connection, mark));
+  EXPECT_FALSE(borrow_socket(monitor.registry(), *connection));
 }
 
 TEST(Monitor, CountsTheCpuOfEveryThread) {

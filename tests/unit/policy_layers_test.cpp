@@ -45,7 +45,7 @@ class Layers : public testing::Test {
 };
 
 TEST_F(Layers, EachOverridesThoseBeforeIt) {
-  EXPECT_EQ(load(), "auto,nagle=on,tos=none");
+  EXPECT_EQ(load(), "auto,tos=none");
   scratch.write("etc/nagle.conf", "mark=1\npriority=1");
   EXPECT_EQ(load(), "priority=1,mark=1");
   scratch.write("etc/nagle.conf.d/a.conf", "mark=2");
@@ -80,7 +80,7 @@ TEST_F(Layers, NagleConfigReplacesEveryFile) {
   scratch.write(user_file, "mss=100");
   scratch.write("own", "mark=1");
   EXPECT_EQ(load({.config = scratch.path("own")}), "mark=1");
-  EXPECT_EQ(load({.config = "/dev/null"}), "auto,nagle=on,tos=none");
+  EXPECT_EQ(load({.config = "/dev/null"}), "auto,tos=none");
 }
 
 TEST_F(Layers, AnErrorNamesItsLayer) {
@@ -114,7 +114,7 @@ TEST_F(Layers, AnUnreadableFileIsAnErrorButAnotherUsersHomeIsNot) {
   scratch.write(user_file, "mark=1");
   EXPECT_THAT(load_without(user_file), HasSubstr("Permission denied"));
   EXPECT_THAT(load_without("h\u00f6me/.config/nagle"), HasSubstr("Permission denied"));
-  EXPECT_EQ(load_without("h\u00f6me"), "auto,nagle=on,tos=none");
+  EXPECT_EQ(load_without("h\u00f6me"), "auto,tos=none");
 }
 
 // Only an optimised build without sanitizers has the frames of the library that users run.

@@ -49,8 +49,8 @@ TEST(Profiles, AreTheKeysThatTheReferenceGives) {
 }
 
 TEST(Profiles, BulkIsTheDefaultOnlyWhenNothingIsSaid) {
-  EXPECT_EQ(of_strings({"", " , "}), "auto,nagle=on,tos=none");
-  EXPECT_EQ(of_config("# nothing\n[match port=1]\nmark=1"), "auto,nagle=on,tos=none");
+  EXPECT_EQ(of_strings({"", " , "}), "auto,tos=none");
+  EXPECT_EQ(of_config("# nothing\n[match port=1]\nmark=1"), "auto,tos=none");
   EXPECT_EQ(of_strings({"sndbuf=1M"}), "sndbuf=1M");
   EXPECT_EQ(of_strings({"tos=keep"}), "tos=keep");
   EXPECT_EQ(of_strings({"bulk,sndbuf=1M"}), "nagle=on,tos=none,sndbuf=1M");

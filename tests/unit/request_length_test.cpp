@@ -20,10 +20,8 @@ void replay(RequestLength& request, std::initializer_list<int> lengths, int writ
 TEST(RequestLength, ForeseesTheEndOfARegularRequest) {
   RequestLength request;
   replay(request, {3, 3, 3}, 2);
-  EXPECT_TRUE(request.will_go_on());
   EXPECT_FALSE(request.may_be_over());
   request.wrote();
-  EXPECT_FALSE(request.will_go_on());
   EXPECT_TRUE(request.may_be_over());
 }
 
@@ -39,7 +37,6 @@ TEST(RequestLength, ForeseesNothingWhereLengthsKeepChanging) {
   RequestLength request;
   replay(request, {3, 9, 1, 7, 2, 5}, 8);
   EXPECT_FALSE(request.may_be_over());
-  EXPECT_FALSE(request.will_go_on());
 }
 
 }  // namespace

@@ -8,10 +8,6 @@
 #include <deque>
 #include <random>
 
-#include "steer/throttle.hpp"
-#include "support/descriptor.hpp"
-#include "tcp/option.hpp"
-
 namespace nagle {
 namespace {
 
@@ -133,15 +129,19 @@ class Path {
   }
 
   void steer() {
-    RateLimits limits;
-    if (limit_) (end_ == End::sender ? limits.upload : limits.download) = &*limit_;
     RateLimit::Load load;
     for (Stream& stream : connections_) {
-      stream.steering.observe(sample_of(stream), settings_, limits, 1h + std::chrono::duration_cast<Duration>(time_));
-      load.add(end_ == End::sender ? stream.steering.sending() : stream.steering.receiving());
+      stream.steering.observe(sample_of(stream), settings_, 1h + std::chrono::duration_cast<Duration>(time_));
+      const Flow& flow = end_ == End::sender ? stream.steering.sending() : stream.steering.receiving();
+      load.add(flow);
+      if (limit_) limit_->charge(flow);
     }
-    if (limit_) limit_->advance(sample_of(connections_.front()).time, load);
-    for (Stream& stream : connections_) stream.ceilings = stream.steering.decide(limits);
+    Shares shares;
+    if (limit_) {
+      limit_->advance(sample_of(connections_.front()).time, load);
+      (end_ == End::sender ? shares.upload : shares.download) = limit_->share();
+    }
+    for (Stream& stream : connections_) stream.ceilings = stream.steering.decide(shares);
   }
 
   void advance() {
@@ -267,20 +267,6 @@ TEST(Steering, AConnectionThatGaveWayIsNotLeftCrawling) {
   path.run(5s);
   ASSERT_TRUE(path.steering().gives_way());
   EXPECT_EQ(path.steering().lasting(kTenMilliseconds).rate, kNoCeiling);
-}
-
-TEST(Steering, WhoeverTakesASteeredSocketOverKeepsMaxRate) {
-  const Descriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
-  const Settings settings = setting(Key::max_rate, 500'000);
-  ASSERT_EQ(Throttle(settings).apply(socket.get(), {.rate = 300'000}), 0);
-  ASSERT_EQ(Throttle(settings).apply(socket.get(), {.rate = 900'000}), 0);
-  EXPECT_EQ(read_option(socket.get(), option_of(Key::max_rate)).number, 500'000);
-}
-
-TEST(Steering, NoRoundRateCarriesASignature) {
-  for (std::int64_t count = 1; count <= 100'000; ++count) {
-    for (const std::int64_t unit : {125, 1000, 1024}) ASSERT_EQ(signature_of(count * unit), Signature::none) << count;
-  }
 }
 
 }  // namespace

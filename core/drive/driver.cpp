@@ -1,0 +1,55 @@
+#include "drive/driver.hpp"
+
+#include <cerrno>
+
+#include "control/predicates.hpp"
+
+namespace nagle::drive {
+namespace {
+
+/// Returns whether the kernel took the value.
+bool set(DrivenSocket& socket, const Option& option, const Value& value, std::string_view evidence = {}) {
+  const Outcome outcome = socket.set(option, value);
+  if (outcome.error == 0) socket.changed(option, value, outcome.granted, evidence);
+  // A kernel that cannot unlock a buffer does not say whether it is locked either, so `auto` has nothing to report.
+  const bool was_a_guess = option.type == Type::buffer && !evidence.empty();
+  if (falls_short(option, value, outcome) && outcome.error != EBADF && !was_a_guess)
+    socket.warn(option.key, [&] { return *explain_shortfall(option, value, outcome); });
+  return outcome.error == 0;
+}
+
+bool carry_out(DrivenSocket& socket, const Settings& policy, const Decision& decision) {
+  const Option& option = option_of(decision.key);
+  if (!policy.leaves_to_auto(option.key) || (option.key == Key::congestion && socket.has_own_congestion()))
+    return false;
+  // From outside, that a buffer is fixed is a guess. Taking such a trial back would lock one that never was.
+  if (option.type == Type::buffer && socket.read(option) == decision.value) return false;
+  return set(socket, option, decision.value, decision.evidence);
+}
+
+}  // namespace
+
+void enforce(DrivenSocket& socket, const Settings& policy, const Option& option) {
+  if (const Value& wanted = policy[option.key]; wanted.is_set()) {
+    set(socket, option, wanted);
+  } else if (option.key == Key::tos && policy.leaves_to_auto(Key::tos) &&
+             marks_as_bulk(static_cast<int>(socket.read(option).number))) {
+    set(socket, option, Value::of(0), "the program marks its packets as bulk");
+  }
+}
+
+bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample) {
+  bool has_changed = false;
+  controller.advance(sample, [&](const Decision& decision) {
+    const bool is_done = carry_out(socket, policy, decision);
+    has_changed |= is_done;
+    return is_done;
+  });
+  return has_changed;
+}
+
+void abandon_trials(DrivenSocket& socket, const Settings& policy, AutoController& controller) {
+  controller.abandon([&](const Decision& decision) { return carry_out(socket, policy, decision); });
+}
+
+}  // namespace nagle::drive

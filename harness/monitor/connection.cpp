@@ -1,0 +1,33 @@
+#include "monitor/connection.hpp"
+
+#include <fmt/format.h>
+#include <sys/stat.h>
+
+namespace nagle {
+
+Evidence evidence_between(const Reading& earlier, const Reading& later, std::string_view program) {
+  const Seconds period = later.sample.time - earlier.sample.time;
+  // The demand can fall, since a thread that ends takes its waiting time with it.
+  const double cpu_share = later.cpu > earlier.cpu ? (later.cpu - earlier.cpu) / period : 0;
+  return {later.sample, earlier.sample, period, is_ssh(program), cpu_share, later.trace.since(earlier.trace)};
+}
+
+Evidence Connection::evidence() const {
+  Evidence evidence = evidence_between(first, last, owner ? owner->name : "");
+  evidence.steered = steered;
+  return evidence;
+}
+
+bool Connection::needs_longer_period() const {
+  const double stalls = last.trace.stalls() - first.trace.stalls();
+  return stalls > 0 && stalls < kStallsThatCount && last.sample.time - first.sample.time < 1500ms;
+}
+
+bool Connection::is_with_owner() const {
+  if (!owner) return false;
+  struct stat status {};
+  const std::string path = fmt::format("/proc/{}/fd/{}", owner->pid, descriptor.fd);
+  return stat(path.c_str(), &status) == 0 && status.st_ino == descriptor.inode;
+}
+
+}  // namespace nagle

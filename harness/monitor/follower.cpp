@@ -1,0 +1,93 @@
+#include "monitor/follower.hpp"
+
+#include <thread>
+
+#include "monitor/borrow.hpp"
+
+namespace nagle {
+
+void Follower::step() {
+  constexpr std::size_t kMostBusy = 80;
+  constexpr std::size_t kMostIdle = 48;
+  take_final_counters();
+  read_some(idle_, kMostIdle);
+  read_some(busy_, kMostBusy);
+  if (registry_.finder().is_worth_a_search() && search_seconds_.remains() && new_connections_.remains()) find_new();
+}
+
+/// Takes connections from the front of the queue, and puts each at the back of the queue where it now belongs.
+void Follower::read_some(std::list<Connection>& queue, std::size_t most) {
+  for (std::size_t left = std::min(most, queue.size()); left > 0; --left) {
+    const auto place = queue.begin();
+    // One that has gone waits for one more turn, since its final counters come a little later.
+    if (place->state >= Connection::State::gone) {
+      listener_.ended(*place);
+      registry_.remove(queue, place);
+      continue;
+    }
+    registry_.read(*place);
+    const bool is_there = place->state < Connection::State::gone;
+    if (is_there) listener_.read(*place);
+    std::list<Connection>& next = is_there && now() - place->last_traffic > 1s ? idle_ : busy_;
+    next.splice(next.end(), queue, place);
+  }
+}
+
+void Follower::find_new() {
+  constexpr auto kThoroughEvery = 10s;
+  constexpr Seconds kCostOfAConnection = 60us;
+  const bool thorough = now() - last_thorough_search_ >= kThoroughEvery;
+  if (thorough) last_thorough_search_ = now();
+  const Seconds start = own_cpu();
+  Listings listings(registry_.networks());
+  double count = 0;
+  for (const HeldSocket& held : registry_.finder().search(thorough)) {
+    if (!new_connections_.remains()) break;
+    if (!destroyed_ && (listener_.wants_final_counters || registry_.size() >= SocketFinder::kMany / 2))
+      destroyed_.emplace();
+    Connection* connection = held.process.pid != getpid() ? registry_.enter(held, listings, busy_) : nullptr;
+    if (connection == nullptr || connection->is_with_owner()) continue;
+    const bool is_new = !connection->owner;
+    std::tie(connection->owner, connection->descriptor) = std::tie(held.process, held.socket);
+    if (!is_new) continue;
+    new_connections_.spend(1);
+    ++count;
+    listener_.read(*connection);
+  }
+  for (const Process& process : registry_.finder().unreadable())
+    listener_.hidden(process, Unreachable(process, EACCES).what());
+  for (const auto& [pid, process] : listings.out_of_sight()) listener_.hidden(process, explain_other_network(process));
+  // Work on new connections has its own limit, and a rare search must not hold up those that follow.
+  if (!thorough) search_seconds_.spend(std::max(own_cpu() - start - count * kCostOfAConnection, Seconds{}).count());
+}
+
+void Follower::take_final_counters() {
+  if (!destroyed_) return;
+  for (const TcpSocket& socket : destroyed_->take()) {
+    Connection* connection = registry_.with_cookie(socket.cookie);
+    if (connection == nullptr) continue;
+    connection->last.sample.time = socket.sample.time;
+    connection->last.sample.info = socket.sample.info;
+    connection->timeouts = socket.timeouts;
+    registry_.set_state(*connection, Connection::State::destroyed);
+  }
+}
+
+void Follower::finish() {
+  busy_.splice(busy_.end(), idle_);
+  for (Connection& connection : busy_) {
+    if (connection.state < Connection::State::gone) registry_.read(connection);
+  }
+  // A kernel thread sends the final counters, a moment after the close.
+  const auto awaited = [this](const Connection& each) {
+    return each.state == Connection::State::gone && each.network == registry_.networks().own();
+  };
+  for (int tries = 0; tries < 20; ++tries) {
+    take_final_counters();
+    if (!listener_.wants_final_counters || std::ranges::none_of(busy_, awaited)) break;
+    std::this_thread::sleep_for(500us);
+  }
+  for (; !busy_.empty(); registry_.remove(busy_, busy_.begin())) listener_.ended(busy_.front());
+}
+
+}  // namespace nagle

@@ -1,0 +1,91 @@
+#include "monitor/networks.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "sys/kernel.hpp"
+
+namespace nagle {
+namespace {
+
+Descriptor namespace_of(pid_t pid, std::string_view kind) {
+  return Descriptor(open(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+/// A socket sees the namespace that it was made in. An ordinary user must enter that one's user namespace first, from
+/// which there is no way back. So a child does it, which shares this process's descriptors.
+Descriptor netlink_inside(pid_t pid, const Descriptor& network) {
+  const Descriptor users = namespace_of(pid, "user");
+  Descriptor place = null_device();
+  const auto child = static_cast<pid_t>(kernel::call(SYS_clone, CLONE_FILES, nullptr, nullptr, nullptr, nullptr));
+  if (child == 0) {
+    const auto enter = [](const Descriptor& space) { return kernel::call(SYS_setns, space.get(), 0) == 0; };
+    const bool is_inside = enter(network) || (enter(users) && enter(network));
+    const long netlink =
+        is_inside ? kernel::call(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG) : -1;
+    const bool is_done = netlink >= 0 && kernel::call(SYS_dup3, netlink, place.get(), O_CLOEXEC) >= 0;
+    kernel::call(SYS_close, netlink);
+    kernel::call(SYS_exit, is_done ? 0 : 1);
+  }
+  int status = 1;
+  if (child > 0) TEMP_FAILURE_RETRY(waitpid(child, &status, __WALL));
+  return status == 0 ? std::move(place) : Descriptor();
+}
+
+}  // namespace
+
+std::shared_ptr<SockDiag> Networks::of(pid_t pid) {
+  if (shares_our_network(pid)) return own_;
+  const Descriptor space = namespace_of(pid, "net");
+  struct stat status {};
+  if (fstat(space.get(), &status) != 0) return own_;
+  const auto [entry, is_new] = others_.try_emplace(status.st_ino);
+  if (Descriptor netlink = is_new ? netlink_inside(pid, space) : Descriptor())
+    entry->second = std::make_shared<SockDiag>(std::move(netlink));
+  return entry->second;
+}
+
+void Networks::drop_unused() {
+  if (Clock::now() < next_drop_) return;
+  next_drop_ = Clock::now() + 2s;
+  std::erase_if(others_, [](const auto& entry) { return entry.second.use_count() <= 1; });
+}
+
+std::optional<Listed> Listings::find(const Process& holder, std::uint64_t inode) {
+  const auto [entry, is_new] = network_of_.try_emplace(holder.pid);
+  if (is_new) entry->second = networks_.of(holder.pid);
+  const std::shared_ptr<SockDiag>& network = entry->second;
+  std::optional<Listed> listed = network ? find_in(network, inode) : std::nullopt;
+  // A socket stays in the namespace where it was made, whoever has it now.
+  if (!listed && network != networks_.own()) listed = find_in(networks_.own(), inode);
+  if (!listed && !network) out_of_sight_.emplace(holder.pid, holder);
+  return listed;
+}
+
+std::optional<Listed> Listings::find_in(const std::shared_ptr<SockDiag>& network, std::uint64_t inode) {
+  for (const int family : {AF_INET, AF_INET6}) {
+    const auto [entry, is_new] = listed_.try_emplace({network.get(), family});
+    if (is_new) entry->second = network->list_by_inode(family);
+    const auto found = entry->second.find(inode);
+    if (found == entry->second.end()) continue;
+    if (found->second.peer.port == 0) return Listed{{found->second, inode, 0, true, {}}, network};
+    std::optional<TcpSocket> socket = network->find(found->second);
+    if (!socket) return std::nullopt;
+    socket->inode = inode;  // even if it has just been closed
+    return Listed{*socket, network};
+  }
+  return std::nullopt;
+}
+
+std::string explain_other_network(const Process& process) {
+  return fmt::format(
+      "cannot see the connections of {} (pid {}), so nothing was changed: it is in another network namespace, and "
+      "entering that needs CAP_SYS_ADMIN; run nagle inside it, or with sudo",
+      process.name, process.pid);
+}
+
+}  // namespace nagle

@@ -1,0 +1,56 @@
+// The connections of a process tree: which there are, who holds each, and their latest readings. It only looks, through
+// /proc and sock_diag, and holds no reference to any socket.
+#pragma once
+
+#include <list>
+#include <set>
+#include <unordered_map>
+
+#include "monitor/connection.hpp"
+#include "monitor/finder.hpp"
+#include "monitor/networks.hpp"
+#include "policy/match.hpp"
+
+namespace nagle {
+
+class Registry {
+ public:
+  /// With no root, it looks at every process.
+  explicit Registry(std::optional<pid_t> root) : finder_(root) {}
+
+  [[nodiscard]] SocketFinder& finder() { return finder_; }
+  [[nodiscard]] const SocketFinder& finder() const { return finder_; }
+  [[nodiscard]] std::size_t size() const { return by_cookie_.size(); }
+  /// Null if it has none such.
+  [[nodiscard]] Connection* with_cookie(std::uint64_t cookie) const;
+  [[nodiscard]] Connection* with_inode(std::uint64_t inode) const;
+
+  /// Takes in a socket that a search has found. Returns its connection, which is added to `list` if it is new, or null
+  /// if it is none. Throws Failure.
+  Connection* enter(const HeldSocket& held, Listings& listings, std::list<Connection>& list);
+  Connection& add(const Listed& listed, std::list<Connection>& list);
+  void remove(std::list<Connection>& list, std::list<Connection>::iterator place);
+
+  /// Takes a new reading.
+  void read(Connection& connection);
+  void set_state(Connection& connection, Connection::State state);
+
+  /// Finds the next owner if this one has moved or closed its descriptor. False if nobody has it.
+  bool locate(Connection& connection);
+  [[nodiscard]] Direction direction_of(const Connection& connection) const;
+
+  [[nodiscard]] Networks& networks() { return networks_; }
+
+ private:
+  SocketFinder finder_;
+  Networks networks_;
+  std::unordered_map<std::uint64_t, Connection*> by_inode_;
+  std::unordered_map<std::uint64_t, Connection*> by_cookie_;
+  std::set<std::uint16_t> listening_ports_;
+  Allowance search_seconds_{0.01, 0.05};  ///< of CPU time, for sockets that have moved
+};
+
+/// The CPU time of this thread.
+inline Seconds own_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID).time_since_epoch(); }
+
+}  // namespace nagle

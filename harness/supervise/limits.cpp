@@ -1,0 +1,91 @@
+#include "supervise/limits.hpp"
+
+#include <fmt/format.h>
+#include <sys/shm.h>
+
+#include <random>
+
+#include "sys/pages.hpp"
+
+namespace nagle {
+
+SharePublisher::SharePublisher(const Policy& policy) {
+  bool has_limit = false;
+  for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next)
+    has_limit |= rule->keys.limits(Key::upload) || rule->keys.limits(Key::download);
+  // Anybody may read it, since a process of the command may have changed its user.
+  segment_ = has_limit ? shmget(IPC_PRIVATE, sizeof(SharePage), 0644) : -1;
+  if (segment_ < 0) return;
+  void* memory = shmat(segment_, nullptr, 0);
+  shmctl(segment_, IPC_RMID, nullptr);
+  if (!is_address(memory)) return;
+  page_ = new (memory) SharePage{};
+  page_->token = std::random_device{}();
+}
+
+SharePublisher::~SharePublisher() {
+  if (page_ != nullptr) shmdt(page_);
+}
+
+void SharePublisher::announce(EnvironmentChanges& environment) const {
+  if (page_ != nullptr) environment[kSharesVariable] = fmt::format("{} {}", segment_, page_->token);
+}
+
+RateLimit* SharedLimits::limit_of(const Resolution& resolution, Key key) {
+  if (!resolution.settings.limits(key)) return nullptr;
+  const RateLimit limit(static_cast<double>(resolution.settings[key].number));
+  return &totals_.try_emplace(total_id(resolution, key), Total{key, limit}).first->second.limit;
+}
+
+void SharedLimits::assign(const Connection& connection, const Resolution& resolution) {
+  RateLimit* upload = limit_of(resolution, Key::upload);
+  RateLimit* download = limit_of(resolution, Key::download);
+  if (upload == nullptr && download == nullptr) return remove(connection);
+  const Member fresh{{{Flow(Flow::End::sender)}, {Flow(Flow::End::receiver)}}};
+  auto& [sending, receiving] = members_.try_emplace(connection.cookie, fresh).first->second;
+  sending.limit = upload;
+  receiving.limit = download;
+}
+
+void SharedLimits::observe(const Connection& connection) {
+  const auto found = members_.find(connection.cookie);
+  if (found == members_.end()) return;
+  for (auto& [flow, limit] : found->second) {
+    flow.advance(connection.last.sample);
+    if (limit != nullptr) limit->charge(flow);
+  }
+}
+
+void SharedLimits::advance() {
+  std::map<const RateLimit*, RateLimit::Load> loads;
+  for (const auto& [cookie, member] : members_) {
+    for (const Side& side : member) loads[side.limit].add(side.flow);
+  }
+  for (auto& [id, total] : totals_) {
+    RateLimit& limit = total.limit;
+    limit.advance(now(), loads[&limit]);
+    const bool is_in_use = limit.load().connections > 0;
+    if (page_ != nullptr) page_->publish(id, is_in_use ? std::optional{limit.share()} : std::nullopt, now());
+  }
+}
+
+Shares SharedLimits::shares_of(const Connection& connection) const {
+  const auto found = members_.find(connection.cookie);
+  if (found == members_.end()) return {};
+  const auto share = [](const Side& side) { return side.limit ? std::optional{side.limit->share()} : std::nullopt; };
+  return {share(found->second[0]), share(found->second[1])};
+}
+
+bool SharedLimits::download_overruns() const {
+  return std::ranges::any_of(
+      totals_, [](const auto& entry) { return entry.second.key == Key::download && entry.second.limit.is_overrun(); });
+}
+
+const RateLimit* SharedLimits::exceeded_download() const {
+  for (const auto& [id, total] : totals_) {
+    if (total.key == Key::download && total.limit.is_exceeded()) return &total.limit;
+  }
+  return nullptr;
+}
+
+}  // namespace nagle

@@ -1,0 +1,72 @@
+// Shares out `upload` and `download` among a command's connections, whoever drives them.
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "drive/share_page.hpp"
+#include "monitor/connection.hpp"
+#include "steer/steering.hpp"
+#include "support/environment.hpp"
+
+namespace nagle {
+
+/// The page from which the library reads its shares. Without one, each of its connections has a limit to itself.
+class SharePublisher {
+ public:
+  /// It makes no page unless some rule gives a limit.
+  explicit SharePublisher(const Policy& policy);
+  SharePublisher(const SharePublisher&) = delete;
+  SharePublisher& operator=(const SharePublisher&) = delete;
+  ~SharePublisher();
+
+  void announce(EnvironmentChanges& environment) const;
+  [[nodiscard]] SharePage* page() const { return page_; }
+
+ private:
+  int segment_ = -1;
+  SharePage* page_ = nullptr;
+};
+
+class SharedLimits {
+ public:
+  /// `page` may be null.
+  explicit SharedLimits(SharePage* page) : page_(page) {}
+
+  [[nodiscard]] bool reaches_library() const { return page_ != nullptr; }
+
+  /// From now on the connection counts against the totals that the resolution gives, and no others.
+  void assign(const Connection& connection, const Resolution& resolution);
+  void remove(const Connection& connection) { members_.erase(connection.cookie); }
+  /// Charges the connection's last reading.
+  void observe(const Connection& connection);
+  /// Works the shares out anew, and publishes them.
+  void advance();
+
+  [[nodiscard]] Shares shares_of(const Connection& connection) const;
+  /// The kernel lifts a window whenever a burst makes it grow the buffer, so between slow steps one burst feeds the
+  /// next.
+  [[nodiscard]] bool download_overruns() const;
+  /// A limit that the smallest windows cannot hold; null if there is none.
+  [[nodiscard]] const RateLimit* exceeded_download() const;
+
+ private:
+  struct Total {
+    Key key;
+    RateLimit limit;
+  };
+  struct Side {
+    Flow flow;
+    RateLimit* limit = nullptr;
+  };
+  /// Sending, then receiving.
+  using Member = std::array<Side, 2>;
+
+  RateLimit* limit_of(const Resolution& resolution, Key key);
+
+  SharePage* page_;
+  std::map<TotalId, Total> totals_;
+  std::unordered_map<std::uint64_t, Member> members_;  ///< by cookie
+};
+
+}  // namespace nagle

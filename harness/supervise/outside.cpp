@@ -1,0 +1,155 @@
+#include "supervise/outside.hpp"
+
+#include "support/failure.hpp"
+
+namespace nagle {
+namespace {
+
+/// An option's value, if sock_diag shows it.
+std::optional<Value> shown_by(const Sample& sample, Key key) {
+  switch (key) {
+    case Key::tos: return Value::of(sample.tos);
+    case Key::congestion: return Value::named(sample.congestion);
+    case Key::max_rate: return Value::of(sample.max_rate());
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace
+
+std::string_view obstacle_from_outside(const Option& option) {
+  if (is_steered(option.key)) return "it has to be steered all the time, which `nagle attach --follow` does";
+  if (option.timing == Timing::library) return "it needs the library inside the program";
+  if (option.timing == Timing::every_read) return "the kernel clears it, and only the library can set it again";
+  if (option.key == Key::mss) return "it was fixed at the handshake";
+  return "";
+}
+
+bool works_from_outside(const Option& option, const Settings& settings) {
+  return settings[option.key].is_set() && obstacle_from_outside(option).empty();
+}
+
+WindowClamp window_clamp_here() {
+  static const WindowClamp found = try_window_clamp();
+  return found;
+}
+
+/// Borrows the socket when the driver first needs it, and gives it back when it goes. The driver is built without
+/// exceptions, so what it is refused or has to say waits for end().
+class OutsideDriver::Loan final : public DrivenSocket {
+ public:
+  Loan(OutsideDriver& driver, Connection& connection) : driver_(driver), connection_(connection) {}
+
+  int fd() override {
+    try {
+      if (!std::exchange(has_asked_, true)) socket_ = driver_.access_->borrow(connection_);
+    } catch (const Failure&) {
+      failure_ = std::current_exception();
+    }
+    return socket_.get();
+  }
+
+  Value read(const Option& option) override {
+    const std::optional<Value> shown = shown_by(connection_.last.sample, option.key);
+    return shown ? *shown : read_option(fd(), option);
+  }
+
+  Outcome set(const Option& option, const Value& value) override {
+    const Value before = read(option);
+    const bool is_in_force = before == value && shown_by(connection_.last.sample, option.key);
+    const Outcome outcome = is_in_force ? Outcome{0, value} : apply_option(fd(), option, value);
+    if (outcome.error == EBADF || (outcome.error != 0 && !(*driver_.settings_)[option.key].is_set())) return outcome;
+    std::vector<Change>& changes = driver_.changes_;
+    auto change = std::ranges::find(changes, option.key, &Change::key);
+    if (change == changes.end()) change = changes.insert(change, {option.key, before, {}});
+    change->after = outcome.granted;
+    return outcome;
+  }
+
+  void warn(Key key, FunctionRef<Message()> text) override { warnings_.emplace_back(key, text().c_str()); }
+
+  void end() {
+    socket_.close();
+    if (failure_) std::rethrow_exception(failure_);
+    for (const auto& [key, text] : warnings_) driver_.access_->warn(key, text);
+  }
+
+ private:
+  OutsideDriver& driver_;
+  Connection& connection_;
+  Descriptor socket_;
+  bool has_asked_ = false;
+  std::exception_ptr failure_;
+  std::vector<std::pair<Key, std::string>> warnings_;
+};
+
+void OutsideDriver::advance(Connection& connection, const std::optional<Shares>& shares) {
+  const Sample& sample = connection.last.sample;
+  if (start_ == Time{}) start_ = sample.time;
+  const bool steers = shares && settings_->steers();
+  if (steers && !steerer_) {
+    const WindowClamp clamp = drive::narrows_window(*settings_) ? window_clamp_here() : WindowClamp::untried;
+    steerer_ =
+        std::make_unique<drive::Steerer>(*settings_, drive::Throttle(*settings_, sample.max_rate(), false), clamp);
+  }
+  Loan loan(*this, connection);
+  enforce(loan, connection);
+  drive::watch_max_rate(loan, *settings_, sample);
+  if (settings_->adaptive && sample.info.tcpi_rtt != 0)
+    drive::adapt(loan, *settings_, controller_, with_fixed_buffers_guessed(sample));
+  if (steers) steerer_->step(loan, *settings_, sample, *shares);
+  loan.end();
+}
+
+/// A program may set an option at any time: Go does just after connecting, and ssh after its login. One that sock_diag
+/// does not show is checked at ever longer intervals, and after the first second only while there is traffic.
+bool OutsideDriver::check_is_due(const Connection& connection) const {
+  const Time time = connection.last.sample.time;
+  if (time - start_ >= 1s && connection.last_traffic <= last_check_) return false;
+  return time - last_check_ >= std::min<Duration>((time - start_) / 2, 500ms);
+}
+
+void OutsideDriver::enforce(Loan& loan, const Connection& connection) {
+  const Sample& sample = connection.last.sample;
+  const bool checks = check_is_due(connection);
+  if (checks) last_check_ = sample.time;
+  for (const Option& option : kOptions) {
+    if (!works_from_outside(option, *settings_) && option.key != Key::tos) continue;
+    const auto change = std::ranges::find(changes_, option.key, &Change::key);
+    if (change != changes_.end() && (*settings_)[option.key].is_set()) {
+      if (option.key == Key::max_rate && steerer_) continue;  // which keeps its rates below this one
+      const SocketBuffer& buffer = option.key == Key::sndbuf ? sample.send_buffer : sample.receive_buffer;
+      if (option.type == Type::buffer && change->after.number == buffer.size / 2) continue;
+      if (!(checks || shown_by(sample, option.key)) || loan.read(option) == change->after) continue;
+      if (loan.fd() >= 0) changes_.erase(change);  // the program has set it again
+    }
+    drive::enforce(loan, *settings_, option);
+  }
+}
+
+/// Autotuning would have grown a buffer within two round trips of its becoming the limit.
+Sample OutsideDriver::with_fixed_buffers_guessed(Sample sample) {
+  const auto guess = [&sample](SocketBuffer& buffer, BufferHistory& history) {
+    if (buffer.size != history.size) history = {buffer.size, sample.time};
+    buffer.fixed = buffer.fixed && sample.time - history.since >= 2 * sample.rtt();
+  };
+  guess(sample.send_buffer, buffers_[0]);
+  guess(sample.receive_buffer, buffers_[1]);
+  return sample;
+}
+
+void OutsideDriver::leave(Connection& connection) {
+  Loan loan(*this, connection);
+  drive::abandon_trials(loan, *settings_, controller_);
+  if (const std::unique_ptr<drive::Steerer> steerer = std::move(steerer_)) steerer->release(loan);
+  loan.end();
+}
+
+void OutsideDriver::change_settings(Connection& connection, const Settings& settings) {
+  if (&settings == settings_) return;
+  leave(connection);
+  std::erase_if(changes_, [&](const Change& change) { return settings[change.key] != (*settings_)[change.key]; });
+  settings_ = &settings;
+}
+
+}  // namespace nagle

@@ -1,0 +1,78 @@
+// The outside of the driver in core/drive: one connection of a process that the library does not reach.
+//
+// While its socket is borrowed, the program's close neither frees the port nor ends its epoll events. So the driver is
+// answered from sock_diag wherever that knows, and the socket is borrowed only for a change.
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "drive/driver.hpp"
+#include "drive/steerer.hpp"
+#include "monitor/connection.hpp"
+
+namespace nagle {
+
+/// Why a key can do nothing from outside; empty if it can.
+std::string_view obstacle_from_outside(const Option& option);
+/// Whether the settings give this key, and it can work.
+bool works_from_outside(const Option& option, const Settings& settings);
+
+/// What try_window_clamp finds, the first time.
+WindowClamp window_clamp_here();
+
+struct Change {
+  Key key;
+  Value before;  ///< what the program had
+  Value after;   ///< what the kernel granted
+};
+
+/// Nothing for a connection that another driver has.
+using ChangesFromOutside = std::optional<std::span<const Change>>;
+
+class OutsideDriver {
+ public:
+  struct Access {
+    /// Empty if the connection has gone. Throws Unreachable.
+    std::function<Descriptor(Connection&)> borrow;
+    /// Hears what the kernel refused or clamped.
+    std::function<void(Key, const std::string&)> warn;
+  };
+
+  /// Both must outlive it.
+  OutsideDriver(const Settings& settings, const Access& access) : settings_(&settings), access_(&access) {}
+
+  /// Acts on the connection's last reading. It steers only if it is given `shares`. Throws Unreachable.
+  void advance(Connection& connection, const std::optional<Shares>& shares = std::nullopt);
+  /// Takes back its ceilings and a trial that is in progress, since nobody will judge them. Throws Unreachable.
+  void leave(Connection& connection);
+  /// The keys of the new settings are applied at the next advance(). Throws Unreachable.
+  void change_settings(Connection& connection, const Settings& settings);
+
+  /// Each option that was to be set, even if the program had the same value or the kernel refused.
+  [[nodiscard]] std::span<const Change> changes() const { return changes_; }
+  [[nodiscard]] bool in_trial() const { return controller_.in_trial(); }
+
+ private:
+  class Loan;
+  /// When a buffer last changed its size.
+  struct BufferHistory {
+    std::uint32_t size = 0;
+    Time since{};
+  };
+
+  [[nodiscard]] bool check_is_due(const Connection& connection) const;
+  void enforce(Loan& loan, const Connection& connection);
+  Sample with_fixed_buffers_guessed(Sample sample);
+
+  const Settings* settings_;
+  const Access* access_;
+  AutoController controller_;
+  std::unique_ptr<drive::Steerer> steerer_;
+  std::vector<Change> changes_;
+  std::array<BufferHistory, 2> buffers_{};
+  Time start_{};
+  Time last_check_{};
+};
+
+}  // namespace nagle

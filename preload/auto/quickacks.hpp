@@ -1,0 +1,108 @@
+// When to acknowledge a part of a message at once, so that the peer's Nagle lets the rest go. It makes no system call.
+//
+// A quick ACK is due when the program has read something and waits for more, without having answered. It has paid if
+// more then arrives. One that does not pay costs a packet, so a connection has credit for only so many in a row.
+#pragma once
+
+#include <algorithm>
+
+#include "auto/stall.hpp"
+#include "runtime/relaxed.hpp"
+
+namespace nagle::adaptive {
+
+/// Rations a whole process's quick ACKs, since a peer with TCP_NODELAY that answers in parts makes them seem to pay
+/// too. A login would be over before it gave evidence, so some are allowed without.
+class QuickackBudget {
+ public:
+  bool take(Time time) {
+    using namespace std::chrono_literals;
+    if (time >= free_until_.get() + 2s) {
+      free_until_ = time + 250ms;
+      spare_ = 64;
+    }
+    if (time < free_until_.get()) return true;
+    const int left = spare_;
+    spare_ = std::max(left - 1, 0);
+    return left > 0;
+  }
+  void stalled(Time time) { free_until_ = time + kCureTerm; }
+
+ private:
+  Relaxed<Time> free_until_;
+  Relaxed<int> spare_;
+};
+
+class Quickacks {
+ public:
+  void reset() {
+    phase_ = Phase::speaking;
+    credit_ = kCredit;
+    has_answered_ = false;
+  }
+
+  void wrote() {
+    if (phase_ == Phase::speaking) return;
+    phase_ = Phase::speaking;
+    has_answered_ = true;
+  }
+
+  /// Returns whether the next wait may call for a quick ACK.
+  bool input_arrived(std::size_t bytes) {
+    if (phase_ == Phase::acknowledged) {
+      const std::uint32_t unread = unread_;
+      if (bytes > unread) paid();
+      unread_ = unread - static_cast<std::uint32_t>(std::min<std::size_t>(bytes, unread));
+    }
+    // The kernel delays no ACK until this end has answered once, nor after a quick one until it writes again.
+    if (phase_ == Phase::speaking) phase_ = has_answered_ ? Phase::heard : Phase::done;
+    return is_due();
+  }
+
+  [[nodiscard]] bool is_due() const { return phase_ == Phase::heard; }
+  [[nodiscard]] bool has_credit() const { return credit_ > 0; }
+  /// A quick ACK is being sent, with so many bytes still unread.
+  void acknowledge(std::size_t unread) {
+    spend();
+    unread_ = static_cast<std::uint32_t>(unread);
+    phase_ = Phase::acknowledged;
+  }
+  /// The program goes on without one.
+  void withhold(Time time) {
+    since_ = time;
+    phase_ = Phase::withheld;
+  }
+  [[nodiscard]] bool is_withheld() const { return phase_ == Phase::withheld; }
+  [[nodiscard]] Time withheld_since() const { return since_; }
+
+  void spend() { credit_ = static_cast<std::uint8_t>(std::max(credit_ - 1, 0)); }
+  void paid() {
+    credit_ = std::max(credit_.get(), kCredit);
+    phase_ = Phase::done;
+  }
+  /// More of a message has come a delayed ACK after the last part.
+  void stalled() {
+    credit_ = UINT8_MAX;
+    phase_ = Phase::heard;
+  }
+
+ private:
+  /// It lasts for a login by ssh or TLS.
+  static constexpr std::uint8_t kCredit = 32;
+
+  enum class Phase : std::uint8_t {
+    speaking,  ///< nothing has come since the last write
+    heard,
+    acknowledged,
+    withheld,
+    done,
+  };
+
+  Relaxed<Time> since_;
+  Relaxed<std::uint32_t> unread_;
+  Relaxed<Phase> phase_;
+  Relaxed<std::uint8_t> credit_;
+  Relaxed<bool> has_answered_;
+};
+
+}  // namespace nagle::adaptive

@@ -1,0 +1,49 @@
+// What a thread has left undone on its connections, and must see to before it waits.
+//
+// It keeps descriptors, not records. One that has been closed and reused leads to another connection, which then acts
+// on its own state.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+
+namespace nagle::adaptive {
+
+struct Turn {
+  static constexpr int kNone = -1;
+
+  /// The peer may be waiting for the end of a request, or for an ACK.
+  int unfinished = kNone;
+  std::uint8_t stream_count = 0;
+  /// Whether the thread has waited since it last asked a stream for unread input.
+  bool has_waited = false;
+  /// Those on which it has turned Nagle's algorithm on. Further streams go without.
+  std::array<int, 8> stream_fds{};
+
+  [[nodiscard]] bool is_clear() const { return unfinished == kNone && stream_count == 0; }
+  [[nodiscard]] std::span<const int> streams() const { return {stream_fds.data(), stream_count}; }
+
+  bool add_stream(int fd) {
+    if (std::ranges::count(streams(), fd) != 0) return true;
+    const std::uint8_t count = stream_count;  // a signal handler may change it
+    if (count == stream_fds.size()) return false;
+    stream_fds[count] = fd;
+    stream_count = static_cast<std::uint8_t>(count + 1);
+    return true;
+  }
+  void remove_stream(int fd) {
+    const auto end = std::remove(stream_fds.begin(), stream_fds.begin() + stream_count, fd);
+    stream_count = static_cast<std::uint8_t>(end - stream_fds.begin());
+  }
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local Turn turn{};
+
+/// Nearly always differs between two threads, and is never 0.
+inline std::uint8_t thread_tag() {
+  return static_cast<std::uint8_t>((reinterpret_cast<std::uintptr_t>(&turn) >> 12) * 0x9e3779b1U >> 24 | 1);
+}
+
+}  // namespace nagle::adaptive
