@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <vector>
 
 #include "support/failure.hpp"
 
@@ -22,7 +23,7 @@ Descriptor null_device() { return Descriptor(checked(open("/dev/null", O_RDWR | 
 
 std::string read_all(int fd) {
   std::string bytes;
-  std::array<char, 65536> block{};
+  std::vector<char> block(65536);  // `ulimit -s` may allow no more than that in all
   for (;;) {
     // pread leaves alone the offset that a running child shares.
     ssize_t count = pread(fd, block.data(), block.size(), static_cast<off_t>(bytes.size()));
