@@ -12,6 +12,7 @@
 
 #include "connection/descriptors.hpp"
 #include "connection/lifecycle.hpp"
+#include "runtime/preloads.hpp"
 #include "runtime/real.hpp"
 
 using namespace nagle;
@@ -42,6 +43,16 @@ int with_array(const char* first, va_list& rest, Run run) {
   argv[0] = const_cast<char*>(first);
   for (std::size_t index = 1; index < count; ++index) argv[index] = va_arg(rest, char*);
   return run(argv);
+}
+
+using StartProgram = FunctionRef<int(char* const* environment)>;
+
+int spawn_in(char* const* environment, StartProgram start) {
+  return spawn_with([=] { return preloads::with_loadable(environment, start); });
+}
+
+int exec_in(char* const* environment, StartProgram start) {
+  return exec_with([=] { return preloads::with_loadable(environment, start); });
 }
 
 }  // namespace
@@ -85,59 +96,71 @@ NAGLE_HOOK int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* acti
 
 NAGLE_HOOK int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  return spawn_with([=] { return REAL(posix_spawn)(child, path, actions, attributes, argv, environment); });
+  return spawn_in(environment,
+                  [=](char* const* given) { return REAL(posix_spawn)(child, path, actions, attributes, argv, given); });
 }
 
 NAGLE_HOOK int posix_spawnp(pid_t* child, const char* file, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  return spawn_with([=] { return REAL(posix_spawnp)(child, file, actions, attributes, argv, environment); });
+  return spawn_in(environment, [=](char* const* given) {
+    return REAL(posix_spawnp)(child, file, actions, attributes, argv, given);
+  });
 }
 
 #if __GLIBC_PREREQ(2, 39)
 NAGLE_HOOK int pidfd_spawn(int* child, const char* path, const posix_spawn_file_actions_t* actions,
                            const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  return spawn_with([=] { return REAL(pidfd_spawn)(child, path, actions, attributes, argv, environment); });
+  return spawn_in(environment,
+                  [=](char* const* given) { return REAL(pidfd_spawn)(child, path, actions, attributes, argv, given); });
 }
 
 NAGLE_HOOK int pidfd_spawnp(int* child, const char* file, const posix_spawn_file_actions_t* actions,
                             const posix_spawnattr_t* attributes, char* const argv[], char* const environment[]) {
-  return spawn_with([=] { return REAL(pidfd_spawnp)(child, file, actions, attributes, argv, environment); });
+  return spawn_in(environment, [=](char* const* given) {
+    return REAL(pidfd_spawnp)(child, file, actions, attributes, argv, given);
+  });
 }
 #endif
 
 NAGLE_HOOK int system(const char* command) {
+  preloads::make_own_loadable();
   return await_child_with([=] { return REAL(system)(command); });
 }
 
 NAGLE_HOOK FILE* popen(const char* command, const char* mode) {
+  preloads::make_own_loadable();
   FILE* stream = nullptr;
   spawn_with([&] { return (stream = REAL(popen)(command, mode)) != nullptr ? 0 : -1; });
   return stream;
 }
 
 NAGLE_HOOK int execve(const char* path, char* const argv[], char* const environment[]) noexcept {
-  return exec_with([=] { return REAL(execve)(path, argv, environment); });
+  return exec_in(environment, [=](char* const* given) { return REAL(execve)(path, argv, given); });
 }
 
 NAGLE_HOOK int execveat(int directory, const char* path, char* const argv[], char* const environment[],
                         int flags) noexcept {
-  return exec_with([=] { return REAL(execveat)(directory, path, argv, environment, flags); });
+  return exec_in(environment, [=](char* const* given) { return REAL(execveat)(directory, path, argv, given, flags); });
 }
 
 NAGLE_HOOK int fexecve(int fd, char* const argv[], char* const environment[]) noexcept {
-  return exec_with([=] { return REAL(fexecve)(fd, argv, environment); });
+  return exec_in(environment, [=](char* const* given) { return REAL(fexecve)(fd, argv, given); });
 }
 
 NAGLE_HOOK int execv(const char* path, char* const argv[]) noexcept {
-  return exec_with([=] { return REAL(execv)(path, argv); });
+  return exec_in(environ, [=](char* const* given) {
+    return given == environ ? REAL(execv)(path, argv) : REAL(execve)(path, argv, given);
+  });
 }
 
 NAGLE_HOOK int execvp(const char* file, char* const argv[]) noexcept {
-  return exec_with([=] { return REAL(execvp)(file, argv); });
+  return exec_in(environ, [=](char* const* given) {
+    return given == environ ? REAL(execvp)(file, argv) : REAL(execvpe)(file, argv, given);
+  });
 }
 
 NAGLE_HOOK int execvpe(const char* file, char* const argv[], char* const environment[]) noexcept {
-  return exec_with([=] { return REAL(execvpe)(file, argv, environment); });
+  return exec_in(environment, [=](char* const* given) { return REAL(execvpe)(file, argv, given); });
 }
 
 NAGLE_HOOK int execl(const char* path, const char* first, ...) noexcept {
