@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "sys/text.hpp"
 
@@ -33,11 +34,34 @@ bool may_be_tcp(pid_t pid, int fd) {
          std::string_view(name.data()).find("TCP") != std::string_view::npos;
 }
 
+/// The pids in (`after`, `last`] that may be in use. The kernel counts upwards, and then starts again.
+std::vector<pid_t> pids_between(pid_t after, pid_t last) {
+  constexpr pid_t kFewerThanListed = 64;
+  if (after <= last && last - after <= kFewerThanListed) {
+    std::vector<pid_t> pids(static_cast<std::size_t>(last - after));
+    std::iota(pids.begin(), pids.end(), after + 1);
+    return pids;
+  }
+  std::vector<pid_t> pids = numbered_entries("/proc");
+  std::erase_if(pids,
+                [=](pid_t pid) { return after < last ? pid <= after || pid > last : pid <= after && pid > last; });
+  return pids;
+}
+
+/// Anybody can write the mark, and another user must not gain root's policy by that. A descendant that has changed its
+/// user is still in this control group.
+bool may_descend_from_us(const Process& process) {
+  return process.user == getuid() ||
+         read_proc(fmt::format("/proc/{}/cgroup", process.pid)) == read_proc("/proc/self/cgroup");
+}
+
 }  // namespace
 
 SocketFinder::SocketFinder(std::optional<pid_t> root)
-    : whole_machine_(!root), snmp_(open("/proc/net/snmp", O_RDONLY | O_CLOEXEC)) {
+    : whole_machine_(!root), snmp_(open("/proc/net/snmp", O_RDONLY | O_CLOEXEC)), newest_pid_(getpid()) {
   if (root) members_[*root] = {.process = {}, .start_time = start_time(*root)};
+  // As announce_supervisor() writes it.
+  if (root == getpid()) mark_ = fmt::format("{0}NAGLE_SUPERVISOR={1} {2}{0}", '\0', *root, start_time(*root));
 }
 
 bool SocketFinder::is_worth_a_search() {
@@ -71,10 +95,39 @@ void SocketFinder::update_members() {
   spans_networks_ = std::ranges::any_of(members_, [](const auto& entry) { return !shares_our_network(entry.first); });
 }
 
-bool SocketFinder::has_grown() {
+bool SocketFinder::note_new_pids() {
   // The last field is the pid that was given out last. While that stays, no process has started.
-  const std::int64_t newest_pid = number_in(read_proc("/proc/loadavg"), 4);
-  if (std::exchange(newest_pid_, newest_pid) == newest_pid) return false;
+  const auto newest_pid = static_cast<pid_t>(number_in(read_proc("/proc/loadavg"), 4));
+  const pid_t previous = std::exchange(newest_pid_, newest_pid);
+  if (previous == newest_pid) return false;
+  if (mark_.empty()) return true;
+  // A process has no environment to show while it is being made, or in the middle of an exec.
+  constexpr int kTries = 2;
+  for (const pid_t pid : pids_between(previous, newest_pid)) newcomers_[pid] = kTries;
+  return true;
+}
+
+void SocketFinder::find_orphans() {
+  constexpr int kMostInOneSearch = 128;
+  auto next = newcomers_.begin();
+  for (int looks = 0; looks < kMostInOneSearch && next != newcomers_.end(); ++looks) {
+    const pid_t pid = next->first;
+    const bool is_known = members_.contains(pid) || excluded_.contains(pid);
+    const std::string environment = is_known ? "" : read_proc(fmt::format("/proc/{}/environ", pid));
+    const bool tries_again = !is_known && environment.empty() && --next->second > 0;
+    next = tries_again ? std::next(next) : newcomers_.erase(next);
+    if (('\0' + environment).find(mark_) == std::string::npos) continue;
+    const std::vector<Process> tree = process_tree(pid);
+    if (tree.empty() || !may_descend_from_us(tree.front())) continue;
+    for (const Process& process : tree) {
+      if (process.zombie) continue;
+      members_.try_emplace(process.pid, Member{process, start_time(process.pid), members_.size()});
+      spans_networks_ = spans_networks_ || !shares_our_network(process.pid);
+    }
+  }
+}
+
+bool SocketFinder::has_grown() const {
   const auto is_new = [this](pid_t pid) { return !members_.contains(pid) && !excluded_.contains(pid); };
   return std::ranges::any_of(members_, [&](const auto& entry) {
     return entry.second.may_have_changed && std::ranges::any_of(children_of(entry.first), is_new);
@@ -87,10 +140,12 @@ std::vector<HeldSocket> SocketFinder::search(bool thorough) {
     const Seconds cpu = cpu_used(pid);
     member.may_have_changed |= std::exchange(member.cpu, cpu) != cpu;
   }
-  if (thorough || last_search_ - last_walk_ >= kSearchAnyway || has_grown()) {
+  const bool has_new_pids = note_new_pids();
+  if (thorough || last_search_ - last_walk_ >= kSearchAnyway || (has_new_pids && has_grown())) {
     last_walk_ = last_search_;
     update_members();
   }
+  find_orphans();
   unreadable_.clear();
   std::map<std::size_t, Member*> by_rank;
   for (auto& [pid, member] : members_) by_rank[member.rank] = &member;

@@ -15,7 +15,8 @@ struct HeldSocket {
   OpenSocket socket;
 };
 
-/// A process stays in the tree until it ends, even if its parent ends first.
+/// A process stays in the tree until it ends, even if its parent ends first. If the root is this process, the tree also
+/// gains an orphan that was never seen with its parent, but whose environment names this process as its supervisor.
 class SocketFinder {
  public:
   /// With no root, it looks at every process.
@@ -61,8 +62,11 @@ class SocketFinder {
 
   /// The slot of `fd`, or else the place where it belongs.
   static std::vector<Slot>::iterator slot_from(std::vector<Slot>& slots, int fd);
-  [[nodiscard]] bool has_grown();
+  /// Whether any process has started since the last call.
+  bool note_new_pids();
+  [[nodiscard]] bool has_grown() const;
   void update_members();
+  void find_orphans();
   void search_member(Member& member, bool thorough, std::vector<HeldSocket>& found);
 
   bool whole_machine_;
@@ -72,7 +76,9 @@ class SocketFinder {
   std::vector<Process> unreadable_;
   bool spans_networks_ = false;
   std::int64_t opens_ = -1;
-  std::int64_t newest_pid_ = -1;
+  pid_t newest_pid_;
+  std::string mark_;                ///< in the environment of this process's descendants; empty for another root
+  std::map<pid_t, int> newcomers_;  ///< pids that may be orphans, with the tries that each has left
   Clock::time_point last_open_{};
   Clock::time_point last_search_{};
   Clock::time_point last_walk_{};
