@@ -1,7 +1,6 @@
 #include "launch/job.hpp"
 
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -21,7 +20,6 @@ sigset_t all_signals() {
 Command with_signals_held(Command command) {
   const sigset_t all = all_signals();
   sigprocmask(SIG_SETMASK, &all, &command.blocked.emplace());
-  prctl(PR_SET_CHILD_SUBREAPER, 1UL);
   return command;
 }
 
@@ -94,9 +92,11 @@ std::optional<Exit> Job::reap() {
     if (taken.si_pid != child_.pid()) continue;
     // If this process was stopped too and has been continued since, stopping again would discard that signal.
     const sigset_t resume = set_of(SIGCONT);
-    if (const timespec no_wait{}; sigtimedwait(&resume, &taken, &no_wait) == SIGCONT) hand_on(taken);
+    const timespec no_wait{};
+    const bool was_continued = sigtimedwait(&resume, &taken, &no_wait) == SIGCONT;
+    if (was_continued) hand_on(taken);
     if ((info.si_status == SIGTTIN || info.si_status == SIGTTOU) && pass_terminal()) continue;
-    if (is_stopped(child_.pid())) stop_like_command(info.si_status);
+    if (has_own_proc() ? is_stopped(child_.pid()) : !was_continued) stop_like_command(info.si_status);
   }
 }
 

@@ -7,7 +7,7 @@
 namespace nagle {
 
 /// From its start this process blocks every signal and hands on those that were meant for the command. It stops when
-/// the command stops, and adopts the command's orphans, which Yama then still counts as its descendants.
+/// the command stops. It adopts no orphans, since a worker may wait for its parent to become pid 1.
 class Job {
  public:
   /// `unneeded` are descriptors that the command inherits. This process lets go of them, so that whoever is at their

@@ -62,7 +62,8 @@ void Witness::run(pid_t command) {
     if (signal == kRunning) continue;
     if (signal == kStopping) {
       // Whoever stopped the command by its pid will continue it by its pid, which the stopped parent cannot notice.
-      while (is_stopped(command) && !is_readable(STDIN_FILENO, 100ms)) {
+      // Without /proc this process cannot either.
+      while ((!has_own_proc() || is_stopped(command)) && !is_readable(STDIN_FILENO, 100ms)) {
       }
       while (!is_readable(STDIN_FILENO, 20ms)) kill(getppid(), SIGCONT);
       continue;
@@ -84,10 +85,10 @@ Witness::Witness(pid_t command) {
   if (pid_ != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(theirs.get(), STDIN_FILENO);
-  for (const int fd : numbered_entries("/proc/self/fd")) {
+  for (const int fd : own_descriptors()) {
     if (fd != STDIN_FILENO) close(fd);
   }
-  execute_under_another_name(command);
+  if (has_own_proc()) execute_under_another_name(command);
   run(command);
 }
 

@@ -148,7 +148,25 @@ bool is_stopped(pid_t pid) { return stat_fields(pid).starts_with('T'); }
 
 std::optional<bool> has_library(pid_t pid) {
   const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid));
-  return maps.empty() ? std::nullopt : std::optional(maps.find("/libnagle.so") != std::string::npos);
+  if (maps.empty()) return std::nullopt;
+  constexpr std::string_view kName = "/libnagle.so";
+  for (std::size_t at = maps.find(kName); at != std::string::npos; at = maps.find(kName, at + 1)) {
+    if (base_name(first(maps, at)) != kFilterFolder) return true;
+  }
+  return false;
+}
+
+bool has_own_proc() { return number_in(link_target("/proc/self")) == getpid(); }
+
+std::vector<int> own_descriptors() {
+  std::vector<int> descriptors = numbered_entries("/proc/self/fd");
+  if (!descriptors.empty()) return descriptors;
+  // Each number has to be tried, and a container's limit may be a billion.
+  constexpr long kMostTried = 4096;
+  for (int fd = 0; fd < kMostTried; ++fd) {
+    if (fcntl(fd, F_GETFD) >= 0) descriptors.push_back(fd);
+  }
+  return descriptors;
 }
 
 Seconds cpu_used(pid_t pid) {

@@ -45,7 +45,16 @@ bool is_stopped(pid_t pid);
 /// The entries of a directory whose names are numbers. Empty if it cannot be opened.
 std::vector<int> numbered_entries(const std::string& path);
 
-/// Whether libnagle.so is mapped into the process; nothing if this user may not look.
+/// False if /proc is not mounted, or shows the pids of another namespace.
+bool has_own_proc();
+
+/// This process's descriptors, and perhaps one that has just been closed. It works without /proc too.
+std::vector<int> own_descriptors();
+
+/// The folder beside the library for its filter, an empty libnagle.so that a musl program maps too.
+inline constexpr std::string_view kFilterFolder = "nagle-filter";
+
+/// Whether the library itself is mapped into the process; nothing if this user may not look.
 std::optional<bool> has_library(pid_t pid);
 
 /// The CPU time of all the process's threads, and that of the children that it has waited for.

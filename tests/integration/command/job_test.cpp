@@ -185,6 +185,29 @@ TEST_F(JobControl, ADaemonIsNeitherAwaitedNorEnded) {
   EXPECT_EQ(result.out, "1\n") << result;
 }
 
+TEST_F(JobControl, AnOrphanGetsTheParentThatItWouldGetWithoutNagle) {
+  write("orphan.py", R"(
+import os
+parent = os.getpid()
+if os.fork() == 0:
+    while os.getppid() == parent:
+        pass
+    print(os.getppid())
+)");
+  const Result result = sh("nagle sh -c 'python3 orphan.py | cat'");
+  EXPECT_EQ(result.out, sh("python3 orphan.py | cat").out) << result;
+}
+
+TEST_F(JobControl, AnOrphanIsFoundAfterManyOtherProcessesAndAStrangerIsLeftAlone) {
+  const Result result = sh(R"(
+    { until [[ -e started ]]; do sleep 0.01; done; sleep 1.5 | hold_connection >stranger; } &
+    nagle -p tos=ef env -u LD_PRELOAD bash -c 'touch started; for _ in {1..300}; do (:); done
+      (sleep 1.5 | hold_connection >orphan &); until grep -qs found orphan; do sleep 0.05; done'
+    wait)");
+  EXPECT_THAT(read("orphan"), testing::HasSubstr("tos=184 ")) << result;
+  EXPECT_THAT(read("stranger"), testing::HasSubstr("tos=8 ")) << result;
+}
+
 TEST_F(JobControl, TheOtherEndOfAPipeSeesTheCommandCloseIt) {
   const Result result = sh(R"(
     nagle sh -c 'exec >&- 2>&- 5>&-; for n in $(seq 200); do test -e seen && exit 0; sleep 0.05; done; exit 1' 2>&1 5>&1 |
