@@ -25,3 +25,18 @@ if(NOT NAGLE_SANITIZE)
   target_link_options(libnagle PRIVATE LINKER:-z,defs -nostartfiles) # whose _fini costs a page fault
 endif()
 install(TARGETS libnagle LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+
+# musl's loader ends a program whose preload it cannot link. So `nagle` preloads this empty object, which names the
+# library as its auxiliary filter: glibc's loader then loads the library in its place, and musl's ignores the entry.
+# The option is in a file because CMake's generators do not keep a $ intact.
+file(CONFIGURE OUTPUT filter.c CONTENT "typedef int nothing;\n")
+file(CONFIGURE OUTPUT filter.options CONTENT "--auxiliary=$ORIGIN/../libnagle.so\n" @ONLY)
+add_library(nagle_filter MODULE ${CMAKE_CURRENT_BINARY_DIR}/filter.c)
+set_target_properties(nagle_filter PROPERTIES OUTPUT_NAME nagle
+                                              LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/nagle-filter)
+target_compile_options(nagle_filter PRIVATE -fno-sanitize=all)
+# The library looks real functions up in the objects after it, which it can do only through a GNU hash table.
+target_link_options(nagle_filter PRIVATE -nostdlib -fno-sanitize=all LINKER:@${CMAKE_CURRENT_BINARY_DIR}/filter.options
+                                         LINKER:--hash-style=gnu,-z,noseparate-code,-z,norelro)
+add_dependencies(libnagle nagle_filter)
+install(TARGETS nagle_filter LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/nagle-filter)

@@ -16,6 +16,9 @@
 #include "tcp/binding.hpp"
 #include "tcp/option.hpp"
 
+/// The linker defines this, so it is there without /proc too.
+extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) own_elf_header asm("__ehdr_start");
+
 namespace nagle {
 namespace {
 
@@ -80,16 +83,16 @@ std::optional<Obstacle> build_of(const Executable& file) {
   using enum Obstacle::Kind;
   const ElfW(Ehdr) theirs = file.header();
   if (std::memcmp(theirs.e_ident, ELFMAG, SELFMAG) != 0) return std::nullopt;
-  const Executable self("/proc/self/exe");
-  const ElfW(Ehdr) ours = self.header();
+  const ElfW(Ehdr)& ours = own_elf_header;
   if (theirs.e_ident[EI_CLASS] != ours.e_ident[EI_CLASS] || theirs.e_machine != ours.e_machine) {
     return Obstacle{foreign, "is built for another architecture than the library"};
   }
   const Obstacle go{bypasses, "is a Go program, whose own sockets bypass the library"};
   if (file.loader().empty())
     return file.is_go() ? go : Obstacle{bypasses, "is statically linked, so it cannot load the library"};
-  const auto uses_musl = [](const Executable& program) { return program.loader().find("musl") != std::string::npos; };
-  if (uses_musl(file) != uses_musl(self)) return Obstacle{foreign, "is built for another libc than the library"};
+  if (file.loader().find("musl") != std::string::npos) {
+    return Obstacle{other_libc, "is built for another libc than the library"};
+  }
   return file.is_go() ? std::optional(go) : std::nullopt;
 }
 
@@ -151,10 +154,15 @@ std::map<Key, std::string> shortfalls_here(const Settings& settings) {
 std::string Obstacle::advice() const {
   if (kind == Kind::privileged) return fact + "; to reach it from outside, use: sudo nagle CMD";
   return fmt::format("{}{}; to reach it from outside, leave out `run`: nagle CMD", fact,
-                     kind == Kind::bypasses ? " (a child such as ssh is covered)" : "");
+                     kind != Kind::foreign ? " (a child such as ssh is covered)" : "");
 }
 
 bool is_go_program(const std::string& path) { return Executable(path).is_go(); }
+
+bool is_this_program(const std::string& path) {
+  const ElfW(Ehdr) header = Executable(path).header();
+  return std::memcmp(&header, &own_elf_header, sizeof header) == 0;
+}
 
 std::optional<Obstacle> preload_obstacle(const std::string& program) {
   constexpr int kMostInterpreters = 4;  // the kernel's own limit

@@ -17,7 +17,8 @@ std::map<Key, std::string> shortfalls_here(const Settings& settings);
 struct Obstacle {
   enum class Kind : std::uint8_t {
     bypasses,    ///< Go or static: its children still get the library
-    foreign,     ///< its loader would complain of the library, or fail
+    other_libc,  ///< the same, but it would fail if given the library without its filter
+    foreign,     ///< of another architecture: its loader would complain of the library
     privileged,  ///< out of reach from outside too, except for root
   };
   Kind kind;
@@ -32,6 +33,9 @@ struct Obstacle {
 std::optional<Obstacle> preload_obstacle(const std::string& program);
 
 bool is_go_program(const std::string& path);
+
+/// Whether the file starts as the running program does.
+bool is_this_program(const std::string& path);
 
 /// Says that no TCP connection was seen, with the likely reason.
 std::string explain_no_connection(const std::vector<std::string>& command, bool supervised = false);

@@ -10,6 +10,7 @@
 #include "launch/preflight.hpp"
 #include "policy/layers.hpp"
 #include "support/failure.hpp"
+#include "support/procfs.hpp"
 #include "tcp/report.hpp"
 
 namespace nagle {
@@ -42,19 +43,32 @@ bool make_own_directory(const std::string& path) {
          (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-/// A path that LD_PRELOAD can hold: the library's own, or else that of a link to it. The link has to stay, as the
-/// command may start other programs at any time.
+/// The empty object that makes glibc's loader, and no other, load the library: see preload/CMakeLists.txt.
+fs::path filter_beside(const fs::path& library) { return library.parent_path() / kFilterFolder / kLibraryName; }
+
+/// A library that was copied by hand may have none.
+bool has_filter(const fs::path& library) { return access(filter_beside(library).c_str(), R_OK) == 0; }
+
+bool make_own_link(const fs::path& target, const fs::path& link) {
+  if (!make_own_directory(link.parent_path())) return false;
+  std::error_code ignored;
+  fs::create_symlink(target, link, ignored);
+  return fs::read_symlink(link, ignored) == target;
+}
+
+/// A path that LD_PRELOAD can hold: the library's own, or else that of a link to it, with one to its filter. The links
+/// have to stay, as the command may start other programs at any time.
 std::string loadable_path(const std::string& library) {
   if (loader_takes(library)) return library;
   const std::string name = fmt::format("nagle-{}-{:x}", geteuid(), std::hash<std::string>{}(library));
   const std::string cache = variable("HOME").empty() ? "" : fmt::format("{}/.cache", variable("HOME"));
   for (const std::string_view parent :
        {variable("XDG_RUNTIME_DIR"), std::string_view(cache), std::string_view("/tmp")}) {
-    const fs::path directory = fs::path(parent) / name;
-    if (!loader_takes(directory) || !make_own_directory(directory)) continue;
-    std::error_code ignored;
-    fs::create_symlink(library, directory / kLibraryName, ignored);
-    if (fs::read_symlink(directory / kLibraryName, ignored) == library) return directory / kLibraryName;
+    const fs::path link = fs::path(parent) / name / kLibraryName;
+    if (loader_takes(link) && make_own_link(library, link) &&
+        make_own_link(filter_beside(library), filter_beside(link))) {
+      return link;
+    }
   }
   throw Failure(fmt::format("LD_PRELOAD cannot hold '{}'; install it under a path without spaces, : or $", library));
 }
@@ -70,6 +84,7 @@ std::string sanitizer_options() {
 
 std::string preloads_with_library() {
   std::string library = loadable_path(find_library());
+  if (has_filter(library)) library = filter_beside(library);
   const std::string others = other_preloads();
   if (others.empty()) return library;
   // Whoever preloads AddressSanitizer means it to come first.
@@ -97,12 +112,23 @@ std::string base_with(const PolicyFlags& flags) {
   return flags.base.empty() ? std::string(variable(kBaseVariable)) : flags.base;
 }
 
-/// Where the library is or, if it is missing, where it should be.
+/// This program's file; empty if that is not known. Without /proc there is only the name that was given to exec, which
+/// is that of a script if nagle is its interpreter. nagle never changes directory, so a relative name still holds.
+fs::path own_file() {
+  std::error_code error;
+  fs::path linked = fs::read_symlink("/proc/self/exe", error);
+  if (!error) return linked;
+  const auto* executed = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
+  return executed != nullptr && is_this_program(executed) ? fs::canonical(executed, error) : fs::path();
+}
+
+/// Where the library is or, if it is missing, where it should be. Empty if that is not known.
 fs::path library_place() {
   std::error_code ignored;
-  const fs::path bin = fs::read_symlink("/proc/self/exe", ignored).parent_path();
-  const fs::path installed = (fs::path("/") / bin / NAGLE_LIBRARY_FROM_BIN / kLibraryName).lexically_normal();
-  const fs::path built = fs::path("/") / bin.parent_path() / "lib" / kLibraryName;
+  const fs::path bin = own_file().parent_path();
+  if (!bin.is_absolute()) return {};
+  const fs::path installed = (bin / NAGLE_LIBRARY_FROM_BIN / kLibraryName).lexically_normal();
+  const fs::path built = bin.parent_path() / "lib" / kLibraryName;
   return !fs::exists(installed, ignored) && fs::exists(built, ignored) ? built : installed;
 }
 
@@ -130,6 +156,7 @@ std::string find_library() {
         "this needs the library, libnagle.so, and this static nagle has none; use `nagle CMD`, which works "
         "without it, or install libnagle in full");
   }
+  if (library_place().empty()) throw Failure("cannot tell where this nagle and its library are; mount /proc");
   throw Failure(fmt::format("{} is missing; install it with this nagle", library_place().string()));
 }
 
@@ -159,8 +186,9 @@ EnvironmentChanges layered_environment(const PolicyFlags& flags) {
 
 EnvironmentChanges supervised_environment(const PolicyFlags& flags, const std::string& program) {
   const std::optional<Obstacle> obstacle = preload_obstacle(program);
-  const bool foreign = obstacle && obstacle->kind == Obstacle::Kind::foreign;
-  return library_is_installed() && !foreign ? layered_environment(flags) : policy_variables(flags);
+  const bool would_fail = obstacle && (obstacle->kind == Obstacle::Kind::foreign ||
+                                       (obstacle->kind == Obstacle::Kind::other_libc && !has_filter(library_place())));
+  return library_is_installed() && !would_fail ? layered_environment(flags) : policy_variables(flags);
 }
 
 EnvironmentChanges standalone_environment(const std::string& policy) {

@@ -36,6 +36,7 @@ modprobe --quiet tcp_bbr 2>/dev/null || :
 %license LICENSE
 %{_bindir}/nagle*
 %{_libdir}/libnagle.so
+%{_libdir}/nagle-filter
 %{_prefix}/lib/modules-load.d/libnagle.conf
 %{_prefix}/lib/systemd/system/nagle@.service
 %{_mandir}/man?/*nagle*

@@ -36,7 +36,7 @@ TEST_F(RunCommand, ABadPolicyStartsNothing) {
 
 TEST_F(RunCommand, KeepsAnExistingPreloadAndLoadsTheLibraryOnce) {
   EXPECT_EQ(sh("LD_PRELOAD=libm.so.6 nagle run -- nagle run -- printenv LD_PRELOAD").out,
-            library_path() + ":libm.so.6\n");
+            build_path("lib/nagle-filter/libnagle.so") + ":libm.so.6\n");
 }
 
 TEST_F(RunCommand, LaunchersHandOnEveryArgument) {
