@@ -18,7 +18,7 @@ TEST_P(RealPrograms, SshdServesALoginATransferAndSftp) {
     ssh "${options[@]}" localhost cat <data | cmp - data
     printf 'put data %s\nget %s fetched\n' "$PWD/put" "$PWD/put" | sftp -q -b - "${options[@]}" localhost
     cmp data fetched
-    grep -q 'sshd.* from 127.0.0.1.*: policy' log)sh");
+    logged 'sshd.* from 127.0.0.1.*: policy')sh");
 }
 
 TEST_P(RealPrograms, SshJumpsMultiplexesAndForwards) {
@@ -57,6 +57,21 @@ TEST_P(RealPrograms, CurlAndSocatCarryAFileInSmallPieces) {
     cmp data copy)sh");
 }
 
+TEST_P(RealPrograms, AGrpcCallIsAnswered) {
+  scratch_.write("call.py", R"(
+import concurrent.futures, grpc, sys
+server = grpc.server(concurrent.futures.ThreadPoolExecutor(1))
+echo = grpc.unary_unary_rpc_method_handler(lambda request, context: request)
+server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("test", {"Echo": echo})])
+port = server.add_insecure_port("127.0.0.1:0")
+server.start()
+with grpc.insecure_channel(f"127.0.0.1:{port}", [("grpc.enable_http_proxy", 0)]) as channel:
+    sys.stdout.buffer.write(channel.unary_unary("/test/Echo")(sys.stdin.buffer.read(), timeout=20))
+server.stop(0).wait()
+)");
+  expect_success("under /usr/bin/python3 call.py <data | cmp - data");
+}
+
 TEST_P(RealPrograms, AProgramBuiltWithAddressSanitizerSendsItsBytes) {
   scratch_.write("sender.c", R"c(
     #include <arpa/inet.h>
@@ -75,7 +90,7 @@ TEST_P(RealPrograms, AProgramBuiltWithAddressSanitizerSendsItsBytes) {
     socat -u TCP4-LISTEN:8000,fork OPEN:copy,creat,append &
     await 8000
     arrived() { until [[ $(stat -c %s copy) == "$1" ]]; do sleep 0.02; done; }
-    NAGLE_LOG=$HOME/log nagle run -- ./sender <data
+    nagle run -- ./sender <data
     arrived $((2 << 20))
     LD_PRELOAD="$(cc -print-file-name=libasan.so) $LIBNAGLE" ./sender <data
     arrived $((4 << 20))

@@ -92,9 +92,7 @@ TEST_P(LargePrograms, CPythonsSocketTestsGiveTheSameResults) {
 }
 
 TEST_P(LargePrograms, CPythonsAsyncioTestsPass) {
-  expect_success(R"sh(
-    suites=(test_asyncio.test_{sendfile,streams,sock_lowlevel,server,buffered_proto,events,sslproto})
-    under /usr/bin/python3 -m test --timeout 200 "${suites[@]}" >&2)sh");
+  expect_success("under /usr/bin/python3 -m test -W --timeout 200 test_asyncio >&2");
 }
 
 }  // namespace
