@@ -151,6 +151,13 @@ Value read_option(int fd, const Option& option) {
   }
 }
 
+bool can_unlock_buffers() {
+  const auto fd = static_cast<int>(kernel::call(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const bool has_lock = get_option(fd, SOL_SOCKET, kBufferLock).has_value();
+  kernel::call(SYS_close, fd);
+  return has_lock;
+}
+
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome) {
   const bool clamped = option.type == Type::buffer && wanted.number != kAutotune &&
                        outcome.granted.number != kAutotune && outcome.granted.number < wanted.number - 1;

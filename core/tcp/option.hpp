@@ -20,6 +20,9 @@ Outcome apply_option(int fd, const Option& option, const Value& value);
 /// Unset if the kernel has none, as for an unlimited rate.
 Value read_option(int fd, const Option& option);
 
+/// Whether this kernel can give a fixed buffer back to autotuning.
+bool can_unlock_buffers();
+
 /// Whether a setting was refused or clamped.
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome);
 /// Why, with the remedy; nothing if it was granted.

@@ -64,7 +64,7 @@ class Voice {
 /// The descriptors that this process was started with, less those that it will write to. Regular files stay open too,
 /// since closing one would drop the locks that the caller took before it executed nagle.
 std::vector<int> unneeded_descriptors(bool needs_stderr) {
-  std::vector<int> descriptors = numbered_entries("/proc/self/fd");
+  std::vector<int> descriptors = own_descriptors();
   std::erase_if(descriptors, [=](int fd) {
     struct stat status {};
     return fstat(fd, &status) != 0 || S_ISREG(status.st_mode) || (fd == STDERR_FILENO && needs_stderr);

@@ -1,6 +1,7 @@
 #include "diagnose/remedy.hpp"
 
 #include "support/format.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle {
 namespace {
@@ -38,6 +39,9 @@ Remedy for_buffer(const Diagnosis& diagnosis) {
   if (diagnosis.cure.empty()) {
     return {fmt::format("This end must allow more: raise the last value of net.ipv4.tcp_{}mem.",
                         diagnosis.receiving ? 'r' : 'w')};
+  }
+  if (!can_unlock_buffers()) {
+    return {"Raise the program's own buffer setting: this kernel lacks SO_BUF_LOCK, by which nagle would let it grow."};
   }
   // The handshake fixes the scale of the receive window.
   return {"To let this end's buffer grow:", diagnosis.receiving ? Means::restart : Means::attach, diagnosis.cure};

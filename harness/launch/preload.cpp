@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "drive/share_page.hpp"
 #include "launch/preflight.hpp"
 #include "policy/layers.hpp"
 #include "support/failure.hpp"
@@ -201,7 +202,7 @@ EnvironmentChanges standalone_environment(const std::string& policy) {
 EnvironmentChanges environment_without_library() {
   EnvironmentChanges changes{{"LD_PRELOAD", unless_empty(other_preloads())}};
   for (const char* name : {kBaseVariable, kConfigVariable, kPolicyVariable, kOverrideVariable, kLogVariable,
-                           kReportVariable, kWarningsVariable}) {
+                           kReportVariable, kSharesVariable, kWarningsVariable}) {
     changes[name] = std::nullopt;
   }
   return changes;

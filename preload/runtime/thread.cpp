@@ -16,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kIdleLife = 100ms;
+constexpr Duration kRetryAfter = 20ms;
 
 enum class State : std::uint8_t { absent, starting, running };
 
@@ -28,6 +29,7 @@ constinit std::atomic<int> users{0};
 constinit std::atomic<bool> is_parked{false};  ///< it has nothing to do but wait for its users to close
 constinit std::atomic<bool> has_stale_user{false};
 constinit std::atomic<bool> main_thread_has_ended{false};
+constinit std::atomic<int> refusals{0};  ///< since it last started
 constinit std::atomic<int> thread_id{0};
 constinit std::atomic<uid_t> thread_user{0};
 
@@ -92,6 +94,7 @@ void* run(void* /*unused*/) {
     futex_wait(wakeups, seen, parks ? 24h : is_idle ? kIdleLife : earliest - now());
     was_idle = is_idle && wakeups == seen;
   }
+  has_stale_user = false;
   await_exit(predecessor);
   return nullptr;
 }
@@ -107,14 +110,15 @@ int create_thread(std::size_t stack_size) {
   return error;
 }
 
-/// The cause usually lasts, so it is said once.
+/// The log has the first refusal. One write from a handler is no matter, so the user hears only of many in a row.
 void say_why_not(std::string_view cause) {
-  static constinit std::atomic<bool> has_said{false};
-  if (has_said.exchange(true)) return;
+  constexpr int kLasting = 50;
+  const int count = refusals < INT32_MAX ? ++refusals : 0;
+  if (count != 1 && count != kLasting) return;
   on_spare_stack([=] {
-    log::warn(log::Problem::no_thread,
-              Message::of("the library's thread cannot start (", cause,
-                          "); until it can, writes pass unjoined, and rates are steered only during calls"));
+    const Message text = Message::of("the library's thread cannot start (", cause,
+                                     "); until it can, writes pass unjoined, and rates are steered only during calls");
+    count == 1 ? log::note(text) : log::warn(log::Problem::no_thread, text);
   });
 }
 
@@ -138,12 +142,12 @@ bool start(Caller caller) {
     return false;
   }
   thread_user = geteuid();
-  has_stale_user = false;
   int error = create_thread(256 * 1024);
   if (error == EINVAL) error = create_thread(0);  // the host's thread-local data does not fit
   seen = State::starting;
   state.compare_exchange_strong(seen, error == 0 ? State::running : State::absent);
   if (error != 0) say_why_not(kernel::describe(error));
+  if (error == 0) refusals = 0;
   return error == 0;
 }
 
@@ -175,7 +179,7 @@ bool run_by(Job job, Chore chore, Time due, Caller caller) {
   if (is_usable) {
     wake_by(due);
   } else {
-    next_attempt = now() + (seen == State::absent ? 20ms : 3 * kIdleLife);
+    next_attempt = now() + (seen == State::absent ? kRetryAfter : 3 * kIdleLife);
   }
   return is_usable;
 }
@@ -188,8 +192,12 @@ void wake_by(Time due) {
 }
 
 bool is_available(Time time) {
-  if (disabled && !process::sandboxed) say_why_not("this is a child of clone or _Fork");
-  return !is_suspended() && time >= next_attempt;
+  if (time < next_attempt) return false;
+  if (disabled && !process::sandboxed) {
+    say_why_not("this is a child of clone or _Fork");
+    next_attempt = time + kRetryAfter;
+  }
+  return !is_suspended();
 }
 
 // A stream asks at every buffer, so the answer is trusted for a millisecond.
@@ -205,7 +213,7 @@ bool has_callers_user() {
   return false;
 }
 
-bool may_stay() { return !main_thread_has_ended && (!has_stale_user || state == State::absent); }
+bool may_stay() { return !main_thread_has_ended && !has_stale_user; }
 
 bool nproc_limit_allows_thread() {
   constexpr std::uint64_t kAmple = 1024;
@@ -240,6 +248,7 @@ void stop() {
 
 void restart_in_child() {
   state = State::absent;
+  has_stale_user = false;
   users = 0;  // A child never frees a record of its parent's.
   thread_id = 0;
   main_thread_has_ended = false;

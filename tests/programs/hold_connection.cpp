@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -17,7 +18,7 @@ void set(int fd, int level, int name, int value) { setsockopt(fd, level, name, &
 int get(int fd, int level, int name) {
   int value = 0;
   socklen_t length = sizeof value;
-  getsockopt(fd, level, name, &value, &length);
+  syscall(SYS_getsockopt, fd, level, name, &value, &length);  // past the library
   return value;
 }
 

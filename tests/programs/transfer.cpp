@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -45,7 +46,7 @@ void drain(int fd) {
 int set_and_read_back(int fd, int level, int name, int value) {
   socklen_t length = sizeof value;
   must(setsockopt(fd, level, name, &value, length), "setsockopt");
-  must(getsockopt(fd, level, name, &value, &length), "getsockopt");
+  must(syscall(SYS_getsockopt, fd, level, name, &value, &length), "getsockopt");  // past the library
   return value;
 }
 

@@ -58,6 +58,8 @@ class Path {
   void slow_down(std::size_t connection, double most) { connections_.at(connection).most = most; }
   [[nodiscard]] const Steering& steering() const { return connections_.front().steering; }
 
+  [[nodiscard]] const Ceilings& ceilings() const { return connections_.front().ceilings; }
+
  private:
   struct Parcel {
     Span sent;
@@ -258,6 +260,19 @@ TEST_P(EitherEnd, APauseEarnsNoBurst) {
   path.run(30s);
   path.slow_down(0, kNoCeiling);
   EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
+}
+
+TEST_P(EitherEnd, ACeilingEndsOnceAConnectionThatGaveWayGoesQuiet) {
+  for (const double rate : {0.0, 5000.0}) {
+    Path path(GetParam(), kTenMilliseconds);
+    path.run(3s);
+    path.neighbours_window = 400'000;
+    path.run(5s);
+    path.slow_down(0, rate);
+    path.neighbours_window = 0;
+    path.run(9s);
+    EXPECT_EQ(std::min(path.ceilings().rate, path.ceilings().window), kNoCeiling) << rate;
+  }
 }
 
 TEST(Steering, AConnectionThatGaveWayIsNotLeftCrawling) {

@@ -18,9 +18,9 @@ class CheckCommand : public testing::Test, public Scratch {
 
 TEST_F(CheckCommand, SaysWhenTheDefaultAppliesAndWhenItDoesNot) {
   EXPECT_THAT(check("").out,
-              AllOf(ContainsRegex("auto +the default\n +nagle=on +the default"), HasSubstr("so it gets the default")));
+              AllOf(ContainsRegex("auto +the default\n +tos=none +the default"), HasSubstr("so it gets the default")));
   EXPECT_THAT(check("", "-p sndbuf=auto").out,
-              AllOf(Not(ContainsRegex("\n  nagle=")), HasSubstr("in place of the default")));
+              AllOf(Not(ContainsRegex("\n  tos=")), HasSubstr("in place of the default")));
   EXPECT_THAT(check("profile = off").out, HasSubstr("nothing is changed: profile off, from my.conf:1"));
 }
 

@@ -16,7 +16,7 @@ TEST_F(RunCommand, AppliesTheDefaultAndOnlyWhatIsWrittenOtherwise) {
     nagle run -p off -- transfer send port 1
     NAGLE_POLICY=tos=cs1 nagle run -- transfer send port 1
     NAGLE_POLICY=nagle=on,tos=cs1 nagle run -p tos=ef -- transfer send port 1)");
-  EXPECT_EQ(result.out, "nodelay=0 tos=0\nnodelay=1 tos=8\nnodelay=1 tos=32\nnodelay=0 tos=184\n") << result;
+  EXPECT_EQ(result.out, "nodelay=1 tos=0\nnodelay=1 tos=8\nnodelay=1 tos=32\nnodelay=0 tos=184\n") << result;
   EXPECT_EQ(result.err, "");
 }
 
@@ -53,14 +53,14 @@ TEST_F(RunCommand, WorksFromAPathThatLdPreloadCannotHold) {
     tree='my tools: $LIB'; mkdir -p "$tree"/{bin,lib} run
     nagle=$(command -v nagle); cp "$nagle" "$tree/bin"; cp "$LIBNAGLE" "$tree/lib"
     for twice in 1 2; do XDG_RUNTIME_DIR=~/run "$tree/bin/nagle" run -- sh -c 'transfer send port 1'; done)");
-  EXPECT_EQ(result.out, "nodelay=0 tos=0\nnodelay=0 tos=0\n") << result;
+  EXPECT_EQ(result.out, "nodelay=1 tos=0\nnodelay=1 tos=0\n") << result;
 }
 
 TEST_F(RunCommand, AProgramBuiltWithAddressSanitizerRunsUnderThePolicy) {
   const Result result =
       with_sink("c++ -std=c++17 -fsanitize=address -o checked " + source_path("tests/programs/transfer.cpp") +
                 " && ASAN_OPTIONS=detect_leaks=0 nagle run -- sh -c './checked send port 1'");
-  EXPECT_EQ(result.out, "nodelay=0 tos=0\n") << result;
+  EXPECT_EQ(result.out, "nodelay=1 tos=0\n") << result;
 }
 
 TEST_F(RunCommand, WarnsOfAProgramThatCannotBePreloadedAndRunsIt) {
@@ -83,7 +83,7 @@ TEST_F(RunCommand, WarnsOfAProgramThatCannotBePreloadedAndRunsIt) {
 
 TEST_F(RunCommand, StatsShowEachConnectionOfTheTreeWithOptionsAskedAndGranted) {
   const Result result =
-      with_sink("nagle run --stats -- sh -c 'transfer send port 100; (transfer send port 2048)'; ls tmp");
+      with_sink("nagle run --stats -p bulk -- sh -c 'transfer send port 100; (transfer send port 2048)'; ls tmp");
   EXPECT_EQ(result.out, "nodelay=0 tos=0\nnodelay=0 tos=0\n");
   EXPECT_THAT(result.err, AllOf(HasSubstr("2 TCP connections"), HasSubstr("-> 127.0.0.1:" + read("port")),
                                 HasSubstr("sent 100 B in "), HasSubstr("sent 2.00 KiB in "),

@@ -156,6 +156,48 @@ finally:
   EXPECT_EQ(result.out, "b''\n") << result;
 }
 
+TEST_F(Supervising, BorrowsNothingFromTheLibraryOrWithoutANeed) {
+  for (const std::string call : {"", "env -u LD_PRELOAD", "-p tos=ef,upload=1Gbit,nagle=on"}) {
+    const Result result = sh("other_kernel watch-borrowing nagle --json summary.json " + call + " epoll_server 1 500");
+    EXPECT_THAT(result.out + result.err, testing::MatchesRegex("[0-9]+ closed, 0 reported afterwards\n")) << call;
+    EXPECT_GT(summary()["connections"], 0) << call;
+  }
+}
+
+TEST_F(Supervising, BorrowsAConnectionOnceToChangeItAndNeverAListener) {
+  const Result result = with_peer("other_kernel watch-borrowing nagle -p tos=ef $PEER 2>&1", R"(
+client, server = pair()
+assert becomes(client, TOS, 0xb8) and becomes(server, TOS, 0xb8)
+for _ in range(50): client.send(b"x"), time.sleep(0.02))");
+  EXPECT_EQ(result.out, "other_kernel: a socket was borrowed\nother_kernel: a socket was borrowed\n");
+}
+
+TEST_F(Supervising, GivesAContainerItsOwnRemedyOnce) {
+  const Result result =
+      with_peer("other_kernel no-borrowing nagle -p tos=ef sh -c '$PEER; $PEER'", "ends = pair(); time.sleep(0.5)");
+  EXPECT_THAT(result.err, AllOf(HasSubstr("--cap-add SYS_PTRACE"), Not(HasSubstr("Yama"))));
+  EXPECT_EQ(std::ranges::count(result.err, '\n'), 1) << result;
+}
+
+TEST_F(Supervising, KeepsAProgramsOwnLowerRate) {
+  const Result result = with_peer("nagle -p upload=88Mbit $PEER", R"(
+RATE = (socket.SOL_SOCKET, 47)
+client, server = pair()
+assert wait_until(lambda: client.getsockopt(*RATE) > 0)
+client.setsockopt(*RATE, 100037)
+for _ in range(25): client.send(bytes(1000)), time.sleep(0.02)
+print(client.getsockopt(*RATE)))");
+  EXPECT_EQ(result.out + result.err, "100037\n");
+}
+
+TEST_F(Supervising, LeavesNoSharedMemoryBehindWhenItIsKilled) {
+  const Result result = sh(R"sh(
+    nagle -p upload=8Mbit sh -c 'set -- $NAGLE_SHARES; echo $1 >segment; ipcs -m -i $1 | grep -c bytes=; kill -9 $PPID'
+    for _ in {1..100}; do ipcs -m -i "$(<segment)" 2>&1 | grep -q bytes= || exit 0; sleep 0.05; done; exit 1)sh");
+  EXPECT_EQ(result.out, "1\n");
+  EXPECT_EQ(result.status, 0) << result;
+}
+
 TEST_F(Supervising, SaysOnceWhatCannotWorkButOnlyIfAskedOrVerbose) {
   write("rules", "coalesce = cork\ntos = ef\n");
   const std::string python = "assert all(becomes(pair()[0], TOS, 0xb8) for _ in range(2))";

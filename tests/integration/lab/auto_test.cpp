@@ -68,11 +68,50 @@ else:
   EXPECT_EQ(result.out, "0\n1\n1\n300000\n") << result;
 }
 
-TEST(AutoInTheLab, KeepsSshsUnsentQueueShort) {
+/// The median of what the kernel held unsent for ssh, in bytes, while a far end that talks was sent an upload.
+int unsent_during_upload(const std::string& policy) {
   const Scratch scratch;
-  const Result result = scratch.sh(
-      "head -c 2M /dev/zero | NAGLE_LOG=stderr nagle lab --link dsl -- nagle run -p auto -- ssh lab 'cat >/dev/null'");
-  EXPECT_THAT(result.err, HasSubstr("notsent_lowat: set 16K, granted 16K"));
+  scratch.write("upload", fmt::format(R"sh(
+    head -c 5M /dev/zero | nagle run -p {} -- ssh lab 'while sleep 0.05; do echo; done & cat >/dev/null; kill $!' >talk &
+    sleep 1
+    for _ in {{1..15}}; do ss -Hti state established | grep -oP 'notsent:\K\d+' || echo 0; sleep 0.05; done | sort -n | sed -n 8p
+    wait)sh",
+                                      policy));
+  return std::stoi(scratch.sh("nagle lab --link dsl -- bash upload").out);
+}
+
+TEST(AutoInTheLab, KeepsSshsUnsentQueueShort) {
+  EXPECT_LT(2 * unsent_during_upload("auto"), unsent_during_upload("auto,notsent_lowat=keep"));
+}
+
+TEST(AutoInTheLab, SshUploadsWithNaglesAlgorithmOnInTheKernel) {
+  const Scratch scratch;
+  scratch.write("upload", R"sh(
+    head -c 6M /dev/zero | NAGLE_LOG=$PWD/log LD_PRELOAD=$LIBNAGLE ssh lab 'cat >/dev/null' &
+    until grep -qs 'one-way stream' log; do sleep 0.05; done
+    sleep 0.5
+    nagle attach -p nagle=on $!
+    wait)sh");
+  const Result result = scratch.sh("timeout 60 nagle lab --link dsl -- bash upload");
+  EXPECT_THAT(result.out, testing::ContainsRegex("nagle +on +on")) << result << scratch.read("log");
+}
+
+TEST(AutoInTheLab, JoinsAStreamOfSmallWritesAlsoThroughSsh) {
+  const Scratch scratch;
+  scratch.write("drip.py", R"py(
+import os, socket, sys, time
+if sys.argv[1:]:
+    peer = socket.create_connection(("lab", 7000))
+    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+time.sleep(0.5)
+for _ in range(1000): os.write(peer.fileno() if sys.argv[1:] else 1, bytes(40)), time.sleep(0.001)
+os.system("ss -Hti state established | grep -oP 'data_segs_out:\K\d+' >&2"))py");
+  for (const std::string command : {"nagle run -- python3 drip.py tcp", "nagle -p nagle=on python3 drip.py tcp",
+                                    "python3 drip.py | nagle ssh lab 'cat >/dev/null'"}) {
+    const Result result = scratch.sh(
+        R"(nagle lab --link dsl --far 'socat -u TCP-LISTEN:7000 /dev/null' -- sh -c "$CMD")", {{"CMD", command}});
+    EXPECT_LT(std::stoi(result.err), 400) << command;
+  }
 }
 
 TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {

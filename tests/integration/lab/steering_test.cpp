@@ -91,6 +91,13 @@ TEST_F(Limits, HoldTheTotalOfBothDriversProcessesAndPassOnWhatOneLeaves) {
   EXPECT_THAT(summary["changes"].dump(), HasSubstr(R"("key":"upload","value":"8Mbit")"));
 }
 
+TEST_F(Limits, HoldATotalWhereNoSocketMayBeBorrowed) {
+  const Result result =
+      lab("rate=50Mbit,rtt=20ms", "other_kernel no-borrowing nagle -p upload=8Mbit stream.py up up 5 4");
+  EXPECT_THAT(final_rate("up", 3), AllOf(Gt(6.8), Lt(9.2)));
+  EXPECT_EQ(result.err.find("nagle:"), result.err.find("nagle: warning: the emulated link")) << result;
+}
+
 TEST_F(Limits, HoldADownloadThatSshMakesUnderTheLibraryAlone) {
   const Result result = lab("rate=50Mbit,rtt=30ms", R"(
     head -c 3M /dev/urandom >data

@@ -5,13 +5,12 @@
 #include <thread>
 
 #include "session.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::test {
 namespace {
 
 using testing::Values;
-
-const Launch kLogged{.environment = {{"NAGLE_LOG", "HERE/log"}}};
 
 class Adaptive : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Adaptive, Values("auto", kNoPolicy), NameOfParameter{});
@@ -35,41 +34,6 @@ TEST(Auto, YieldsToExplicitKeys) {
   EXPECT_TRUE(ended_saying(session, "nodelay=1 tos=8 1"));
 }
 
-TEST(Auto, TriesACorkOnALastingStreamAndHoldsNoBytesInTheProcess) {
-  Session session("auto", "connect:PORT set:nodelay:1 write-until-corked:10 say-sent killed");
-  const std::size_t received = session.peer().receive_all();
-  EXPECT_EQ(session.line(), "corked");
-  EXPECT_EQ(session.line(), std::to_string(received));
-}
-
-TEST_P(Adaptive, StartsNoThreadForABurst) {
-  EXPECT_EQ(said(GetParam(), "connect:PORT set:nodelay:1 write:10:1000 say-threads"), "1");
-}
-
-TEST(Auto, UncorksAStreamThatTurnsIntoADialogueAndLogsWhy) {
-  Session session("auto", "connect:PORT set:nodelay:1 write-until-corked:10 pause exchange-for:300", kLogged);
-  ASSERT_TRUE(session.peer().receive(1));
-  session.peer().received_soon(std::chrono::milliseconds{300});
-  ASSERT_EQ(session.line(), "corked");
-  session.await_pause();
-  std::size_t total = session.peer().received_soon();
-  session.resume();
-  while (session.peer().receive(total += 10)) session.peer().send("x");
-  EXPECT_TRUE(ended_saying(session));
-  EXPECT_THAT(session.scratch().sh("grep -o 'coalesce: .*' log | tail -n 2").out,
-              testing::MatchesRegex("coalesce: set cork.* small writes in .* packets.\n"
-                                    "coalesce: set off.* packets from the peer.\n"));
-}
-
-TEST(Auto, StartsEachConnectionWithoutTheEvidenceOfTheLast) {
-  const Listener second;
-  Session session("auto", fmt::format("connect:PORT set:nodelay:1 write-until-corked:10 close socket connect:{} "
-                                      "set:nodelay:1 write:10:6 kernel:cork",
-                                      second.port()));
-  session.peer().receive_all();
-  EXPECT_TRUE(ended_saying(session, "corked cork=0"));
-}
-
 /// How many of the host's eight rounds of `step` left bytes unsent. The peer answers each, so it soon delays its ACKs.
 int requests_left_unsent(const std::string& policy, const std::string& first, const std::string& step,
                          const char* read = "read-unseen") {
@@ -86,44 +50,34 @@ int requests_left_unsent(const std::string& policy, const std::string& first, co
   return unsent;
 }
 
-TEST(Default, KeepsNaglesAlgorithmOnYetHoldsNoRequestOfAProgramThatTurnedItOff) {
-  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 set:tos:0x48 write:10:2 kernel:nodelay kernel:tos"),
-            "nodelay=0 tos=0");
+TEST_P(Adaptive, HoldsNoRequestOfAProgramThatSetNodelay) {
   for (const std::string request :
-       {"write:10:2", "writev:10 sendfile:10", "write:10 dprintf:10", "write:10 stdio:10", "thread:10:2",
+       {"write:10:2", "writev:10 sendfile:10", "write:10 stdio:10", "thread:10:2",
         "write:10 set:cork:1 write:10 set:cork:0", "write:10 fork:10", "write:10 spawn:10"}) {
-    EXPECT_EQ(requests_left_unsent(kNoPolicy, "set:nodelay:1", request), 0) << request;
+    EXPECT_EQ(requests_left_unsent(GetParam(), "set:nodelay:1", request), 0) << request;
   }
   EXPECT_GT(requests_left_unsent("bulk", "set:nodelay:1", "write:10:2"), 0);
 }
 
-TEST(Default, HoldsNoRequestOfAnyLengthAndShowsNaglesAlgorithmOnAfterEach) {
-  const std::vector<std::size_t> lengths{4, 4, 4, 4, 4, 2, 4, 4, 4, 4, 4, 4, 4, 7, 9, 1};
-  std::string script = "connect:PORT set:nodelay:1";
-  for (const std::size_t length : lengths) script += fmt::format(" write:1:{} say-unsent read kernel:nodelay", length);
-  Session session(kNoPolicy, script);
-  std::size_t total = 0;
-  for (const std::size_t length : lengths) {
-    EXPECT_EQ(session.line(), "0") << total;
-    ASSERT_TRUE(session.peer().receive(total += length));
-    session.peer().send("x");
-    EXPECT_EQ(session.line(), "nodelay=0") << total;
-  }
+TEST(Auto, PushesARequestPastAForcedNagle) {
+  EXPECT_EQ(requests_left_unsent("auto,nagle=on", "set:nodelay:1", "write:10:2 glance", "read"), 0);
 }
 
-TEST(Default, PushesFromTheMomentThatAStreamAsksForNodelay) {
-  Session session(kNoPolicy, "connect:PORT exchange:20:1 write:10:100 set:nodelay:1 write:10:2 say-unsent");
-  for (std::size_t round = 1; round <= 20; ++round) {
-    ASSERT_TRUE(session.peer().receive(10 * round));
-    session.peer().send("x");
-  }
-  EXPECT_TRUE(ended_saying(session, "0"));
+/// Whether the host's last write is unsent when it waits. It has read in between what came before its first write.
+bool is_held_across_a_read(const std::string& policy) {
+  Session session(policy, "connect:PORT write:10 read pause write:10 read write:10 glance say-unsent");
+  Peer& peer = session.peer();
+  EXPECT_TRUE(peer.receive(10));
+  peer.send("xx");
+  session.await_pause();
+  kernel::set_option(peer.fd(), IPPROTO_TCP, TCP_QUICKACK, 0);
+  session.resume();
+  return session.line() != "0";
 }
 
-TEST(Default, TakesNodelayFromNoOtherProcessThatReliesOnIt) {
-  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 spawn-host:write:10 kernel:nodelay"), "nodelay=1");
-  EXPECT_EQ(said(kNoPolicy, "connect:PORT set:nodelay:1 fork:0 raw-set:nodelay:1 write:10:2 kernel:nodelay"),
-            "nodelay=1");
+TEST_P(Adaptive, PushesARequestWhoseWritesHaveAReadBetweenThem) {
+  EXPECT_FALSE(is_held_across_a_read(GetParam()));
+  EXPECT_TRUE(is_held_across_a_read("off"));
 }
 
 TEST_P(Adaptive, ForeseesTheEndOfARequestWhoseAnswerStdioWillRead) {
@@ -236,8 +190,7 @@ double calls_added(const std::string& policy, const std::string& first, const st
 }
 
 TEST_P(Adaptive, AddsFewSystemCallsToAShortConnection) {
-  EXPECT_LE(calls_added(GetParam(), "", "socket connect:$PORT set:nodelay:1 write:100 glance close"),
-            GetParam() == std::string("auto") ? 5 : 8);
+  EXPECT_LE(calls_added(GetParam(), "", "socket connect:$PORT set:nodelay:1 write:100 glance close"), 5);
 }
 
 TEST_P(Adaptive, StartingAChildTakesNoSystemCallForEachSocket) {

@@ -49,15 +49,14 @@ TEST(CoalescingInProcess, FillsWholeSegments) {
 }
 
 TEST_P(Coalescing, LeavesAShortRequestAloneWithNodelay) {
-  for (const auto& [writes, new_threads] : {std::pair{4U, 0}, {8U, 1}}) {
-    Session session(GetParam(),
-                    fmt::format("connect:PORT set:nodelay:1 say-threads exchange:20:{} say-threads", writes));
-    const int threads = std::stoi(session.line());
+  for (const auto& [writes, is_held] : {std::pair{4U, false}, {8U, true}}) {
+    Session session(GetParam(), fmt::format("connect:PORT set:nodelay:1 exchange:20:{0} write:10:{0} pause", writes));
     for (std::size_t round = 1; round <= 20; ++round) {
       ASSERT_TRUE(session.peer().receive(10 * writes * round));
       session.peer().send("x");
     }
-    EXPECT_EQ(std::stoi(session.line()) - threads, new_threads) << writes;
+    session.await_pause();
+    EXPECT_EQ(session.peer().received_soon() < 21 * 10 * writes, is_held) << writes;
   }
 }
 

@@ -38,6 +38,15 @@ TEST(ConcurrencyUnderNagle, NoStormDisturbsAStreamThatHasNoDeadline) {
     expect_every_writer_whole(kNagleIsEnough, storm, false);
 }
 
+TEST(ConcurrencyUnderNagle, NoStormLeavesItOnInASharedSocket) {
+  for (const std::string storm : {"thread-storm:6000", "signal-storm:100", "fork-storm:30", "heir-storm:10"}) {
+    Session session("auto", "connect:PORT set:nodelay:1 write-until-joined:10 " + storm + " fork:0 kernel:nodelay");
+    session.peer().receive_all();
+    const Result result = session.finish();
+    EXPECT_THAT(result.out + result.err, testing::MatchesRegex("joined [0-9 ]+ nodelay=1")) << storm;
+  }
+}
+
 TEST_P(Concurrency, ARivalInterruptsAStream) { expect_every_writer_whole(GetParam(), "rival-storm:1000"); }
 
 TEST_P(Concurrency, AShutdownInAnotherThreadDropsNothingThatAWriteAccepted) {

@@ -13,7 +13,7 @@ INSTANTIATE_TEST_SUITE_P(, Confined,
                          Values(kBuffer, kCork, "bulk", "interactive", "auto", "background,upload=1Gbit", kNoPolicy),
                          NameOfParameter{});
 
-/// Enough small writes for `auto` to try a cork, and so to start the deadline thread.
+/// Enough small writes for a batch, and for `auto` to join them.
 constexpr const char* kStream = " set:nodelay:1 write-for:10:100 ";
 
 /// It has no processes but the host's, which is what RLIMIT_NPROC counts.
@@ -43,7 +43,7 @@ std::string allowed_calls(const std::string& more) {
 
 TEST_P(Confined, AnUnseenSandboxNeedsOnlyTheCallsThatTheManualLists) {
   // The host's own calls that the list lacks.
-  const std::string calls = allowed_calls("socket poll nanosleep clock_nanosleep exit_group dup");
+  const std::string calls = allowed_calls("poll nanosleep clock_nanosleep exit_group dup");
   Session session(GetParam(),
                   "no-new-privileges sandbox-unseen" + calls + " socket set:tos:8 set:sndbuf:65536 connect:PORT" +
                       kStream + "write:500000 dup write:10:3 poll-briefly:1 sleep:300000 write:10:3 pause read " +
@@ -74,9 +74,9 @@ TEST_P(Confined, NoThreadKeepsAUserThatTheProgramDropped) {
 }
 
 TEST(DeadlineThread, EndsEvenAfterAHandlerHasJumpedOutOfACopy) {
-  Session session("coalesce=buffer", "connect:PORT jump-storm:300 unshare say-threads");
+  Session session("coalesce=buffer", "connect:PORT jump-storm:300 unshare say:alone");
   session.peer().receive_all();
-  EXPECT_THAT(session.finish().out, testing::MatchesRegex("[0-9 ]+ 1"));
+  EXPECT_THAT(session.finish().out, testing::MatchesRegex("[0-9 ]+ alone"));
 }
 
 TEST(DeadlineThread, EndsSoonAfterAChangeOfUserThatNoHookSaw) {
@@ -93,7 +93,7 @@ TEST(DeadlineThread, EndsSoonAfterAChangeOfUserThatNoHookSaw) {
 TEST_P(Confined, TheDeadlineThreadNeverTakesAChildsPlaceUnderRlimitNproc) {
   if (!may_change_user()) GTEST_SKIP() << "the limit counts all of a user's processes, and changing user needs root";
   for (const std::string child : {"fork", "vfork", "spawn"}) {
-    // vfork cannot be hooked, so only `auto`, which starts no thread under such a limit, is safe there.
+    // vfork cannot be hooked, so only a policy that starts no thread under such a limit is safe there.
     if (child == "vfork" && std::string_view(GetParam()).starts_with("coalesce")) continue;
     Session session(GetParam(),
                     fmt::format("connect:PORT limit-processes:2 become:{} {} {}:1", unused_user(), kStream, child));

@@ -176,58 +176,65 @@ TEST(Buffering, ServesMoreConnectionsThanThePoolHasPlaces) {
   for (int count = 0; count < 600; ++count) ASSERT_TRUE(listener.accept().got_stream(30)) << count;
 }
 
-TEST(DeadlineThread, StartsOnlyOnceBytesAreLeftWaiting) {
-  Session session(kBuffer, "connect:PORT exchange:20:1 write:100000 say-threads write:10:3 say-threads");
-  for (std::size_t round = 1; round <= 20; ++round) {
-    ASSERT_TRUE(session.peer().receive(10 * round));
-    session.peer().send("x");
+TEST(DeadlineThread, StartsWithAConnectionThatNeedsItAndUnderNoDefault) {
+  for (const char* policy : {kBuffer, kCork, "upload=1Gbit"})
+    EXPECT_EQ(said(policy, "socket say-threads connect:PORT say-threads"), "1 2") << policy;
+  for (const char* policy : {kNoPolicy, "auto", "bulk", "interactive", "lossy"}) {
+    Session session(policy, "connect:PORT set:nodelay:1 write-for:10:100 say-threads");
+    session.peer().receive_all();
+    EXPECT_TRUE(ended_saying(session, "1")) << policy;
   }
-  session.peer().receive_all();
-  EXPECT_TRUE(ended_saying(session, "1 2"));
 }
+
+/// The child of a fork has the connection, but not the thread.
+const std::string kInChild = "connect:PORT go-on-in-child:0:close ";
 
 TEST(DeadlineThread, IsNeverStartedFromASignalHandler) {
   for (const std::string handler : {"handler", "one-shot-handler"}) {
-    Session session(kBuffer, "connect:PORT " + handler + ":10:3 say-threads pause");
+    Session session(kBuffer, kInChild + handler + ":10:3 say-threads pause");
     EXPECT_EQ(session.line(), "1") << handler;
     EXPECT_TRUE(session.peer().receive(30)) << handler;
   }
+  EXPECT_EQ(said(kBuffer, "connect-in-handler:PORT say-threads write:10:3 say-threads"), "1 2");
 }
 
 TEST(DeadlineThread, IsNotStartedFromAHandlerThatBlocksNothingAndTheLogSaysWhy) {
-  Session session(kBuffer, "connect:PORT catch-undeferred unmasked-handler:10:3 say-threads",
+  Session session(kBuffer, kInChild + "catch-undeferred unmasked-handler:10:3 say-threads",
                   {.environment = {{"NAGLE_LOG", "stderr"}}});
   const Result result = session.finish();
   EXPECT_EQ(result.out, "1");
-  EXPECT_THAT(result.err, testing::HasSubstr("writes pass unjoined, because they may come from a signal handler"));
+  EXPECT_THAT(result.err, HasSubstr("cannot start (the program may be in a signal handler)"));
 }
 
-TEST(DeadlineThread, StartsBesideABlockedSignalOrAnUndeferredHandler) {
-  if (!variable("NAGLE_TEST_EMULATOR").empty()) GTEST_SKIP() << "an emulator does not say which memory can be read";
-  for (const std::string steps : {"block-sigchld write:10:3", "catch-undeferred write:10:3"})
-    EXPECT_EQ(said(kBuffer, "connect:PORT " + steps + " say-threads"), "2") << steps;
-  EXPECT_TRUE(buffers_after("block-sigchld thread:10:6"));
+TEST(DeadlineThread, IsWarnedOfWhenItCannotStartForLong) {
+  Session session(kBuffer, kInChild + "block-sigchld write-for:10:2000");
+  session.peer().receive_all();
+  EXPECT_THAT(session.finish().err, HasSubstr("writes pass unjoined"));
+}
+
+TEST(DeadlineThread, ServesAProgramThatBlocksSignalsOrHasAnUndeferredHandler) {
+  for (const std::string steps : {"block-sigchld", "catch-undeferred", "block-sigchld thread:10:6",
+                                  "block-sigchld sleep:400000", "close block-sigchld socket connect:PORT"}) {
+    EXPECT_EQ(said(kBuffer, "connect:PORT " + steps + " write:10:3 say-threads"), "2") << steps;
+  }
+  EXPECT_TRUE(buffers_after("block-sigchld sleep:400000"));
+  EXPECT_EQ(said(kBuffer, "connect-in-masked-thread:PORT say-threads"), "2");
 }
 
 TEST(DeadlineThread, IsNotStartedInABareChildAndTheLogSaysWhy) {
   Session session(kBuffer, "connect:PORT _Fork:10", {.environment = {{"NAGLE_LOG", "stderr"}}});
-  EXPECT_THAT(session.finish().err, testing::HasSubstr("writes pass unjoined, because no thread can start in a child"));
+  EXPECT_THAT(session.finish().err, HasSubstr("cannot start (this is a child of clone or _Fork)"));
 }
 
-TEST(DeadlineThread, IsNotStartedFromAHandlerWhoseSignalTheConnectingThreadBlocks) {
-  EXPECT_EQ(said(kCork, "connect-in-masked-thread:PORT handler:10:3 say-threads"), "1");
-}
-
-TEST(DeadlineThread, BlocksSignalsAndEndsWhenIdle) {
-  Session session("coalesce=buffer,coalesce_delay=1s", "connect:PORT write:10:3 pause");
+TEST(DeadlineThread, BlocksSignalsAndEndsWithItsLastConnection) {
+  Session session("coalesce=buffer", "connect:PORT write:10:3 sleep:400000 pause close pause");
+  const auto in_tasks = [&session](const std::string& script) {
+    return session.scratch().sh(fmt::format("cd /proc/{}/task; {}", session.pid(), script)).out;
+  };
   session.await_pause();
-  const std::string script = fmt::format(
-      "cd /proc/{}/task; grep -l '^SigBlk:.fffffffe7ffbfeff' */status | wc -l; "
-      "while [[ $(ls | wc -l) != 1 ]]; do sleep 0.1; done",
-      session.pid());
-  const Result result = session.scratch().sh(script);
-  EXPECT_EQ(result.out, "1\n");
-  EXPECT_EQ(result.status, 0);
+  EXPECT_EQ(in_tasks("grep -l '^SigBlk:.fffffffe7ffbfeff' */status | wc -l"), "1\n");
+  session.resume();
+  EXPECT_EQ(in_tasks("for _ in {1..100}; do [[ $(ls | wc -l) == 1 ]] && break; sleep 0.1; done; ls | wc -l"), "1\n");
 }
 
 TEST(Linking, NeedsLibcAloneAndExportsOnlyItsNames) {

@@ -6,10 +6,10 @@ namespace {
 
 using testing::HasSubstr;
 
-TEST(Options, BarePreloadForcesNagleAndRemovesMarking) {
+TEST(Options, BarePreloadRemovesMarking) {
   const std::string script =
       "socket set:tos:0x10 connect:PORT set:nodelay:1 set:tos:8 kernel:nodelay kernel:tos kernel:priority";
-  EXPECT_EQ(said("", script), "nodelay=0 tos=0 priority=0");
+  EXPECT_EQ(said("", script), "nodelay=1 tos=0 priority=0");
   EXPECT_EQ(said("off", script), "nodelay=1 tos=8 priority=2");
 }
 
@@ -26,9 +26,9 @@ TEST(Options, EveryKeyReachesTheKernel) {
 TEST(Options, AKeyWinsOverTheProgramsOwnCallWhichStillSucceeds) {
   EXPECT_EQ(said("nagle=off,sndbuf=64K,keepalive=60s,priority=5",
                  "connect:PORT set:nodelay:0 set:sndbuf:8192 set:keepalive:0 set:keepidle:5 set:tos:8 "
-                 "get:nodelay kernel:sndbuf kernel:keepalive kernel:keepidle kernel:priority"),
+                 "kernel:nodelay kernel:sndbuf kernel:keepalive kernel:keepidle kernel:priority"),
             "nodelay=1 sndbuf=131072 keepalive=1 keepidle=60 priority=5");
-  EXPECT_EQ(said("bulk", "socket set:nodelay:1 get:nodelay"), "nodelay=0");
+  EXPECT_EQ(said("bulk", "socket set:nodelay:1 kernel:nodelay"), "nodelay=0");
 }
 
 TEST(Options, OnlyWhatWasWrittenChanges) {
@@ -141,7 +141,7 @@ TEST(NativeOptions, AutoBuffersStartAtTheProgramsSizeAndStayUnlockedOrSayWhyNot)
     EXPECT_EQ(answer, "sndbuf=131072 rcvbuf=131072 buf_lock=0");
     EXPECT_EQ(said("off", script), "sndbuf=131072 rcvbuf=131072 buf_lock=3");
   } else {
-    EXPECT_THAT(answer, testing::AllOf(HasSubstr("sndbuf=131072 rcvbuf=131072"), HasSubstr("needs Linux 5.14")));
+    EXPECT_THAT(answer, testing::AllOf(HasSubstr("sndbuf=131072 rcvbuf=131072"), HasSubstr("SO_BUF_LOCK")));
   }
 }
 

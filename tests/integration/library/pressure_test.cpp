@@ -14,7 +14,8 @@ using testing::Values;
 constexpr int kSmallWindow = 4096;
 
 class Pressure : public testing::TestWithParam<const char*> {};
-INSTANTIATE_TEST_SUITE_P(, Pressure, Values(kBuffer, kCork, "bulk", "interactive", "auto"), NameOfParameter{});
+INSTANTIATE_TEST_SUITE_P(, Pressure, Values(kBuffer, kCork, "bulk", "interactive", "auto", "auto,nagle=on"),
+                         NameOfParameter{});
 
 TEST_P(Pressure, AFullSocketGivesEagainAndClosingItDropsNothing) {
   Session session(GetParam(), "connect:PORT set:sndbuf:32768 nonblock write-until-error:100 say-sent close",

@@ -123,7 +123,7 @@ class Session {
 /// What the host says, for a script that needs nothing of its peer.
 std::string said(const std::string& policy, const std::string& script, Launch launch = {});
 
-/// Linux can from 5.14 on.
+/// Linux can from 5.15 on.
 inline bool kernel_can_unlock_buffers() { return said("off", "socket kernel:buf_lock") != "ENOPROTOOPT"; }
 
 /// The host ended well, having said just this and nothing on stderr.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "session.hpp"
+#include "support/stream.hpp"
 
 namespace nagle::test {
 namespace {
@@ -46,7 +47,14 @@ TEST(Steering, AnAcceptedConnectionIsLimitedToo) {
 }
 
 TEST(Steering, TheProgramsOwnLowerRateStays) {
-  EXPECT_EQ(said(kMegabyte, "socket set:rate:50000 connect:PORT write:100 sleep:100000 kernel:rate"), "rate=50000");
+  for (const std::string steps : {"socket set:rate:100037 connect:PORT", "connect:PORT set:rate:100037",
+                                  "connect:PORT set:rate:100037 go-on-in-child:1"}) {
+    EXPECT_EQ(said(kMegabyte, steps + " write:100 sleep:100000 kernel:rate"), "rate=100037") << steps;
+  }
+}
+
+TEST(Steering, AProgramReadsItsOwnHigherRateBack) {
+  EXPECT_EQ(said(kMegabyte, "connect:PORT set:rate:900000000 get:rate"), "rate=900000000");
 }
 
 TEST(Steering, AProgramCannotLiftTheLimit) {
@@ -73,9 +81,13 @@ TEST(Steering, TheThreadEndsOnceTheSocketIsClosed) {
   EXPECT_EQ(said(kMegabyte, "connect:PORT write:10 say-threads close sleep:1000000 say-threads"), "2 1");
 }
 
-TEST(Steering, AFileThatTakesTheSocketsNumberIsLeftAlone) {
-  Session session(kMegabyte, "connect:PORT write:10 raw-close open:HERE/file sleep:1000000 say-threads");
-  EXPECT_TRUE(ended_saying(session, "1"));
+TEST(Steering, WhatTakesTheSocketsNumberIsLeftAlone) {
+  Session file(kMegabyte, "connect:PORT write:10 raw-close open:HERE/file write:10 sleep:1000000 write:10 say-threads");
+  EXPECT_TRUE(ended_saying(file, "1"));
+  EXPECT_EQ(file.scratch().read("file"), stream_part(10, 20));
+  // A UDP socket has a pacing rate too. No hook sees this one open, so only its identity protects it.
+  EXPECT_EQ(said(kMegabyte, "connect:PORT write:10 raw-close raw-udp sleep:300000 kernel:rate close"),
+            said("off", "socket kernel:rate"));
 }
 
 TEST(Steering, GoesOnThroughADuplicateAndAfterWhateverStoppedTheThread) {

@@ -7,6 +7,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -71,5 +72,20 @@ void repeat_for(std::chrono::milliseconds length, const std::function<bool()>& s
 /// Sends the next bytes of the stream with write().
 void write_stream(std::size_t size);
 void await_child(pid_t child);
+
+/// A child that waits for its parent's word.
+class WaitingChild {
+ public:
+  /// Forks. In the child it returns only once the parent has called go(), with the parent's `sent`.
+  WaitingChild();
+
+  [[nodiscard]] bool is_child() const { return pid_ == 0; }
+  /// Returns the child's pid.
+  pid_t go();
+
+ private:
+  std::array<int, 2> pipe_{};
+  pid_t pid_ = -1;
+};
 
 }  // namespace host

@@ -67,6 +67,20 @@ void await_child(pid_t child) {
   if (status != 0) say("child status " + std::to_string(status));
 }
 
+WaitingChild::WaitingChild() {
+  need(pipe(pipe_.data()), "pipe");
+  pid_ = static_cast<pid_t>(need(fork(), "fork"));
+  if (!is_child()) return;
+  need(read(pipe_[0], &sent, sizeof sent), "read");
+  for (const int end : pipe_) close(end);
+}
+
+pid_t WaitingChild::go() {
+  need(write(pipe_[1], &sent, sizeof sent), "write");
+  for (const int end : pipe_) close(end);
+  return pid_;
+}
+
 }  // namespace host
 
 int main(int count, char** words) {

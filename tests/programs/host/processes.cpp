@@ -100,17 +100,11 @@ void write_beside_vfork(const Steps& steps, const Arguments& port) {
 /// go-on-in-child:SIZE:STEP...  The parent sends SIZE bytes and takes these steps. The child then goes on with the
 /// script, and the parent ends as it does.
 void go_on_in_child(const Steps& steps, const Arguments& arguments) {
-  std::array<int, 2> turn{};
-  need(pipe(turn.data()), "pipe");
-  const auto child = static_cast<pid_t>(need(fork(), "fork"));
-  if (child == 0) {
-    need(read(turn[0], &sent, sizeof sent), "read");
-    for (const int end : turn) close(end);
-    return;
-  }
+  WaitingChild waiting;
+  if (waiting.is_child()) return;
   for (long left = arguments.number(0); left > 0; --left) write_stream(1);
   for (std::size_t index = 1; index < arguments.words.size(); ++index) steps.at(arguments.text(index))({});
-  need(write(turn[1], &sent, sizeof sent), "write");
+  const pid_t child = waiting.go();
   int status = 0;
   while (waitpid(child, &status, 0) < 0) {
   }
@@ -120,14 +114,10 @@ void go_on_in_child(const Steps& steps, const Arguments& arguments) {
 
 /// close-in-child[:WRITES]  The parent first makes that many writes of one byte.
 void close_in_child(const Arguments& writes) {
-  std::array<int, 2> turn{};
-  need(pipe(turn.data()), "pipe");
-  const pid_t child = fork();
-  if (char go = 0; child == 0) _exit(read(turn[0], &go, 1) == 1 ? close(fd) : 1);
+  WaitingChild waiting;
+  if (waiting.is_child()) _exit(close(fd));
   for (int left = writes.integer(0, 0); left > 0; --left) write_stream(1);
-  need(write(turn[1], "", 1), "write");
-  await_child(child);
-  for (const int end : turn) close(end);
+  await_child(waiting.go());
 }
 
 /// The other threads keep the socket.

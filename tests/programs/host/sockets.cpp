@@ -143,6 +143,12 @@ void add_socket_steps(Steps& steps) {
     }).join();
     usleep(10'000);  // The kernel lists a thread for a moment longer than join waits.
   };
+  steps["connect-in-handler"] = [](const Arguments& port) {
+    static const Arguments* given;
+    given = &port;
+    signal(SIGUSR1, [](int) { connect_to(*given); });  // NOLINT(bugprone-signal-handler): that is what is being tested
+    pthread_kill(pthread_self(), SIGUSR1);
+  };
   steps["abandon-connect"] = abandon_connect;
   steps["begin-connect"] = [](const Arguments& arguments) {
     const Loopback peer(arguments.integer(0));
@@ -166,6 +172,7 @@ void add_socket_steps(Steps& steps) {
     const Loopback peer(arguments.integer(0));
     need(raw(SYS_connect, fd, reinterpret_cast<long>(&peer.storage), static_cast<long>(peer.length)), "connect");
   };
+  steps["raw-udp"] = [](auto&) { fd = static_cast<int>(need(raw(SYS_socket, AF_INET, SOCK_DGRAM), "socket")); };
   steps["fastopen"] = [](const Arguments& arguments) {
     const Loopback peer(arguments.integer(0));
     const char byte = nagle::test::stream_byte(sent++);

@@ -148,12 +148,8 @@ void heir_storm(const Arguments& forks) {
     while (!done) write_tagged(fd, 0);
   });
   for (long left = forks.number(0); left > 0; --left) {
-    std::array<int, 2> turn{};
-    need(pipe(turn.data()), "pipe");
-    const pid_t heir = fork();
-    if (heir == 0) {
-      char go = 0;
-      need(read(turn[0], &go, 1), "read");
+    WaitingChild heir;
+    if (heir.is_child()) {
       counts[1] += 20;
       write_tagged(fd, 1);
       _exit(close(fd));
@@ -162,10 +158,8 @@ void heir_storm(const Arguments& forks) {
     if (bystander == 0) _exit(close(fd));
     await_child(bystander);
     for (int count = 0; count < 20; ++count) write_tagged(fd, 1);
-    need(write(turn[1], "", 1), "write");
-    await_child(heir);
+    await_child(heir.go());
     ++counts[1];
-    for (const int end : turn) close(end);
     usleep(2000);
   }
   done = true;

@@ -103,14 +103,12 @@ void add_wait_steps(Steps& steps) {
     need(poll(&entry, 1, -1), "poll");
   };
   steps["poll-briefly"] = [](const Arguments& milliseconds) { poll(nullptr, 0, milliseconds.integer(0)); };
+  steps["select-briefly"] = [](const Arguments& milliseconds) {
+    timeval limit{0, milliseconds.integer(0) * 1000};
+    select(0, nullptr, nullptr, nullptr, &limit);
+  };
   steps["sleep"] = [](const Arguments& microseconds) { usleep(static_cast<useconds_t>(microseconds.number(0))); };
   steps["pause"] = [](auto&) { pause_unseen(); };
-  steps["exchange-for"] = [](const Arguments& milliseconds) {
-    repeat_for(std::chrono::milliseconds{milliseconds.number(0)}, [] {
-      write_stream(10);
-      return read(fd, &input, 1) == 1;
-    });
-  };
   // exchange:ROUNDS:WRITES:READS
   steps["exchange"] = [](const Arguments& arguments) {
     for (long round = 0; round < arguments.number(0); ++round) {

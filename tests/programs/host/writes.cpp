@@ -149,15 +149,22 @@ void write_on_edges(const Arguments& arguments) {
   } while (!write_until_error(static_cast<std::size_t>(arguments.number(0)), end) && errno == EAGAIN);
 }
 
-void write_until_corked(const Arguments& size) {
-  int corked = 0;
-  repeat_for(std::chrono::seconds{15}, [&] {
-    write_stream(static_cast<std::size_t>(size.number(0)));
-    socklen_t length = sizeof corked;
-    raw(SYS_getsockopt, fd, IPPROTO_TCP, TCP_CORK, reinterpret_cast<long>(&corked), reinterpret_cast<long>(&length));
-    return corked == 0;
+/// write-until-joined:SIZE[:MILLISECONDS]
+void write_until_joined(const Arguments& arguments) {
+  int nodelay = 1;
+  repeat_for(std::chrono::milliseconds{arguments.number(1, 15'000)}, [&] {
+    write_stream(static_cast<std::size_t>(arguments.number(0)));
+    socklen_t length = sizeof nodelay;
+    raw(SYS_getsockopt, fd, IPPROTO_TCP, TCP_NODELAY, reinterpret_cast<long>(&nodelay),
+        reinterpret_cast<long>(&length));
+    return nodelay != 0;
   });
-  say(corked != 0 ? "corked" : "never corked");
+  say(nodelay == 0 ? "joined" : "never joined");
+}
+
+void write_until_input(const Arguments& size) {
+  for (pollfd entry{fd, POLLIN, 0}; need(poll(&entry, 1, 0), "poll") == 0;)
+    write_stream(static_cast<std::size_t>(size.number(0)));
 }
 
 /// Writes as ssh does: it never blocks, waits for both directions, and reads whatever comes meanwhile.
@@ -248,7 +255,8 @@ void add_write_steps(Steps& steps) {
     repeat_for(std::chrono::milliseconds{arguments.number(1)},
                [&] { return send_with(by_write, static_cast<std::size_t>(arguments.number(0))); });
   };
-  steps["write-until-corked"] = write_until_corked;
+  steps["write-until-joined"] = write_until_joined;
+  steps["write-until-input"] = write_until_input;
   steps["write-duplex"] = write_duplex;
   steps["write-on-edges"] = write_on_edges;
   steps["write-until-error"] = [](const Arguments& arguments) {
