@@ -16,9 +16,11 @@ using namespace std::chrono_literals;
 constexpr Duration kInputCheckEvery = 50us;
 
 Stream::Path path_of(int fd) {
-  const Sample sample = read_counters(fd).value_or(Sample{});
-  const tcp_info& info = sample.info;
-  return {sample.min_rtt(), info.tcpi_notsent_bytes >= std::max(info.tcpi_snd_mss, 1U), info.tcpi_last_data_sent * 1ms};
+  const std::optional<Sample> sample = read_counters(fd);
+  if (!sample) return {.min_rtt = {}, .has_backlog = false, .idle = 1h};
+  const tcp_info& info = sample->info;
+  return {sample->min_rtt(), info.tcpi_notsent_bytes >= std::max(info.tcpi_snd_mss, 1U),
+          info.tcpi_last_data_sent * 1ms};
 }
 
 /// Whether every write and every wait on the socket passes a hook, and will until this process ends it.
@@ -68,6 +70,8 @@ bool Joiner::time_write(Socket& socket, int fd) {
     case Stream::Verdict::paused: end(socket, fd, "the program pauses"); break;
     case Stream::Verdict::none: break;
   }
+  // Any thread that writes may be the one that waits next.
+  if (stream_.is_on() && !turn.add_stream(fd)) end(socket, fd, "a thread with too many streams writes to it");
   if (socket.has(Fact::nodelay) || (time < next_check_.get() && !turn.has_waited)) return false;
   next_check_ = time + kInputCheckEvery;
   return true;
@@ -110,12 +114,13 @@ void Joiner::judge_input(Socket& socket, int fd, std::size_t size) {
 }
 
 std::optional<Time> Joiner::check_pause(Socket& socket, int fd, Time time) {
-  if (!stream_.is_on()) {
-    turn.remove_stream(fd);
-  } else if (time > stream_.pause_at() && stream_.has_paused(time, path_of(fd))) {
+  if (stream_.is_on()) {
+    if (time <= stream_.pause_at() || !stream_.has_paused(time, path_of(fd))) return stream_.next_look(time);
     end(socket, fd, "the program pauses");
   }
-  return stream_.is_on() && time <= stream_.pause_at() ? std::optional{stream_.pause_at()} : std::nullopt;
+  // The child of a vfork has its parent's turn.
+  if (!stream_.is_on() || process::may_act()) turn.remove_stream(fd);
+  return std::nullopt;
 }
 
 void Joiner::end(Socket& socket, int fd, std::string_view reason) {

@@ -36,7 +36,7 @@ class Joiner {
     stream_.end();
     stream_.was_answered();
   }
-  /// Ends a stream whose writer has paused. Otherwise returns when to ask again, unless the network holds it up.
+  /// Ends a stream whose writer has paused. Otherwise returns when to ask again.
   std::optional<Time> check_pause(Socket& socket, int fd, Time time);
 
   /// Ends the run of writes, and gives TCP_NODELAY back if it is owed. The log gets the reason.

@@ -63,7 +63,7 @@ class Quickacks {
   [[nodiscard]] bool has_credit() const { return credit_ > 0; }
   /// A quick ACK is being sent, with so many bytes still unread.
   void acknowledge(std::size_t unread) {
-    spend();
+    credit_ = static_cast<std::uint8_t>(std::max(credit_ - 1, 0));
     unread_ = static_cast<std::uint32_t>(unread);
     phase_ = Phase::acknowledged;
   }
@@ -75,7 +75,6 @@ class Quickacks {
   [[nodiscard]] bool is_withheld() const { return phase_ == Phase::withheld; }
   [[nodiscard]] Time withheld_since() const { return since_; }
 
-  void spend() { credit_ = static_cast<std::uint8_t>(std::max(credit_ - 1, 0)); }
   void paid() {
     credit_ = std::max(credit_.get(), kCredit);
     phase_ = Phase::done;

@@ -29,8 +29,7 @@ class ShortQueue {
     is_short_ = true;
     kernel::set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kib * 1024);
   }
-  /// Outside a wait, it is so only if a signal handler has jumped out of one.
-  [[nodiscard]] bool is_short() const { return is_short_; }
+  /// Outside a wait, there is work to do only if a signal handler has jumped out of one.
   void restore(const Socket& socket, int fd) {
     if (!is_short_) return;
     is_short_ = false;

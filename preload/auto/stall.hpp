@@ -13,6 +13,9 @@ constexpr bool may_be_delayed_ack(Duration pause) {
   return pause >= std::chrono::milliseconds{30} && pause <= std::chrono::milliseconds{500};
 }
 
+/// A delayed ACK, less the error of two clocks that count timer ticks.
+inline constexpr std::chrono::milliseconds kLeastLateness{25};
+
 /// A cure hides the stall that is its evidence, so it runs out after this long. One more stall then costs 1%.
 inline constexpr std::chrono::seconds kCureTerm{4};
 

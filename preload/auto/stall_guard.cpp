@@ -11,9 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A delayed ACK, less the error of two clocks that count timer ticks.
-constexpr Duration kLeastLateness = 25ms;
-
 constinit QuickackBudget budget;
 
 tcp_info counters_of(int fd) { return kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{}); }
@@ -93,6 +90,8 @@ void StallGuard::finish_turn(Socket& socket, int fd) {
       acks_.withhold(time);
     }
   }
+  // The program may have waited already, where no hook saw it.
+  if (pushes_.may_stall()) own_request_stalled(socket, fd, coarse_now());
   if (pushes_.waits()) push_if_held(socket, fd);
 }
 

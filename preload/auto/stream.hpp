@@ -4,7 +4,7 @@
 //   a run of writes --long enough, and faster than the ACKs--> a stream --a pause or an answer--> no run
 //
 // The end of a long request looks the same, and Nagle's algorithm may delay it. So a run must outlast that delay
-// several times over, and after one that was answered, the next must be four times as long.
+// several times over. After one that was answered, or whose end left late, the next must be four times as long.
 #pragma once
 
 #include <algorithm>
@@ -37,6 +37,10 @@ class Stream {
   [[nodiscard]] Duration length() const { return last_write_.get() - start_.get(); }
   /// When the program will have paused, unless it writes again.
   [[nodiscard]] Time pause_at() const { return last_write_.get() + patience(); }
+  /// When to ask has_paused next. A backlog may last for hours, so that is then ever less often.
+  [[nodiscard]] Time next_look(Time time) const {
+    return time <= pause_at() ? pause_at() : time + (time - last_write_.get());
+  }
 
   /// Counts a write. False while the run is too short to be worth the clock.
   bool count(std::size_t size) {
@@ -77,7 +81,10 @@ class Stream {
     // that is what Nagle's algorithm does to them.
     const bool is_bulk = bytes_ / kLargeWrite >= writes_;
     if (is_bulk && !path.has_backlog) last_write_ = std::max(last_write_.get(), time - path.idle);
-    return time > pause_at() && !path.has_backlog;
+    if (time <= pause_at() || path.has_backlog) return false;
+    // No hook saw the program wait, so its last write stayed until the peer's ACK.
+    if (is_on_ && time - path.idle - last_write_.get() >= kLeastLateness) require_longer_than(to_ms(length()));
+    return true;
   }
 
   /// Whether this input is small enough to be a receipt, such as ssh's window update.
@@ -109,7 +116,7 @@ class Stream {
   /// Call it after end().
   void was_answered() {
     if (length_ms_ == 0) return;
-    least_ms_ = std::max(kLeastMs, static_cast<std::uint16_t>(4 * length_ms_));
+    require_longer_than(length_ms_);
     length_ms_ = 0;
   }
 
@@ -127,6 +134,7 @@ class Stream {
   }
   /// A large write counts as several.
   [[nodiscard]] std::uint32_t weight() const { return writes_ + bytes_ / kLargeWrite; }
+  void require_longer_than(std::uint16_t ms) { least_ms_ = std::max(kLeastMs, static_cast<std::uint16_t>(4 * ms)); }
   void postpone() { judged_at_ms_ = static_cast<std::uint32_t>(length() / std::chrono::milliseconds{1}) + kLeastMs; }
   void restart() {
     for (auto* count : {&writes_, &bytes_, &input_}) *count = 0;

@@ -2,6 +2,7 @@
 
 #include <link.h>
 #include <linux/seccomp.h>
+#include <pthread.h>
 #include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -69,6 +70,19 @@ void after_fork_in_parent() {
   after_child();
 }
 
+/// The main thread has a value under this key, so the key's destructor runs however that thread ends by itself.
+constinit std::optional<pthread_key_t> main_thread_key;
+
+void mark_main_thread() {
+  if (main_thread_key) pthread_setspecific(*main_thread_key, &main_thread_key);
+}
+
+void main_thread_ends(void* /*unused*/) {
+  if (!process::may_act()) return;
+  thread::main_thread_ends();
+  steer::pause();
+}
+
 void restart_in_child() {
   process::restart_in_child();
   Socket::mark_all_shared();
@@ -113,6 +127,8 @@ bool links_liburing() {
 [[gnu::constructor]] void load() {
   process::start();
   __register_atfork(before_fork, after_fork_in_parent, catch_up_with_fork, nullptr);
+  if (pthread_key_t key{}; pthread_key_create(&key, main_thread_ends) == 0) main_thread_key = key;
+  mark_main_thread();
   if (links_liburing()) Socket::async_io() = true;
   // A program under inetd may use its connection through stdio alone.
   const KeepErrno keep;
@@ -171,6 +187,7 @@ void catch_up_with_fork() {
   if (!is_forking || (!process::sandboxed && process::may_act())) return;
   is_forking = false;
   restart_in_child();
+  mark_main_thread();
   thread::resume();
 }
 
@@ -198,12 +215,6 @@ void before_exit() {
   coalesce::end_all_batches();
   hand_over_handshakes();
   finish_connections();
-}
-
-void before_thread_exit() {
-  if (!process::may_act() || kernel::call(SYS_gettid) != process::id()) return;
-  thread::main_thread_ends();
-  steer::pause();
 }
 
 void before_signal() { coalesce::try_flush_all(); }

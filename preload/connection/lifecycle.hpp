@@ -20,7 +20,6 @@ void restart_in_bare_child();
 
 int exec_with(Call call);
 void before_exit();
-void before_thread_exit();
 /// A signal that the program sends may end it.
 void before_signal();
 

@@ -110,6 +110,12 @@ bool is_in(const fd_set* set, int fd) {
   return is_address(set) && (words[fd / NFDBITS] >> (fd % NFDBITS) & 1) != 0;
 }
 
+/// Whether a select may wait for input on the socket, through this descriptor or a duplicate.
+bool may_read(int count, const fd_set* set, int fd) {
+  const Connection* connection = table::peek(fd).connection();
+  return (fd < count && is_in(set, fd)) || (is_address(set) && connection != nullptr && connection->descriptors > 1);
+}
+
 bool reads(const pollfd& entry, int fd) {
   if ((entry.events & (POLLIN | POLLRDNORM)) == 0) return false;
   return entry.fd == fd || table::peek(entry.fd).connection() == table::peek(fd).connection();
@@ -134,7 +140,7 @@ int poll_followed(pollfd* entries, nfds_t count, Duration timeout, WaitCall call
 }
 
 int select_followed(int count, std::array<fd_set*, 3> sets, Duration timeout, WaitCall call) {
-  if (const int fd = turn.unfinished; fd != adaptive::Turn::kNone && fd < count && is_in(sets[0], fd)) finish_turn();
+  if (const int fd = turn.unfinished; fd != adaptive::Turn::kNone && may_read(count, sets[0], fd)) finish_turn();
   if (count < 0 || count > FD_SETSIZE) {
     if (timeout > 0s) coalesce::flush_before_wait();
     for (const adaptive::Turn before = turn; const int fd : before.streams()) {

@@ -1,6 +1,4 @@
 // The ways to end that run no destructor. exit itself runs the one in connection/lifecycle.cpp.
-#include <pthread.h>
-#include <threads.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -34,18 +32,6 @@ NAGLE_HOOK void abort() noexcept {
 NAGLE_HOOK void __assert_fail(const char* test, const char* file, unsigned line, const char* function) noexcept {
   before_exit();
   REAL(__assert_fail)(test, file, line, function);
-  __builtin_unreachable();
-}
-
-NAGLE_HOOK void pthread_exit(void* result) {
-  before_thread_exit();
-  REAL(pthread_exit)(result);
-  __builtin_unreachable();
-}
-
-NAGLE_HOOK void thrd_exit(int result) {
-  before_thread_exit();
-  REAL(thrd_exit)(result);
   __builtin_unreachable();
 }
 

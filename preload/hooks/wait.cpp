@@ -24,8 +24,10 @@ Duration length_of(const Span* timeout) {
   if (!is_address(timeout)) return timeout == nullptr ? kForever : Duration{};
   const auto& [seconds, padded_fraction] = *timeout;
   const Unit fraction{static_cast<long>(padded_fraction)};
-  if (seconds < 0 || fraction < Unit{} || fraction >= std::chrono::seconds{1}) return {};
-  return seconds > INT32_MAX ? kForever : std::chrono::seconds{seconds} + fraction;
+  // The kernel carries a timeval's whole seconds over, and refuses a timespec's.
+  const bool is_refused = std::is_same_v<Unit, std::chrono::nanoseconds> && fraction >= std::chrono::seconds{1};
+  if (seconds < 0 || fraction < Unit{} || is_refused) return {};
+  return seconds > INT32_MAX || fraction > Unit{INT32_MAX} ? kForever : std::chrono::seconds{seconds} + fraction;
 }
 
 template <class Span, class Unit = std::chrono::nanoseconds>
@@ -84,16 +86,18 @@ template <class Real, class Span>
 template <class Real, class Span>
 [[gnu::noinline]] int select_apart(int count, fd_set* in, fd_set* out, fd_set* urgent, Span* timeout) {
   using Unit = std::chrono::microseconds;
-  Duration left = length_of<Unit>(timeout);
-  return select_followed(count, {in, out, urgent}, left, [&](Limit limit) {
+  const Duration whole = length_of<Unit>(timeout);
+  const bool is_timed = whole != kForever && whole != Duration{};
+  const int ready = select_followed(count, {in, out, urgent}, whole, [&](Limit limit) {
     if (!limit) return Real{}(count, in, out, urgent, timeout);
     auto span = span_of<Span, Unit>(*limit);
     const int found = Real{}(count, in, out, urgent, &span);
-    if (left == kForever) return found;
-    left -= *limit - length_of<Unit>(&span);
-    *timeout = span_of<Span, Unit>(left);
+    const Duration spent = *limit - length_of<Unit>(&span);
+    if (is_timed) *timeout = span_of<Span, Unit>(std::max(length_of<Unit>(timeout) - spent, Duration{}));
     return found;
   });
+  if (ready == 0 && is_timed) *timeout = {};
+  return ready;
 }
 
 template <class Real>

@@ -42,10 +42,11 @@ void remember(Socket& socket, int fd, int level, int name) {
   if (level == SOL_SOCKET && name == SO_SNDBUFFORCE) name = SO_SNDBUF;
   if (level == SOL_SOCKET && name == SO_RCVBUFFORCE) name = SO_RCVBUF;
   const auto bytes = kernel::get_option<decltype(Answer::bytes)>(fd, level, name);
+  if (!bytes) return;
   const LockGuard guard(socket.lock());
-  Answers* answers = bytes ? answers_of(socket, guard) : nullptr;
+  Answers* answers = answers_of(socket, guard);
   if (Answer* answer = answers != nullptr ? place_of(*answers, level, name) : nullptr)
-    *answer = {static_cast<std::uint8_t>(level), static_cast<std::uint8_t>(name), bytes.value_or(answer->bytes)};
+    *answer = {static_cast<std::uint8_t>(level), static_cast<std::uint8_t>(name), *bytes};
 }
 
 void inherit(Socket& socket, const Socket& listener) {
@@ -57,8 +58,11 @@ void inherit(Socket& socket, const Socket& listener) {
 
 void recall(Socket& socket, int level, int name, void* data, socklen_t length) {
   if (level == IPPROTO_TCP && name == TCP_NODELAY) {
+    // Where the library has not changed it, the kernel knows best: another process may have.
     const int asked = socket.has(Fact::asked_nodelay) ? 1 : 0;
-    if (asked != 0 || socket.has(Fact::asked_nagle)) std::memcpy(data, &asked, std::min<size_t>(length, sizeof asked));
+    const bool is_replaced = asked != 0 ? socket.has(Fact::joined) || !socket.has(Fact::nodelay)
+                                        : socket.has(Fact::asked_nagle) && socket.has(Fact::nodelay);
+    if (is_replaced) std::memcpy(data, &asked, std::min<size_t>(length, sizeof asked));
   } else if (socket.has(Fact::reads_back)) {
     const LockGuard guard(socket.lock());
     const Answer* answer = place_of(*remembered.find(socket.index()), level, name);

@@ -62,6 +62,16 @@ TEST(Stream, ALongRequestIsTakenForOneOnlyOnce) {
   EXPECT_TRUE(writer.write(40'000, 5us));
 }
 
+TEST(Stream, WhoseEndLeftLateIsNotTakenForOneAgain) {
+  for (const bool was_late : {false, true}) {
+    Writer writer(10us);
+    writer.path.idle = was_late ? 1ms : 41ms;
+    ASSERT_TRUE(writer.write(4000, 5us));
+    ASSERT_FALSE(writer.write(1, 41ms));
+    EXPECT_EQ(writer.write(4000, 5us), !was_late);
+  }
+}
+
 TEST(Stream, TellsAReceiptFromAnAnswer) {
   Writer writer(20ms);
   writer.write(100, 1ms, 1000);

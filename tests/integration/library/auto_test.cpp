@@ -91,6 +91,7 @@ TEST_P(Adaptive, ForeseesTheEndOfARequestWhoseAnswerAnotherThreadWillRead) {
 
 TEST_P(Adaptive, SendsTheEndOfARequestBeforeTheProgramWaitsForItsAnswer) {
   EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2 glance", "read"), 0);
+  EXPECT_EQ(requests_left_unsent(GetParam(), "", "write:10:2 glance-at-duplicate", "read"), 0);
   EXPECT_GT(requests_left_unsent("off", "", "write:10:2 glance", "read"), 0);
 }
 
@@ -98,6 +99,7 @@ TEST_P(Adaptive, LearnsToPushWhereNoHookSeesTheWait) {
   const int plain = requests_left_unsent("off", "", "write:10:2");
   EXPECT_GE(plain, 6);
   EXPECT_LE(requests_left_unsent(GetParam(), "", "write:10:2"), plain / 2);
+  EXPECT_LE(requests_left_unsent(GetParam(), "", "write:10:2", "sleep:60000 read"), plain / 2);
 }
 
 /// How many of 100 answers in two parts had to wait for the host's delayed ACK, as the peer's kernel tells.

@@ -47,6 +47,11 @@ TEST_P(Streams, GiveNodelayBackWhenTheProgramPausesOrHandsTheSocketOn) {
   }
 }
 
+TEST_P(Streams, CutAWaitWithoutChangingItsLength) {
+  // More than a second, all of it in the field for microseconds.
+  EXPECT_EQ(after_stream("select-briefly:1001 kernel:nodelay"), "joined nodelay=1");
+}
+
 TEST_P(Streams, LeaveNodelayOnForWhoeverHasTheSocketAfterwards) {
   for (const std::string end : {"execl", "return", "close", "abort", "no-new-privileges sandbox:prctl"}) {
     Session session(GetParam(), "connect:PORT say-descriptor pause set:nodelay:1 write-until-joined:10 " + end);

@@ -104,9 +104,11 @@ TEST(Steering, NoThreadStartsInAForkHandlerOrWhereNothingIsSteered) {
 }
 
 TEST(Steering, TheThreadDoesNotOutliveTheProgramsOwn) {
-  Session session(kMegabyte, "connect:PORT write:10 stdio-unflushed:10 pthread-exit");
-  EXPECT_TRUE(session.peer().receive(20));
-  EXPECT_TRUE(ended_saying(session));
+  for (const std::string end : {"pthread-exit", "cancelled"}) {
+    Session session(kMegabyte, "connect:PORT write:10 stdio-unflushed:10 " + end);
+    EXPECT_TRUE(session.peer().receive(20)) << end;
+    EXPECT_TRUE(ended_saying(session)) << end;
+  }
 }
 
 TEST(Steering, TheThreadGivesUpAUserThatWasDroppedPastTheHooks) {

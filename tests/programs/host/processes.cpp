@@ -182,6 +182,10 @@ void add_process_steps(Steps& steps) {
   steps["quick-exit"] = [](auto&) { quick_exit(0); };
   steps["exit-syscall"] = [](auto&) { syscall(SYS_exit_group, 0); };
   steps["pthread-exit"] = [](auto&) { pthread_exit(nullptr); };
+  steps["cancelled"] = [](auto&) {
+    pthread_cancel(pthread_self());
+    pthread_testcancel();
+  };
   steps["abort"] = [](auto&) { abort(); };
   steps["assert"] = [](auto&) { assert(fd < 0); };
   steps["raise"] = [](auto&) { raise(SIGTERM); };

@@ -106,6 +106,14 @@ void add_wait_steps(Steps& steps) {
   steps["select-briefly"] = [](const Arguments& milliseconds) {
     timeval limit{0, milliseconds.integer(0) * 1000};
     select(0, nullptr, nullptr, nullptr, &limit);
+    if (limit.tv_sec != 0 || limit.tv_usec != 0) say("time is left");
+  };
+  steps["glance-at-duplicate"] = [](auto&) {
+    static const int duplicate = dup(fd);
+    fd_set set{};
+    FD_SET(duplicate, &set);
+    timeval no_wait{};
+    select(duplicate + 1, &set, nullptr, nullptr, &no_wait);
   };
   steps["sleep"] = [](const Arguments& microseconds) { usleep(static_cast<useconds_t>(microseconds.number(0))); };
   steps["pause"] = [](auto&) { pause_unseen(); };
