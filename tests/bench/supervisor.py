@@ -135,6 +135,14 @@ def beside_strangers(runs, count):
         return medians(runs, NAGLE + OUTSIDE, "beside", 10)[0]
 
 
+def reported_after_close(policy, gap):
+    """Of a million connections that a followed server closes, those that epoll reports afterwards."""
+    with subprocess.Popen(["./epoll_server", "20", str(gap)], stdout=subprocess.PIPE) as server:
+        subprocess.run(["nagle", "attach", "--follow", "-p", policy, str(server.pid)], capture_output=True, check=True)
+        closed, _, late, *_ = server.stdout.read().split()
+    return 1e6 * int(late) / int(closed), int(closed)
+
+
 def main(runs):
     missed = []
 
@@ -161,6 +169,9 @@ def main(runs):
     times = [[run(prefix, "brief", 30_000)[0] for prefix in prefixes.values()] for _ in range(runs)]
     for name, column in zip(prefixes, zip(*times)):
         row(f"one of 30,000 brief connections under {name}", statistics.median(column), " µs")
+    for policy in ("auto", "tos=ef"):
+        late, closed = reported_after_close(policy, 1000)
+        row(f"a server followed with `{policy}` closes {closed:,} connections: reported afterwards", late, " in a million")
     sys.exit(any(missed))
 
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What the supervisor of `nagle CMD` costs, each figure beside its target, as a Markdown table. It runs as an ordinary
-# user, on loopback. About four minutes; it wants an idle machine. Ends with 1 if a target was missed.
+# user, on loopback. About five minutes; it wants an idle machine. Ends with 1 if a target was missed.
 # usage: [RUNS=3] supervisor.sh
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -12,6 +12,7 @@ if ! ulimit -n 16384; then
 fi
 begin test
 cp "$here/supervisor.py" .
+"${CXX:-c++}" -std=c++20 -O2 -o epoll_server "$here/../programs/epoll_server.cpp"
 drop_root
 
 heading case figure target result

@@ -1,8 +1,12 @@
-// Small programs that are hard for the library, for rows_cases.py. Each works on loopback, and prints its seconds.
+// Small programs that are hard for the library, for the rows. Each prints its seconds, and works on loopback unless it
+// is given an address.
 //
 // usage: cases PORT COUNT exchange WRITES nagle|nodelay read|header|poll|epoll|stdio|thread
-//        cases PORT COUNT connect|accept nagle|nodelay
-//        cases PORT COUNT stdio-writes|masked-thread|killed-writer|burst-then-getc
+//        cases PORT COUNT connect nagle|nodelay REQUESTS WRITES
+//        cases PORT COUNT accept nagle|nodelay
+//        cases PORT COUNT lines ADDRESS
+//        cases PORT COUNT read-between|stdio-writes|masked-thread|killed-writer|burst-then-getc
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -124,12 +128,9 @@ std::function<std::string()> reader_of(const std::string& way, int fd, std::size
   };
 }
 
-void exchange(long count, std::size_t writes, bool nodelay, const std::string& way) {
-  const int fd = connect_to_peer(nodelay);
-  const auto read_answer = reader_of(way, fd, writes * kLine, count);
+void ask(int fd, long count, std::size_t writes, const std::function<std::string()>& read_answer) {
   Lines lines;
   std::string request;
-  start = Clock::now();
   for (; count > 0; --count) {
     for (request.clear(); request.size() < writes * kLine;) {
       const std::string& line = lines.next();
@@ -140,12 +141,29 @@ void exchange(long count, std::size_t writes, bool nodelay, const std::string& w
   }
 }
 
-void connect_often(long count, bool nodelay) {
-  for (Lines lines; count > 0; --count) {
+void exchange(long count, std::size_t writes, bool nodelay, const std::string& way) {
+  const int fd = connect_to_peer(nodelay);
+  const auto read_answer = reader_of(way, fd, writes * kLine, count);
+  start = Clock::now();
+  ask(fd, count, writes, read_answer);
+}
+
+void connect_often(long count, bool nodelay, long requests, std::size_t writes) {
+  for (; count > 0; --count) {
     const int fd = connect_to_peer(nodelay);
-    const std::string& line = lines.next();
-    put(fd, line);
-    check(get(fd, kLine) == line, "the comparison of the answer");
+    ask(fd, requests, writes, reader_of("read", fd, writes * kLine, requests));
+    close(fd);
+  }
+}
+
+/// The read between two writes takes what came before the first, so it acknowledges nothing.
+void read_between(long count) {
+  for (; count > 0; --count) {
+    const int fd = connect_to_peer();
+    for (const char* part : {"??", "x", "?"}) {
+      put(fd, part);
+      check(get(fd, 1) == "!", "the comparison of the answer");
+    }
     close(fd);
   }
 }
@@ -210,6 +228,11 @@ void flood(int fd, long count) {
   for (Lines lines; count > 0; --count) put(fd, lines.next());
 }
 
+void lines_with_nodelay(const std::string& host, long count) {
+  check(inet_pton(AF_INET, host.c_str(), &address.sin_addr) == 1, "reading the address");
+  flood(connect_to_peer(true), count);
+}
+
 /// Once a process has had a second thread, glibc takes a lock in every getc and putc.
 void burst_then_getc(long count) {
   flood(connect_to_peer(), 200);
@@ -229,7 +252,9 @@ int main(int argc, char** argv) try {
   const auto nodelay = [&](std::size_t at) { return words.at(at) == "nodelay"; };
   const std::map<std::string, std::function<void()>> cases{
       {"exchange", [&] { exchange(count, std::stoul(words.at(4)), nodelay(5), words.at(6)); }},
-      {"connect", [&] { connect_often(count, nodelay(4)); }},
+      {"connect", [&] { connect_often(count, nodelay(4), std::stol(words.at(5)), std::stoul(words.at(6))); }},
+      {"read-between", [&] { read_between(count); }},
+      {"lines", [&] { lines_with_nodelay(words.at(4), count); }},
       {"accept", [&] { accept_often(count, nodelay(4)); }},
       {"stdio-writes", [&] { stdio_writes(count); }},
       {"masked-thread", [&] { masked_thread(count); }},

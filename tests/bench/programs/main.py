@@ -76,7 +76,7 @@ def judge(text, met):
 
 
 def speed_cells(_, speeds):
-    return [ratio(speeds["auto"], speeds["plain"], least=0.97), ratio(speeds["bare"], speeds["plain"], least=0.9)]
+    return [ratio(speeds[variant], speeds["plain"], least=0.97) for variant in ("auto", "bare")]
 
 
 def mode_cells(row, speeds):
@@ -87,24 +87,19 @@ def spawn_cells(_, speeds):
     return [ratio(speeds["plain"], speeds[variant], most=1.2) for variant in ("auto", "bare")]
 
 
-def stall_cells(row, speeds):
+def stall_cells(_, speeds):
     best = speeds["interactive"]
-    # With no policy Nagle's algorithm stays on, so the program's own stall must only not get worse.
-    plain_time = statistics.median(best) / statistics.median(speeds["plain"])
-    bare_limit = 1.3 if row.name.startswith("peer") else plain_time / 0.9
-    return [ratio(best, speeds["plain"]).split()[0], ratio(best, speeds["auto"], most=1.3),
-            ratio(best, speeds["bare"], most=bare_limit)]
+    return [ratio(best, speeds["plain"]).split()[0], *(ratio(best, speeds[each], most=1.3) for each in ("auto", "bare"))]
 
 
-WITH_MODES = ["`auto`, ≥ 0.97", "no policy, ≥ 0.9", "`cork`, ≥ 0.97", "`buffer`, ≥ 0.97"]
+WITH_MODES = ["`auto`, ≥ 0.97", "no policy, ≥ 0.97", "`cork`, ≥ 0.97", "`buffer`, ≥ 0.97"]
 TABLES = {
     "streams": ("speed beside no library", WITH_MODES, mode_cells),
     "programs": ("speed beside no library", WITH_MODES, mode_cells),
-    "cases": ("speed beside no library", ["`auto`, ≥ 0.97", "no policy, ≥ 0.9"], speed_cells),
+    "cases": ("speed beside no library", WITH_MODES[:2], speed_cells),
     "spawn": ("time beside no library", ["`auto`, ≤ 1.2", "no policy, ≤ 1.2"], spawn_cells),
-    "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, peer's ≤ 1.3"],
-               stall_cells),
-    "calls": ("system calls added", ["`auto`, ≤ 5", "no policy, ≤ 8"], None),
+    "stalls": ("time beside `interactive`", ["no library", "`auto`, ≤ 1.3", "no policy, ≤ 1.3"], stall_cells),
+    "calls": ("system calls added", ["`auto`, ≤ 5", "no policy, ≤ 5"], None),
 }
 
 
@@ -113,7 +108,7 @@ def cells_of(row, link):
         with contextlib.ExitStack() as stack:
             calls = row.start(Bench(link, [], stack))
             plain = calls("plain")
-            added = [(round(calls(variant) - plain, 1), most) for variant, most in (("auto", 5), ("bare", 8))]
+            added = [(round(calls(variant) - plain, 1), most) for variant, most in (("auto", 5), ("bare", 5))]
         return [judge(f"{count + 0:g}", count <= most) for count, most in added]
     speeds = measure(row, link)
     return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.87) for other in OTHER]

@@ -36,7 +36,7 @@ def calls_per_connection(trace):
 
 def short_client(bench, nagle):
     port = bench.peer("echo", 64).port
-    return calls_per_connection(lambda command, count: execute("plain", [*command, port, count, "connect", nagle]))
+    return calls_per_connection(lambda command, count: execute("plain", [*command, port, count, "connect", nagle, 1, 1]))
 
 
 def short_server(bench, nagle):
@@ -44,7 +44,7 @@ def short_server(bench, nagle):
         port = next(PORTS)
         server = bench.start("plain", [*command, port, count, "accept", nagle])
         await_listener(server.pid, port)
-        execute("plain", ["./cases", port, count, "connect", nagle])
+        execute("plain", ["./cases", port, count, "connect", nagle, 1, 1])
         check(server.wait(TIMEOUT) == 0, "the server failed")
 
     return calls_per_connection(trace)
@@ -70,6 +70,12 @@ for reader in ("read", "header", "poll", "epoll", "stdio", "thread"):
 for reader in ("read", "epoll", "stdio", "thread"):
     add("stalls", 9, f"own-nagle-{reader}", f"write, write, read with Nagle on; read by: {reader}",
         with_peer, ["echo", 128], "exchange", 2, "nagle", reader, least=5, reference="interactive")
+add("stalls", 9, "own-nagle-between", "write, read what has come, write, read, as in a TLS handshake",
+    with_peer, ["marks"], "read-between", least=5, reference="interactive")
+add("stalls", 9, "own-nagle-brief", "connections that each carry three requests of two writes",
+    with_peer, ["echo", 128], "connect", "nagle", 3, 2, least=5, reference="interactive")
+add("stalls", 9, "peer-nagle-brief", "connections that each carry three answers of two writes",
+    with_peer, ["split", 64], "connect", "nagle", 3, 1, least=5, reference="interactive")
 
 for end, start in (("client", short_client), ("server", short_server)):
     add("calls", 1, f"calls-{end}", f"a {end}'s connection for one request", start, "nagle")

@@ -48,6 +48,31 @@ def tool(bench, script, *is_right):
     return bench.into_sink(lambda port: functools.partial(send, port), *is_right)
 
 
+def c_loop(bench):
+    return bench.into_sink(
+        lambda port: lambda variant, count: execute(variant, ["./cases", port, count, "lines", bench.host]))
+
+
+def dd_into_socat(bench):
+    """This sink reads 8 KiB at a time and writes each to a file, so it can be the slower end."""
+    sink = bench.server(lambda port: ["socat", "-u", f"TCP4-LISTEN:{port},fork", "CREATE:received"])
+
+    def run(variant, count):
+        Path("lines").write_bytes(lines(count))
+        Path("received").write_bytes(b"")
+        script = 'exec dd if=lines bs=64 >"/dev/tcp/$0/$1"'
+        seconds = execute(variant, ["bash", "-c", script, bench.host, sink.port])[1]
+        sent = time.perf_counter()
+        while Path("received").stat().st_size < 64 * count:
+            check(time.perf_counter() < sent + TIMEOUT, "socat did not get everything")
+            time.sleep(0.0002)
+        seconds += time.perf_counter() - sent
+        check(Path("received").read_bytes() == lines(count))
+        return count / seconds
+
+    return run
+
+
 def forking_server(bench):
     ports = bench.ports(lambda port: [*PYTHON, HERE / "forking_server.py", port])
 
@@ -95,12 +120,14 @@ def through_ssh(bench):
 
 
 add("node-lines", "Node writes short lines with setNoDelay", stream, "node", "lines", warm_up=3)
+add("c-lines", "a C loop writes 64-byte lines with TCP_NODELAY", c_loop)
 add("java-longs", "Java's DataOutputStream.writeLong", stream, "java", "longs", are_longs)
 add("python-logging", "Python's SocketHandler", stream, "python", "log", are_log_records)
 add("python-lines", "Python's sendall of 25-byte lines", stream, "python", "lines", are_short_lines)
 add("logger", "logger --tcp", tool, 'exec logger --tcp -n "$0" -P "$1" --rfc5424=notq,notime,nohost -t bench -f lines',
     are_syslog_lines)
 add("dd", "dd bs=64", tool, 'exec dd if=lines bs=64 >"/dev/tcp/$0/$1"')
+add("dd-socat", "dd bs=64 into socat", dd_into_socat)
 add("socat", "socat -b 256", tool, 'exec socat -u -b 256 OPEN:lines "TCP:$0:$1"')
 add("socat-fork", "socat -b 256 with fork relays a bulk upload", through_socat)
 add("forking-server", "Python's ForkingTCPServer sends 25-byte lines from a child", forking_server)
