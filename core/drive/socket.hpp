@@ -26,6 +26,8 @@ class DrivenSocket {
   /// The kernel has taken a value. `evidence` is given for a decision of `auto`.
   virtual void changed(const Option& /*option*/, const Value& /*wanted*/, const Value& /*granted*/,
                        std::string_view /*evidence*/) {}
+  /// The kernel does not let a steered key hold. This is said at every step.
+  virtual void refused(Key /*key*/) {}
   /// A key falls short. The owner says that once.
   virtual void warn(Key /*key*/, FunctionRef<Message()> /*text*/) {}
 

@@ -2,8 +2,6 @@
 
 #include <linux/sockios.h>
 
-#include <cerrno>
-
 #include "policy/values.hpp"
 #include "sys/kernel.hpp"
 
@@ -39,6 +37,16 @@ std::optional<Share> share_alone(std::optional<RateLimit>& limit, const Flow& fl
   return limit->share();
 }
 
+void tell_of_refusal(DrivenSocket& socket, const Settings& policy, Key key, int error) {
+  if (error == 0 || !policy.limits(key)) return;
+  socket.refused(key);
+  socket.warn(key, [&] {
+    return Message::of(setting(policy, key),
+                       " cannot be held: the kernel refuses a pacing rate or a window for this kind of socket (",
+                       kernel::describe(error), ')');
+  });
+}
+
 }  // namespace
 
 Steerer::Steerer(const Settings& policy, const Throttle& throttle, WindowClamp clamp)
@@ -55,21 +63,19 @@ void Steerer::step(DrivenSocket& socket, const Settings& policy, const Sample& s
       {shares.upload ? shares.upload : alone.upload, shares.download ? shares.download : alone.download});
   if (clamp_ != WindowClamp::works) ceilings.window = kNoCeiling;
   warn_of_shortcomings(socket, policy, sample);
-  const int error = throttle_.is_due(ceilings, steering_, sample) ? throttle_.apply(socket, ceilings) : 0;
-  for (const Option& option : kOptions) {
-    if (error == 0 || error == EBADF || !is_steered(option.key) || !policy.limits(option.key)) continue;
-    socket.warn(option.key, [&] {
-      return Message::of(setting(policy, option.key),
-                         " cannot be held: the kernel refuses a pacing rate or a window for this kind of socket (",
-                         kernel::describe(error), ')');
-    });
-  }
+  if (throttle_.is_due(ceilings, steering_, sample)) throttle_.apply(socket, ceilings);
+  tell_of_refusal(socket, policy, Key::upload, throttle_.rate_error());
+  tell_of_refusal(socket, policy, Key::download, throttle_.window_error());
+  tell_of_refusal(socket, policy, Key::max_delay,
+                  mostly_receives(sample.info) ? throttle_.window_error() : throttle_.rate_error());
 }
 
 void Steerer::warn_of_shortcomings(DrivenSocket& socket, const Settings& policy, const Sample& sample) const {
   const bool watches_download = policy.limits(Key::max_delay) && mostly_receives(sample.info);
   if (clamp_ != WindowClamp::works) {
     if (!download_ && !watches_download) return;
+    if (download_) socket.refused(Key::download);
+    if (watches_download) socket.refused(Key::max_delay);
     const Key key = download_ ? Key::download : Key::max_delay;
     socket.warn(key, [&] {
       return Message::of(setting(policy, key), " cannot slow a download here: ", explain_clamp(clamp_), "; give ",

@@ -1,6 +1,7 @@
 #include "drive/throttle.hpp"
 
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 
 #include "tcp/clamp.hpp"
@@ -19,7 +20,14 @@ Throttle::Throttle(const Settings& policy, std::int64_t found, bool is_shared)
       own_rate_(policy.number_or(Key::max_rate, found)),
       last_rate_(found) {}
 
-bool Throttle::is_due(const Ceilings& ceilings, const Steering& steering, const Sample& sample) const {
+Ceilings Throttle::without_refused(Ceilings ceilings) const {
+  if (rate_error_ != 0) ceilings.rate = kNoCeiling;
+  if (window_error_ != 0) ceilings.window = kNoCeiling;
+  return ceilings;
+}
+
+bool Throttle::is_due(Ceilings ceilings, const Steering& steering, const Sample& sample) const {
+  ceilings = without_refused(ceilings);
   const auto differs = [](double one, double other, double ratio) {
     return one > other * ratio || other > one * ratio;
   };
@@ -27,22 +35,26 @@ bool Throttle::is_due(const Ceilings& ceilings, const Steering& steering, const 
   const bool sends = steering.sending().step().payload > 0 || steering.sending().unsent() > 0;
   if (receives && ceilings.window != kNoCeiling) return true;
   // The program, or another process that has the socket, has replaced the rate.
-  const bool holds_rate = ceilings.rate != kNoCeiling || source_ == Source::policy;
+  const bool holds_rate = ceilings.rate != kNoCeiling || holds_max_rate();
   if (sends && holds_rate && sample.max_rate() != last_rate_) return true;
   return differs(ceilings.rate, in_force_.rate, sends ? 1.004 : 1.5) || differs(ceilings.window, in_force_.window, 1.5);
 }
 
-int Throttle::apply(DrivenSocket& socket, const Ceilings& ceilings) {
-  const Ceilings before = std::exchange(in_force_, ceilings);
-  const bool paces = std::min(before.rate, ceilings.rate) != kNoCeiling || source_ == Source::policy;
-  const int rate_error = paces ? set_rate(socket, ceilings.rate) : 0;
-  int window_error = 0;
+void Throttle::apply(DrivenSocket& socket, Ceilings ceilings) {
+  ceilings = without_refused(ceilings);
+  const bool paces = std::min(in_force_.rate, ceilings.rate) != kNoCeiling || holds_max_rate();
+  const bool clamps = std::min(in_force_.window, ceilings.window) != kNoCeiling;
+  if ((!paces && !clamps) || socket.fd() < 0) return;
+  if (paces) rate_error_ = set_rate(socket, ceilings.rate);
   if (ceilings.window != kNoCeiling) {
-    window_error = clamp_window(socket.fd(), static_cast<int>(std::min(ceilings.window, double{1 << 30})));
-  } else if (before.window != kNoCeiling) {
-    window_error = lift_window_clamp(socket.fd());
+    window_error_ = clamp_window(socket.fd(), static_cast<int>(std::min(ceilings.window, double{1 << 30})));
+  } else if (clamps) {
+    window_error_ = lift_window_clamp(socket.fd());
   }
-  return rate_error != 0 ? rate_error : window_error;
+  // Another thread may have closed the descriptor, which says nothing about the socket.
+  if (rate_error_ == EBADF) rate_error_ = 0;
+  if (window_error_ == EBADF) window_error_ = 0;
+  in_force_ = without_refused(ceilings);
 }
 
 void Throttle::program_set_rate(DrivenSocket& socket) {

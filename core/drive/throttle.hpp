@@ -12,10 +12,14 @@ class Throttle {
   Throttle(const Settings& policy, std::int64_t found, bool is_shared);
 
   /// Whether the kernel may have something else in force. It widens the window whenever it tunes the receive buffer.
-  [[nodiscard]] bool is_due(const Ceilings& ceilings, const Steering& steering, const Sample& sample) const;
+  [[nodiscard]] bool is_due(Ceilings ceilings, const Steering& steering, const Sample& sample) const;
 
-  /// Returns 0, or the kernel's error. A lower rate that the program or `max_rate` has set stays.
-  int apply(DrivenSocket& socket, const Ceilings& ceilings);
+  /// A lower rate that the program or `max_rate` has set stays. Without a descriptor, nothing happens.
+  void apply(DrivenSocket& socket, Ceilings ceilings);
+
+  /// 0, or the error with which the kernel has refused that kind of ceiling. It is not asked again.
+  [[nodiscard]] int rate_error() const { return rate_error_; }
+  [[nodiscard]] int window_error() const { return window_error_; }
 
   /// The program has just set a pacing rate. It stays only if it is below the ceiling.
   void program_set_rate(DrivenSocket& socket);
@@ -28,12 +32,16 @@ class Throttle {
     guess,  ///< it was on a socket that came from another process, which may have been steering
   };
 
+  [[nodiscard]] Ceilings without_refused(Ceilings ceilings) const;
+  [[nodiscard]] bool holds_max_rate() const { return source_ == Source::policy && rate_error_ == 0; }
   int set_rate(DrivenSocket& socket, double ceiling);
 
   Ceilings in_force_;
   Source source_;
   std::int64_t own_rate_;
   std::int64_t last_rate_;  ///< as the kernel was last known to have it
+  int rate_error_ = 0;
+  int window_error_ = 0;
 };
 
 }  // namespace nagle::drive

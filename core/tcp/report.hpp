@@ -19,7 +19,7 @@ inline constexpr const char* kReportVariable = "NAGLE_REPORT";
 struct OptionReport {
   Value asked;    ///< by the program
   Value policy;   ///< by the policy, or last by `auto`
-  Value granted;  ///< by the kernel
+  Value granted;  ///< by the kernel; no limit for a steered key that does not hold
 };
 
 struct Report {
@@ -28,6 +28,7 @@ struct Report {
   std::uint32_t magic = kMagic;
   std::int32_t pid = 0;
   std::uint64_t cookie = 0;  ///< the kernel's name for the socket, alike in every process that shares it
+  std::uint64_t inode = 0;   ///< unlike the cookie, an MPTCP socket has it in common with its subflows
   std::array<char, 32> program{};
   std::array<char, 256> host{};  ///< the name that resolved to the peer, if any
   Endpoint local;

@@ -74,7 +74,7 @@ class Tree {
   void supervise(pid_t root) {
     const auto ended = [this](Connection& connection, const ChangesFromOutside&) {
       history_.ended(connection);
-      seen_[connection.cookie] = report_of(connection);
+      seen_[connection.descriptor.inode] = report_of(connection);
     };
     supervisor_.emplace(root, policy_, shares_->page(),
                         Supervisor::Listener{.read = std::bind_front(&LimitHistory::read, &history_), .ended = ended});
@@ -91,10 +91,10 @@ class Tree {
     if (supervisor_) supervisor_->finish();
     std::vector<Report> reports = reports_.read();
     for (Report& report : reports) {
-      auto outside = seen_.extract(report.cookie);
+      auto outside = seen_.extract(report.inode);
       if (outside && !report.final) report = outside.mapped();
     }
-    for (const auto& [cookie, report] : seen_) reports.push_back(report);
+    for (const auto& [inode, report] : seen_) reports.push_back(report);
     return {cpu, std::move(reports), history_.finish()};
   }
 
@@ -103,7 +103,7 @@ class Tree {
   Policy policy_;
   std::optional<SharePublisher> shares_;
   ReportFile reports_;
-  std::map<std::uint64_t, Report> seen_;  ///< from outside, by cookie
+  std::map<std::uint64_t, Report> seen_;  ///< from outside, by inode
   LimitHistory history_;
   std::optional<Supervisor> supervisor_;
 };

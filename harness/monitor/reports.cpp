@@ -143,6 +143,7 @@ Report report_of(const Connection& connection) {
   const Sample& sample = connection.last.sample;
   Report report;
   report.cookie = connection.cookie;
+  report.inode = connection.descriptor.inode;
   report.local = connection.local;
   report.peer = connection.peer;
   if (connection.owner) connection.owner->name.copy(report.program.data(), report.program.size() - 1);

@@ -32,7 +32,7 @@ void Accountant::count(Account& account, const tcp_info& info) {
 
 void Accountant::read(Connection& connection) {
   const Sample& sample = connection.last.sample;
-  Account& account = accounts_[connection.cookie];
+  Account& account = accounts_[connection.descriptor.inode];
   account.monitored = true;
   if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
   count(account, sample.info);
@@ -58,7 +58,7 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
   read(connection);
   history_.ended(connection);
   totals_.last_counters = connection.last.sample.info;
-  Account& account = accounts_[connection.cookie];
+  Account& account = accounts_[connection.descriptor.inode];
   account.monitored = false;
   if (connection.state < Connection::State::gone)
     totals_.bytes_queued += connection.last.sample.info.tcpi_notsent_bytes;
@@ -74,12 +74,12 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
        {std::pair(Key::upload, upload), {Key::download, download}, {Key::max_delay, max_delay}}) {
     if (number != kUnlimited) add_once(account.changes, setting(key, Value::of(number)));
   }
-  retire(connection.cookie);
+  retire(connection.descriptor.inode);
 }
 
 void Accountant::add(const Report& report) {
-  const bool is_new = !accounts_.contains(report.cookie);
-  Account& account = accounts_[report.cookie];
+  const bool is_new = !accounts_.contains(report.inode);
+  Account& account = accounts_[report.inode];
   count(account, report.info());
   account.reported = true;
   const OptionReport& congestion = report.options.at(index_of(Key::congestion));
@@ -89,16 +89,20 @@ void Accountant::add(const Report& report) {
     OptionReport entry = report.options.at(index_of(option.key));
     // `auto` has had Nagle's algorithm on, even if the program has TCP_NODELAY back by now.
     if (option.key == Key::nagle && entry.policy.is_set()) entry.granted = entry.policy;
+    if (is_steered(option.key)) {
+      if (!report.final) continue;  // the first report comes before the kernel has been asked
+      if (entry.granted == Value::of(kUnlimited)) add_once(account.refused, option.key);
+    }
     if (!is_change(option.key, entry)) continue;
     std::erase_if(account.changes, [&option](const auto& change) { return change.first == option.key; });
     account.changes.push_back(setting(option.key, entry.granted));
   }
-  if (is_new) retire(report.cookie);
+  if (is_new) retire(report.inode);
 }
 
-void Accountant::retire(std::uint64_t cookie) {
+void Accountant::retire(std::uint64_t inode) {
   constexpr std::size_t kKept = 2048;
-  retired_.push_back(cookie);
+  retired_.push_back(inode);
   if (retired_.size() <= kKept) return;
   const auto oldest = accounts_.find(retired_.front());
   retired_.pop_front();
@@ -116,6 +120,8 @@ void Accountant::close_account(const Account& account) {
   totals_.bytes_received += account.received;
 
   auto changes = account.changes;
+  for (const Key key : account.refused)
+    std::erase_if(changes, [key](const auto& change) { return change.first == key; });
   // A transfer can end during the check that follows a trial, or before a trial has been judged.
   const bool kept = account.on_bbr || account.delivered_by_bbr > account.delivered / 2;
   const bool tried_bbr = account.tried_bbr && !account.chose_congestion && !unreported;
@@ -131,7 +137,7 @@ void Accountant::close_account(const Account& account) {
 }
 
 Totals Accountant::finish() {
-  for (const auto& [cookie, account] : std::exchange(accounts_, {})) close_account(account);
+  for (const auto& [inode, account] : std::exchange(accounts_, {})) close_account(account);
   totals_.limits = history_.finish();
   return totals_;
 }

@@ -60,6 +60,7 @@ class Accountant {
     bool reported = false;
     bool chose_congestion = false;  ///< the program did, so no move to bbr is ours
     std::vector<std::pair<Key, std::string>> changes;
+    std::vector<Key> refused;  ///< steered keys that the library could not hold
     CongestionName first_congestion;
     double loss = 0;
     Time time{};  ///< of the last reading, like the next three
@@ -73,10 +74,10 @@ class Accountant {
   };
 
   static void count(Account& account, const tcp_info& info);
-  void retire(std::uint64_t cookie);
+  void retire(std::uint64_t inode);
   void close_account(const Account& account);
 
-  std::unordered_map<std::uint64_t, Account> accounts_;  ///< by cookie
+  std::unordered_map<std::uint64_t, Account> accounts_;  ///< by inode
   std::deque<std::uint64_t> retired_;                    ///< kept for a while, since another report may come
   LimitHistory history_;
   Totals totals_;

@@ -66,6 +66,11 @@ class OutsideDriver::Loan final : public DrivenSocket {
     return outcome;
   }
 
+  void refused(Key key) override {
+    auto& [upload, download, max_delay] = connection_.steered;
+    (key == Key::upload ? upload : key == Key::download ? download : max_delay) = kUnlimited;
+  }
+
   void warn(Key key, FunctionRef<Message()> text) override { warnings_.emplace_back(key, text().c_str()); }
 
   void end() {

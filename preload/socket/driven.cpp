@@ -25,6 +25,8 @@ void OwnSocket::changed(const Option& option, const Value& wanted, const Value& 
   report::applied(socket_, fd_, option, wanted, granted, evidence);
 }
 
+void OwnSocket::refused(Key key) { report::refused(socket_, key); }
+
 void OwnSocket::warn(Key key, FunctionRef<Message()> text) {
   on_spare_stack([&] { log::warn(key, text()); });
 }

@@ -16,6 +16,8 @@ class OwnSocket : public DrivenSocket {
   [[nodiscard]] bool has_own_congestion() const override { return socket_.has(Fact::own_congestion); }
   [[nodiscard]] bool is_shared() const override { return !socket_.is_private(); }
   void changed(const Option& option, const Value& wanted, const Value& granted, std::string_view evidence) override;
+  /// Only steering calls it, which holds the socket's lock.
+  void refused(Key key) override;
   void warn(Key key, FunctionRef<Message()> text) override;
 
  private:

@@ -1,5 +1,7 @@
 #include "socket/report.hpp"
 
+#include <sys/stat.h>
+
 #include <new>
 
 #include "runtime/log.hpp"
@@ -43,6 +45,7 @@ Message name_of(Socket& socket, int fd, const Report& report) {
 void fill_in(Report& report, const Socket& socket, int fd, const LockGuard& /*guard*/) {
   report.pid = process::id();
   report.cookie = identity_of(fd);
+  if (struct stat64 status{}; fstat64(fd, &status) == 0) report.inode = status.st_ino;
   copy_text(process::start().program, report.program);
   if (report.local.port == 0) report.local = local_endpoint(fd).value_or(Endpoint{});
   report.send_buffer = kernel::get_option(fd, SOL_SOCKET, SO_SNDBUF).value_or(0);
@@ -136,6 +139,10 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
     entry = kept;
   }
   if (log::enabled()) on_spare_stack([&] { note_option(socket, fd, option, entry, evidence); });
+}
+
+void refused(const Socket& socket, Key key) {
+  if (Report* report = report_of(socket)) report->options[index_of(key)].granted = Value::of(kUnlimited);
 }
 
 void publish(Socket& socket, int fd, Moment moment) {

@@ -18,6 +18,8 @@ void asked(Socket& socket, const Option& option, const Value& value);
 /// `evidence` is given for a decision of `auto`.
 void applied(Socket& socket, int fd, const Option& option, const Value& value, const Value& granted,
              std::string_view evidence);
+/// A steered key does not hold. The caller has the socket's lock.
+void refused(const Socket& socket, Key key);
 /// A line in the log, made of the parts.
 void note(Socket& socket, int fd, std::string_view text, std::string_view more = {});
 

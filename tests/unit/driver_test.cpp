@@ -17,7 +17,10 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 struct RecordedSocket final : DrivenSocket {
-  int fd() override { return socket.get(); }
+  int fd() override {
+    ++loans;
+    return is_out_of_reach ? -1 : socket.get();
+  }
   Outcome set(const Option& option, const Value& value) override {
     calls.push_back(std::string(option.name) + '=' + print_value(option, value).c_str());
     return refusal != 0 ? Outcome{refusal, read(option)} : DrivenSocket::set(option, value);
@@ -26,6 +29,7 @@ struct RecordedSocket final : DrivenSocket {
   void changed(const Option& option, const Value&, const Value&, std::string_view) override {
     changes.emplace_back(option.name);
   }
+  void refused(Key key) override { refusals.push_back(key); }
   void warn(Key, FunctionRef<Message()> text) override { warnings.emplace_back(text().c_str()); }
 
   std::int64_t rate() { return read(option_of(Key::max_rate)).number; }
@@ -33,7 +37,10 @@ struct RecordedSocket final : DrivenSocket {
 
   Descriptor socket{::socket(AF_INET, SOCK_STREAM, 0)};
   int refusal = 0;
+  int loans = 0;
+  bool is_out_of_reach = false;
   bool shared = false;
+  std::vector<Key> refusals;
   std::vector<std::string> calls;
   std::vector<std::string> changes;
   std::vector<std::string> warnings;
@@ -107,6 +114,35 @@ TEST(Throttle, WhoeverTakesASteeredSocketOverKeepsMaxRate) {
   drive::Throttle(policy, socket.rate(), false).apply(socket, {.rate = 300'000});
   drive::Throttle(policy, socket.rate(), false).apply(socket, {.rate = 900'000});
   EXPECT_EQ(socket.rate(), 500'000);
+}
+
+TEST(Throttle, KnowsTheProgramsRateAfterALoanHasFailed) {
+  RecordedSocket socket;
+  socket.set_rate(500'000);
+  drive::Throttle throttle({}, socket.rate(), false);
+  throttle.apply(socket, {.rate = 100'000});
+  socket.is_out_of_reach = true;
+  throttle.apply(socket, {.rate = 200'000});
+  socket.is_out_of_reach = false;
+  throttle.apply(socket, {});
+  EXPECT_EQ(socket.rate(), 500'000);
+}
+
+TEST(Steerer, AsksOnlyOnceForAWindowThatTheKernelRefuses) {
+  const Settings policy = settings_of({{Key::download, Value::of(100'000)}});
+  RecordedSocket socket;
+  socket.socket = Descriptor(::socket(AF_INET, SOCK_DGRAM, 0));
+  drive::Steerer steerer(policy, {policy, kUnlimited, false}, WindowClamp::works);
+  Sample sample{.time = Time{1h}};
+  sample.info.tcpi_rtt = 40'000;
+  for (int step = 0; step < 3; ++step) {
+    socket.loans = 0;
+    sample.time += 40ms;
+    sample.info.tcpi_bytes_received += 10'000;
+    steerer.step(socket, policy, sample, {});
+  }
+  EXPECT_EQ(socket.loans, 0);
+  EXPECT_THAT(socket.refusals, testing::Contains(Key::download));
 }
 
 TEST(Steerer, SetsNoClampWhereTheKernelCannotBeTrustedWithOne) {

@@ -190,6 +190,23 @@ print(client.getsockopt(*RATE)))");
   EXPECT_EQ(result.out + result.err, "100037\n");
 }
 
+TEST_F(Supervising, CountsAnMptcpConnectionOnceAndDoesNotCallARefusedLimitAChange) {
+  for (const std::string child : {"$PEER", "python3 -B main.py"}) {
+    const Result result = with_peer("nagle -p upload=8Mbit --json summary.json " + child, R"(
+server = socket.socket(proto=262)
+server.bind(("127.0.0.1", 0))
+server.listen()
+client = socket.socket(proto=262)
+client.connect(server.getsockname())
+accepted = server.accept()
+for _ in range(25): client.send(bytes(1000)), time.sleep(0.02))");
+    if (result.err.find("cannot be held") == std::string::npos) GTEST_SKIP() << "no MPTCP that refuses a rate";
+    EXPECT_THAT(summary()["changes"].dump(), Not(HasSubstr("upload"))) << child;
+    EXPECT_EQ(summary()["connections"], 2) << child;
+    EXPECT_EQ(summary()["bytes_sent"], 25000) << child;
+  }
+}
+
 TEST_F(Supervising, LeavesNoSharedMemoryBehindWhenItIsKilled) {
   const Result result = sh(R"sh(
     nagle -p upload=8Mbit sh -c 'set -- $NAGLE_SHARES; echo $1 >segment; ipcs -m -i $1 | grep -c bytes=; kill -9 $PPID'
