@@ -14,11 +14,11 @@ constexpr const Option& kRate = option_of(Key::max_rate);
 }  // namespace
 
 Throttle::Throttle(const Settings& policy, std::int64_t found, bool is_shared)
-    : source_(policy[Key::max_rate].is_set() ? Source::policy
-              : is_shared                    ? Source::guess
-                                             : Source::program),
-      own_rate_(policy.number_or(Key::max_rate, found)),
-      last_rate_(found) {}
+    : has_max_rate_(policy[Key::max_rate].is_set()),
+      own_rate_(policy.number_or(Key::max_rate, is_shared ? kUnlimited : found)),
+      last_rate_(found) {
+  if (is_shared && found != kUnlimited) in_force_.rate = static_cast<double>(found);
+}
 
 Ceilings Throttle::without_refused(Ceilings ceilings) const {
   if (rate_error_ != 0) ceilings.rate = kNoCeiling;
@@ -58,20 +58,14 @@ void Throttle::apply(DrivenSocket& socket, Ceilings ceilings) {
 }
 
 void Throttle::program_set_rate(DrivenSocket& socket) {
-  if (source_ != Source::policy) {
-    source_ = Source::program;
-    own_rate_ = last_rate_ = read_option(socket.fd(), kRate).number;
-  }
+  if (!has_max_rate_) own_rate_ = last_rate_ = read_option(socket.fd(), kRate).number;
   set_rate(socket, in_force_.rate);
 }
 
 int Throttle::set_rate(DrivenSocket& socket, double ceiling) {
   const std::int64_t found = read_option(socket.fd(), kRate).number;
-  if (found != std::exchange(last_rate_, found)) {
-    // On a shared socket it is the other process's steering, and so was the rate that came with the socket.
-    if (source_ == Source::guess) own_rate_ = kUnlimited;
-    if (source_ == Source::program && !socket.is_shared()) own_rate_ = found;
-  }
+  // On a shared socket, a new rate is the other process's steering.
+  if (found != std::exchange(last_rate_, found) && !has_max_rate_ && !socket.is_shared()) own_rate_ = found;
   const double own = own_rate_ == kUnlimited ? kNoCeiling : static_cast<double>(own_rate_);
   const std::int64_t wanted = ceiling < own ? static_cast<std::int64_t>(ceiling) : own_rate_;
   if (wanted == found) return 0;

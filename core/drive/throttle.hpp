@@ -8,7 +8,8 @@ namespace nagle::drive {
 
 class Throttle {
  public:
-  /// `found` is the socket's pacing rate before it is steered.
+  /// `found` is the socket's pacing rate before it is steered. On a shared socket it counts as another driver's
+  /// ceiling, since nothing tells that from a program's rate, and nobody else may be left to lift it.
   Throttle(const Settings& policy, std::int64_t found, bool is_shared);
 
   /// Whether the kernel may have something else in force. It widens the window whenever it tunes the receive buffer.
@@ -25,20 +26,13 @@ class Throttle {
   void program_set_rate(DrivenSocket& socket);
 
  private:
-  /// How the rate that holds without steering is known.
-  enum class Source : std::uint8_t {
-    policy,
-    program,
-    guess,  ///< it was on a socket that came from another process, which may have been steering
-  };
-
   [[nodiscard]] Ceilings without_refused(Ceilings ceilings) const;
-  [[nodiscard]] bool holds_max_rate() const { return source_ == Source::policy && rate_error_ == 0; }
+  [[nodiscard]] bool holds_max_rate() const { return has_max_rate_ && rate_error_ == 0; }
   int set_rate(DrivenSocket& socket, double ceiling);
 
   Ceilings in_force_;
-  Source source_;
-  std::int64_t own_rate_;
+  bool has_max_rate_;
+  std::int64_t own_rate_;   ///< what holds without steering
   std::int64_t last_rate_;  ///< as the kernel was last known to have it
   int rate_error_ = 0;
   int window_error_ = 0;

@@ -102,10 +102,17 @@ TEST(Throttle, DoesNotTakeAnotherProcesssSteeringForTheProgramsRate) {
   socket.set_rate(20'000);
   drive::Throttle heir({}, socket.rate(), true);
   heir.apply(socket, {.rate = 900'000});
-  EXPECT_EQ(socket.rate(), 20'000);
+  EXPECT_EQ(socket.rate(), 900'000);
   socket.set_rate(30'000);
   heir.apply(socket, {.rate = 900'000});
   EXPECT_EQ(socket.rate(), 900'000);
+}
+
+TEST(Throttle, LiftsTheCeilingThatAnotherDriverLeft) {
+  RecordedSocket socket;
+  socket.set_rate(20'000);
+  drive::Throttle(Settings{}, socket.rate(), true).apply(socket, {});
+  EXPECT_EQ(socket.rate(), kUnlimited);
 }
 
 TEST(Throttle, WhoeverTakesASteeredSocketOverKeepsMaxRate) {
