@@ -1,8 +1,5 @@
 #include "monitor/connection.hpp"
 
-#include <fmt/format.h>
-#include <sys/stat.h>
-
 namespace nagle {
 
 Evidence evidence_between(const Reading& earlier, const Reading& later, std::string_view program) {
@@ -23,11 +20,6 @@ bool Connection::needs_longer_period() const {
   return stalls > 0 && stalls < kStallsThatCount && last.sample.time - first.sample.time < 1500ms;
 }
 
-bool Connection::is_with_owner() const {
-  if (!owner) return false;
-  struct stat status {};
-  const std::string path = fmt::format("/proc/{}/fd/{}", owner->pid, descriptor.fd);
-  return stat(path.c_str(), &status) == 0 && status.st_ino == descriptor.inode;
-}
+bool Connection::is_with_owner() const { return owner && holds(owner->pid, descriptor); }
 
 }  // namespace nagle

@@ -36,7 +36,8 @@ struct Connection : SocketId {
   Time last_traffic{};
   std::uint16_t timeouts = 0;  ///< as in Report
   State state = State::open;
-  Steered steered{};  ///< whoever drives it, or knows its policy, says so here
+  Steered steered{};              ///< whoever drives it, or knows its policy, says so here
+  bool has_other_driver = false;  ///< the library or a nearer supervisor, as the supervisor last found
 
   /// Since the first reading.
   [[nodiscard]] Evidence evidence() const;

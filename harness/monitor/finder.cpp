@@ -34,6 +34,9 @@ bool may_be_tcp(pid_t pid, int fd) {
          std::string_view(name.data()).find("TCP") != std::string_view::npos;
 }
 
+/// While it stays the same, no process has started.
+pid_t last_pid_given() { return static_cast<pid_t>(number_in(read_proc("/proc/loadavg"), 4)); }
+
 /// The pids in (`after`, `last`] that may be in use. The kernel counts upwards, and then starts again.
 std::vector<pid_t> pids_between(pid_t after, pid_t last) {
   constexpr pid_t kFewerThanListed = 64;
@@ -95,9 +98,10 @@ void SocketFinder::update_members() {
   spans_networks_ = std::ranges::any_of(members_, [](const auto& entry) { return !shares_our_network(entry.first); });
 }
 
+bool SocketFinder::has_new_pids() const { return last_pid_given() != newest_pid_; }
+
 bool SocketFinder::note_new_pids() {
-  // The last field is the pid that was given out last. While that stays, no process has started.
-  const auto newest_pid = static_cast<pid_t>(number_in(read_proc("/proc/loadavg"), 4));
+  const pid_t newest_pid = last_pid_given();
   const pid_t previous = std::exchange(newest_pid_, newest_pid);
   if (previous == newest_pid) return false;
   if (mark_.empty()) return true;
@@ -140,8 +144,8 @@ std::vector<HeldSocket> SocketFinder::search(bool thorough) {
     const Seconds cpu = cpu_used(pid);
     member.may_have_changed |= std::exchange(member.cpu, cpu) != cpu;
   }
-  const bool has_new_pids = note_new_pids();
-  if (thorough || last_search_ - last_walk_ >= kSearchAnyway || (has_new_pids && has_grown())) {
+  const bool has_newcomers = note_new_pids();
+  if (thorough || last_search_ - last_walk_ >= kSearchAnyway || (has_newcomers && has_grown())) {
     last_walk_ = last_search_;
     update_members();
   }
@@ -166,6 +170,7 @@ std::vector<SocketFinder::Slot>::iterator SocketFinder::slot_from(std::vector<Sl
 void SocketFinder::search_member(Member& member, bool thorough, std::vector<HeldSocket>& found) {
   const pid_t pid = member.process.pid;
   auto& slots = member.slots;
+  member.fresh.clear();
   const bool skips = !thorough && slots.size() >= kMany;
   const auto past_connections = [&slots](int fd) {
     for (auto slot = slot_from(slots, fd); slot != slots.end() && slot->fd == fd && slot->is_connection; ++slot) ++fd;
@@ -192,6 +197,7 @@ void SocketFinder::search_member(Member& member, bool thorough, std::vector<Held
     // It may have executed another program since the tree was read.
     if (!std::exchange(named, true)) member.process.name = trim(read_proc(fmt::format("/proc/{}/comm", pid)));
     found.push_back({member.process, socket});
+    member.fresh.push_back(socket);
   }
 }
 
@@ -212,11 +218,15 @@ void SocketFinder::forget(pid_t pid, const OpenSocket& socket) {
   if (slot != slots.end() && slot->fd == socket.fd && slot->inode == socket.inode) slots.erase(slot);
 }
 
-std::vector<HeldSocket> SocketFinder::holders_of(std::uint64_t inode) const {
+std::vector<HeldSocket> SocketFinder::holders_of(std::uint64_t inode, pid_t except) const {
   std::vector<HeldSocket> holders;
   for (const auto& [pid, member] : members_) {
+    if (pid == except) continue;
     for (const Slot& slot : member.slots) {
       if (slot.inode == inode) holders.push_back({member.process, {slot.fd, inode}});
+    }
+    for (const OpenSocket& socket : member.fresh) {
+      if (socket.inode == inode) holders.push_back({member.process, socket});
     }
   }
   return holders;

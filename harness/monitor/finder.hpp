@@ -27,6 +27,8 @@ class SocketFinder {
 
   /// Whether a search may find something. This is far cheaper than the search.
   [[nodiscard]] bool is_worth_a_search();
+  /// Whether any process on the machine has started since the last search. It may have inherited a socket.
+  [[nodiscard]] bool has_new_pids() const;
 
   /// The TCP sockets that have not been remembered, parents' before children's. Unless `thorough`, it does not look
   /// again at the descriptors of a process's connections if there are many, so forget() must tell it when one ends.
@@ -35,8 +37,8 @@ class SocketFinder {
   void remember(const HeldSocket& held, bool is_connection);
   void forget(pid_t pid, const OpenSocket& socket);
 
-  /// Those who had the socket open at the last search.
-  [[nodiscard]] std::vector<HeldSocket> holders_of(std::uint64_t inode) const;
+  /// Those who had the socket open at the last search, less the process `except`.
+  [[nodiscard]] std::vector<HeldSocket> holders_of(std::uint64_t inode, pid_t except = 0) const;
   /// The processes whose descriptors the last search could not read.
   [[nodiscard]] const std::vector<Process>& unreadable() const { return unreadable_; }
   /// Whether every process but this one has ended.
@@ -54,9 +56,10 @@ class SocketFinder {
   struct Member {
     Process process;
     std::int64_t start_time = 0;
-    std::size_t rank = 0;       ///< a parent's is below its children's
-    std::vector<Slot> slots{};  ///< sorted by descriptor; every search walks them, which is too slow in a tree
-    Seconds cpu{-1};            ///< at the last search
+    std::size_t rank = 0;             ///< a parent's is below its children's
+    std::vector<Slot> slots{};        ///< sorted by descriptor; every search walks them, which is too slow in a tree
+    std::vector<OpenSocket> fresh{};  ///< what its last search found, whether or not that has been remembered since
+    Seconds cpu{-1};                  ///< at the last search
     bool may_have_changed = true;
   };
 

@@ -6,13 +6,15 @@
 
 namespace nagle {
 
-void Follower::step() {
+void Follower::step(bool watches_forks) {
   constexpr std::size_t kMostBusy = 80;
   constexpr std::size_t kMostIdle = 48;
   take_final_counters();
   read_some(idle_, kMostIdle);
   read_some(busy_, kMostBusy);
-  if (registry_.finder().is_worth_a_search() && search_seconds_.remains() && new_connections_.remains()) find_new();
+  SocketFinder& finder = registry_.finder();
+  const bool may_find = finder.is_worth_a_search() || (watches_forks && finder.has_new_pids());
+  if (may_find && search_seconds_.remains() && new_connections_.remains()) find_new();
 }
 
 /// Takes connections from the front of the queue, and puts each at the back of the queue where it now belongs.

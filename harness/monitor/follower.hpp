@@ -21,8 +21,9 @@ class Follower {
   Follower(pid_t root, Listener listener) : registry_(root), listener_(std::move(listener)) {}
 
   /// Of several processes that have a socket, the first is its owner until it closes it: a child may have inherited it
-  /// by accident. Throws Failure.
-  void step();
+  /// by accident. With `watches_forks`, a new process's sockets are found at once, and not within a second. Throws
+  /// Failure.
+  void step(bool watches_forks);
   /// Reads every connection once more, and ends it for the listener.
   void finish();
 

@@ -67,6 +67,7 @@ bool Registry::locate(Connection& connection) {
   if (connection.is_with_owner()) return true;
   finder_.forget(connection.owner->pid, connection.descriptor);
   std::vector<HeldSocket> holders = finder_.holders_of(connection.descriptor.inode);
+  std::erase_if(holders, [](const HeldSocket& held) { return !holds(held.process.pid, held.socket); });
   if (holders.empty() && search_seconds_.remains()) {
     const Seconds start = own_cpu();
     holders = finder_.search(size() < SocketFinder::kMany);
@@ -77,6 +78,15 @@ bool Registry::locate(Connection& connection) {
     std::tie(connection.owner, connection.descriptor) = std::tie(held.process, held.socket);
     return connection.is_with_owner();
   });
+}
+
+std::vector<pid_t> Registry::other_holders(const Connection& connection) const {
+  std::vector<pid_t> others;
+  const pid_t owner = connection.owner ? connection.owner->pid : 0;
+  for (const auto& [process, socket] : finder_.holders_of(connection.descriptor.inode, owner)) {
+    if (process.pid != getpid() && holds(process.pid, socket)) others.push_back(process.pid);
+  }
+  return others;
 }
 
 Direction Registry::direction_of(const Connection& connection) const {

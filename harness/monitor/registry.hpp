@@ -37,6 +37,8 @@ class Registry {
 
   /// Finds the next owner if this one has moved or closed its descriptor. False if nobody has it.
   bool locate(Connection& connection);
+  /// Those of the tree, besides the owner and this process, that had it at the last search and still do.
+  [[nodiscard]] std::vector<pid_t> other_holders(const Connection& connection) const;
   [[nodiscard]] Direction direction_of(const Connection& connection) const;
 
   [[nodiscard]] Networks& networks() { return networks_; }

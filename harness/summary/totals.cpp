@@ -62,12 +62,11 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
   account.monitored = false;
   if (connection.state < Connection::State::gone)
     totals_.bytes_queued += connection.last.sample.info.tcpi_notsent_bytes;
-  account.has_other_driver = !changes;
-  if (changes) {
-    account.chose_congestion = std::ranges::find(*changes, Key::congestion, &Change::key) == changes->end();
-    for (const Change& change : *changes) {
-      if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
-    }
+  account.has_other_driver = connection.has_other_driver;
+  if (!connection.has_other_driver)
+    account.chose_congestion = std::ranges::find(changes, Key::congestion, &Change::key) == changes.end();
+  for (const Change& change : changes) {
+    if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
   }
   const auto [upload, download, max_delay] = connection.steered;
   for (const auto& [key, number] :

@@ -66,6 +66,8 @@ class OutsideDriver::Loan final : public DrivenSocket {
     return outcome;
   }
 
+  [[nodiscard]] bool is_shared() const override { return driver_.is_shared_; }
+
   void refused(Key key) override {
     auto& [upload, download, max_delay] = connection_.steered;
     (key == Key::upload ? upload : key == Key::download ? download : max_delay) = kUnlimited;
@@ -95,7 +97,7 @@ void OutsideDriver::advance(Connection& connection, const std::optional<Shares>&
   if (steers && !steerer_) {
     const WindowClamp clamp = drive::narrows_window(*settings_) ? window_clamp_here() : WindowClamp::untried;
     steerer_ =
-        std::make_unique<drive::Steerer>(*settings_, drive::Throttle(*settings_, sample.max_rate(), false), clamp);
+        std::make_unique<drive::Steerer>(*settings_, drive::Throttle(*settings_, sample.max_rate(), is_shared_), clamp);
   }
   Loan loan(*this, connection);
   enforce(loan, connection);

@@ -27,8 +27,7 @@ struct Change {
   Value after;   ///< what the kernel granted
 };
 
-/// Nothing for a connection that another driver has.
-using ChangesFromOutside = std::optional<std::span<const Change>>;
+using ChangesFromOutside = std::span<const Change>;
 
 class OutsideDriver {
  public:
@@ -48,6 +47,8 @@ class OutsideDriver {
   void leave(Connection& connection);
   /// The keys of the new settings are applied at the next advance(). Throws Unreachable.
   void change_settings(Connection& connection, const Settings& settings);
+  /// Another driver has the socket for now, so a rate that is found on it later is not the program's.
+  void note_other_driver() { is_shared_ = true; }
 
   /// Each option that was to be set, even if the program had the same value or the kernel refused.
   [[nodiscard]] std::span<const Change> changes() const { return changes_; }
@@ -73,6 +74,7 @@ class OutsideDriver {
   std::array<BufferHistory, 2> buffers_{};
   Time start_{};
   Time last_check_{};
+  bool is_shared_ = false;
 };
 
 }  // namespace nagle

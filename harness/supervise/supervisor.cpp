@@ -29,7 +29,7 @@ Supervisor::Supervisor(pid_t root, const Policy& policy, SharePage* page, Listen
 void Supervisor::step() {
   guarded([this] {
     if (names_.update()) ++names_version_;
-    follower_.step();
+    follower_.step(/*watches_forks=*/!settings_.empty());
     limits_.advance();
     const RateLimit* download = limits_.exceeded_download();
     if (download != nullptr && window_clamp_here() == WindowClamp::works)
@@ -62,7 +62,7 @@ void Supervisor::on_reading(Connection& connection) {
       choose_driver(connection, entry);
     }
     limits_.observe(connection);
-    if (entry.driver) entry.driver->advance(connection, limits_.shares_of(connection));
+    if (entry.driver && !connection.has_other_driver) entry.driver->advance(connection, limits_.shares_of(connection));
   } catch (const Unreachable& refusal) {
     refuse(*connection.owner, refusal.what());
     limits_.remove(connection);
@@ -80,14 +80,14 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
   entry.next_choice = time + (entry.owner == connection.owner->pid ? 5s : Duration(200ms));
   entry.owner = connection.owner->pid;
   entry.names_seen = names_version_;
-  const Program program = programs_.of(entry.owner);
+  const Program program = driving_program(connection);
   if (program.invoked_as.empty()) {
     entry.owner = 0;  // the process is ending, or in the middle of exec: ask again
     return;
   }
-  entry.has_other_driver = program.has_driver;
+  connection.has_other_driver = program.has_driver;
   // The other driver finds the socket as it is, since even a trial may not be taken back from under it.
-  if (program.has_driver) entry.driver.reset();
+  if (program.has_driver && entry.driver) entry.driver->note_other_driver();
   if (program.has_driver && !may_steer_) return;
   const Resolution resolution = resolve(connection, program);
   if (program.has_nearer_supervisor || (program.has_driver && !limits_.reaches_library())) {
@@ -104,12 +104,24 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
   entry.driver = std::make_unique<OutsideDriver>(settings, access_);
 }
 
+/// The owner's program, unless another process that holds the socket has a driver, or may be about to load one.
+Program Supervisor::driving_program(const Connection& connection) {
+  Program owners = programs_.of(connection.owner->pid);
+  if (owners.has_driver) return owners;
+  for (const pid_t holder : follower_.registry().other_holders(connection)) {
+    if (const Program& program = programs_.of(holder); program.has_driver || program.invoked_as.empty()) return program;
+  }
+  return owners;
+}
+
 /// Since the driver was chosen, the socket may have passed to a process that has the library.
 Descriptor Supervisor::borrow(Connection& connection) {
   if (!follower_.registry().locate(connection) || !connection.owner) return {};
-  const Program& program = programs_.of(connection.owner->pid);
-  if (program.has_driver || program.invoked_as.empty()) return {};
-  return borrow_socket(*connection.owner, connection.descriptor);
+  const Program program = driving_program(connection);
+  if (!program.has_driver && !program.invoked_as.empty())
+    return borrow_socket(*connection.owner, connection.descriptor);
+  if (const auto entry = entries_.find(connection.cookie); entry != entries_.end()) entry->second.next_choice = {};
+  return {};
 }
 
 Resolution Supervisor::resolve(const Connection& connection, const Program& program) {
@@ -148,14 +160,11 @@ void Supervisor::on_end(Connection& connection) {
   limits_.observe(connection);
   limits_.remove(connection);
   try {
-    if (driver != nullptr) driver->leave(connection);
+    if (driver != nullptr && !connection.has_other_driver) driver->leave(connection);
   } catch (const Unreachable& refusal) {
     if (connection.owner) refuse(*connection.owner, refusal.what());
   }
-  ChangesFromOutside changes;
-  if (!node || !node.mapped().has_other_driver) changes.emplace();
-  if (driver != nullptr) changes = driver->changes();
-  if (listener_.ended) listener_.ended(connection, changes);
+  if (listener_.ended) listener_.ended(connection, driver != nullptr ? driver->changes() : ChangesFromOutside{});
 }
 
 void Supervisor::warn_of(Key key, const std::string& text) { note_once(std::string(option_of(key).name), {text, key}); }

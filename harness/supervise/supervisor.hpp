@@ -50,16 +50,16 @@ class Supervisor {
 
  private:
   struct Entry {
-    std::unique_ptr<OutsideDriver> driver;  ///< null if the connection has another, or is out of reach
-    bool has_other_driver = false;
-    pid_t owner = 0;          ///< when the driver was chosen
-    unsigned names_seen = 0;  ///< the same for `names_version_`
+    std::unique_ptr<OutsideDriver> driver;  ///< it rests while the connection has another
+    pid_t owner = 0;                        ///< when the driver was chosen
+    unsigned names_seen = 0;                ///< the same for `names_version_`
     Time next_choice{};
   };
 
   void on_reading(Connection& connection);
   void on_end(Connection& connection);
   void choose_driver(Connection& connection, Entry& entry);
+  Program driving_program(const Connection& connection);
   Resolution resolve(const Connection& connection, const Program& program);
   const Settings& share(const Settings& settings, const Program& program);
   Descriptor borrow(Connection& connection);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -140,6 +141,11 @@ std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::functi
       sockets.push_back({fd, static_cast<std::uint64_t>(number_in(skip(target, kPrefix.size())))});
     }
   }
+}
+
+bool holds(pid_t pid, const OpenSocket& socket) {
+  struct stat status {};
+  return stat(fmt::format("/proc/{}/fd/{}", pid, socket.fd).c_str(), &status) == 0 && status.st_ino == socket.inode;
 }
 
 std::int64_t start_time(pid_t pid) { return number_in(stat_fields(pid), 19); }

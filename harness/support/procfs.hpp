@@ -38,6 +38,9 @@ struct OpenSocket {
 /// `next_wanted` gives the first number, from its argument on, that is to be looked at.
 std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::function<int(int)>& next_wanted = nullptr);
 
+/// Whether the process still has the socket at that descriptor.
+bool holds(pid_t pid, const OpenSocket& socket);
+
 /// Tells a process from a later one with the same pid. 0 if there is none.
 std::int64_t start_time(pid_t pid);
 bool is_stopped(pid_t pid);

@@ -172,6 +172,30 @@ for _ in range(50): client.send(b"x"), time.sleep(0.02))");
   EXPECT_EQ(result.out, "other_kernel: a socket was borrowed\nother_kernel: a socket was borrowed\n");
 }
 
+TEST_F(Supervising, DoesNotBorrowASocketWhileAChildWithTheLibraryHoldsItToo) {
+  const Result result = with_peer("other_kernel watch-borrowing nagle -p tos=ef $PEER 2>&1", R"(
+import subprocess
+client, server = pair()
+assert becomes(client, TOS, 0xb8) and becomes(server, TOS, 0xb8)
+child = subprocess.Popen(["sleep", "30"], pass_fds=[client.fileno()], env={"LD_PRELOAD": os.environ["LIBNAGLE"]})
+time.sleep(0.5)
+client.setsockopt(*TOS, 0x20)
+print(becomes(client, TOS, 0xb8, 1), flush=True)
+child.kill()
+print(wait_until(lambda: client.send(b"x") and client.getsockopt(*TOS) == 0xb8)))");
+  EXPECT_THAT(result.out, testing::EndsWith("False\nother_kernel: a socket was borrowed\nTrue\n"));
+}
+
+TEST_F(Supervising, RemembersWhatItChangedBeforeAnExecBroughtTheLibrary) {
+  const Result result = with_peer("nagle -p tos=ef --json summary.json $PEER", R"(
+ends = pair()
+assert all(becomes(end, TOS, 0xb8) for end in ends)
+os.dup2(ends[0].fileno(), 9), os.dup2(ends[1].fileno(), 8)
+script = "for _ in 1 2 3 4 5 6; do sleep 0.1; echo >&9; done"
+os.execvpe("sh", ["sh", "-c", script], {"LD_PRELOAD": os.environ["LIBNAGLE"], "PATH": os.environ["PATH"]}))");
+  EXPECT_EQ(summary()["changes"], json::parse(R"([{"key": "tos", "value": "ef", "connections": 2}])")) << result;
+}
+
 TEST_F(Supervising, GivesAContainerItsOwnRemedyOnce) {
   const Result result =
       with_peer("other_kernel no-borrowing nagle -p tos=ef sh -c '$PEER; $PEER'", "ends = pair(); time.sleep(0.5)");
