@@ -14,7 +14,7 @@ void Follower::step(bool watches_forks) {
   read_some(busy_, kMostBusy);
   SocketFinder& finder = registry_.finder();
   const bool may_find = finder.is_worth_a_search() || (watches_forks && finder.has_new_pids());
-  if (may_find && search_seconds_.remains() && new_connections_.remains()) find_new();
+  if (may_find && search_seconds_.remains() && listing_seconds_.remains() && new_connections_.remains()) find_new();
 }
 
 /// Takes connections from the front of the queue, and puts each at the back of the queue where it now belongs.
@@ -43,11 +43,20 @@ void Follower::find_new() {
   const Seconds start = own_cpu();
   Listings listings(registry_.networks());
   double count = 0;
-  for (const HeldSocket& held : registry_.finder().search(thorough)) {
+  const std::vector<HeldSocket> found = registry_.finder().search(thorough);
+  const std::unordered_set<std::uint64_t> was_unconnected = std::exchange(unconnected_, {});
+  const bool has_new_socket = std::ranges::any_of(found, [&](const HeldSocket& held) {
+    return !was_unconnected.contains(held.socket.inode) && registry_.with_inode(held.socket.inode) == nullptr;
+  });
+  const bool may_list = has_new_socket || relisting_seconds_.remains();
+  for (const HeldSocket& held : found) {
     if (!new_connections_.remains()) break;
     if (!destroyed_ && (listener_.wants_final_counters || registry_.size() >= SocketFinder::kMany / 2))
       destroyed_.emplace();
-    Connection* connection = held.process.pid != getpid() ? registry_.enter(held, listings, busy_) : nullptr;
+    const bool enters =
+        held.process.pid != getpid() && (may_list || registry_.with_inode(held.socket.inode) != nullptr);
+    Connection* connection = enters ? registry_.enter(held, listings, busy_) : nullptr;
+    if (connection == nullptr) unconnected_.insert(held.socket.inode);
     if (connection == nullptr || connection->is_with_owner()) continue;
     const bool is_new = !connection->owner;
     std::tie(connection->owner, connection->descriptor) = std::tie(held.process, held.socket);
@@ -59,8 +68,11 @@ void Follower::find_new() {
   for (const Process& process : registry_.finder().unreadable())
     listener_.hidden(process, Unreachable(process, EACCES).what());
   for (const auto& [pid, process] : listings.out_of_sight()) listener_.hidden(process, explain_other_network(process));
+  (has_new_socket ? listing_seconds_ : relisting_seconds_).spend(listings.cost().count());
   // Work on new connections has its own limit, and a rare search must not hold up those that follow.
-  if (!thorough) search_seconds_.spend(std::max(own_cpu() - start - count * kCostOfAConnection, Seconds{}).count());
+  if (!thorough)
+    search_seconds_.spend(
+        std::max(own_cpu() - start - listings.cost() - count * kCostOfAConnection, Seconds{}).count());
 }
 
 void Follower::take_final_counters() {

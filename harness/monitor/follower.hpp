@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 
 #include "monitor/registry.hpp"
 
@@ -40,7 +41,11 @@ class Follower {
   std::optional<DestroyedSockets> destroyed_;
   std::list<Connection> busy_;
   std::list<Connection> idle_;
-  Allowance search_seconds_{0.03, 0.05};  ///< of CPU time
+  std::unordered_set<std::uint64_t> unconnected_;  ///< the inodes that the last search found, but no listing did
+  // These three are of CPU time. The kernel cannot be asked for one inode, so it lists all the machine's sockets.
+  Allowance search_seconds_{0.03, 0.05};
+  Allowance listing_seconds_{0.03, 0.25};   ///< for a socket that is new
+  Allowance relisting_seconds_{0.01, 0.1};  ///< for one that was unconnected
   Allowance new_connections_{500, 20'000};
   Time last_thorough_search_ = now();
 };

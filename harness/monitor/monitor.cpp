@@ -31,9 +31,9 @@ std::list<Connection>& Monitor::poll() {
   }
   out_of_sight_ = listings.out_of_sight();
   // The user's own sockets count, even in a process that hides its descriptors.
-  for (const TcpSocket& socket : whole_machine_ ? tcp_sockets() : std::vector<TcpSocket>{}) {
-    if (socket.user == getuid() && !socket.listening && socket.inode != 0 && !registry_.with_inode(socket.inode))
-      registry_.add({socket, registry_.networks().own()}, connections_);
+  for (const std::uint64_t inode : whole_machine_ ? listings.connections_of(getuid()) : std::vector<std::uint64_t>{}) {
+    if (registry_.with_inode(inode) != nullptr) continue;
+    if (const auto listed = listings.find_in(registry_.networks().own(), inode)) registry_.add(*listed, connections_);
   }
   read_cpu(connections_);
   return connections_;

@@ -68,10 +68,9 @@ std::optional<Listed> Listings::find(const Process& holder, std::uint64_t inode)
 
 std::optional<Listed> Listings::find_in(const std::shared_ptr<SockDiag>& network, std::uint64_t inode) {
   for (const int family : {AF_INET, AF_INET6}) {
-    const auto [entry, is_new] = listed_.try_emplace({network.get(), family});
-    if (is_new) entry->second = network->list_by_inode(family);
-    const auto found = entry->second.find(inode);
-    if (found == entry->second.end()) continue;
+    const SocketsByInode& sockets = listing(*network, family);
+    const auto found = sockets.find(inode);
+    if (found == sockets.end()) continue;
     if (found->second.peer.port == 0) return Listed{{found->second, inode, 0, true, {}}, network};
     std::optional<TcpSocket> socket = network->find(found->second);
     if (!socket) return std::nullopt;
@@ -79,6 +78,26 @@ std::optional<Listed> Listings::find_in(const std::shared_ptr<SockDiag>& network
     return Listed{*socket, network};
   }
   return std::nullopt;
+}
+
+std::vector<std::uint64_t> Listings::connections_of(uid_t user) {
+  std::vector<std::uint64_t> inodes;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const auto& [inode, socket] : listing(*networks_.own(), family)) {
+      if (socket.user == user && socket.peer.port != 0) inodes.push_back(inode);
+    }
+  }
+  return inodes;
+}
+
+const SocketsByInode& Listings::listing(SockDiag& network, int family) {
+  const auto [entry, is_new] = listed_.try_emplace({&network, family});
+  if (is_new) {
+    const Seconds start = own_cpu();
+    entry->second = network.list_by_inode(family);
+    cost_ += own_cpu() - start;
+  }
+  return entry->second;
 }
 
 std::string explain_other_network(const Process& process) {

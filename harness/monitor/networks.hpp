@@ -3,7 +3,6 @@
 
 #include <map>
 #include <memory>
-#include <unordered_map>
 
 #include "monitor/sockets.hpp"
 #include "support/procfs.hpp"
@@ -36,16 +35,23 @@ class Listings {
 
   /// Nothing unless the socket listens or has begun to connect. Throws Failure.
   std::optional<Listed> find(const Process& holder, std::uint64_t inode);
+  /// The same in one network.
+  std::optional<Listed> find_in(const std::shared_ptr<SockDiag>& network, std::uint64_t inode);
+  /// The inodes of a user's connections in this process's network. Throws Failure.
+  std::vector<std::uint64_t> connections_of(uid_t user);
+  /// The CPU time that listing has taken.
+  [[nodiscard]] Seconds cost() const { return cost_; }
   /// Those that were asked for, and whose network cannot be seen.
   [[nodiscard]] const std::map<pid_t, Process>& out_of_sight() const { return out_of_sight_; }
 
  private:
-  std::optional<Listed> find_in(const std::shared_ptr<SockDiag>& network, std::uint64_t inode);
+  const SocketsByInode& listing(SockDiag& network, int family);
 
   Networks& networks_;
   std::map<pid_t, std::shared_ptr<SockDiag>> network_of_;
-  std::map<std::pair<const SockDiag*, int>, std::unordered_map<std::uint64_t, SocketId>> listed_;  ///< by family
+  std::map<std::pair<const SockDiag*, int>, SocketsByInode> listed_;  ///< by family
   std::map<pid_t, Process> out_of_sight_;
+  Seconds cost_{};
 };
 
 /// Says that a process is out_of_sight, and what would work.

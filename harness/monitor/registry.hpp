@@ -26,7 +26,7 @@ class Registry {
   [[nodiscard]] Connection* with_inode(std::uint64_t inode) const;
 
   /// Takes in a socket that a search has found. Returns its connection, which is added to `list` if it is new, or null
-  /// if it is none. Throws Failure.
+  /// if it is none or has gone. Throws Failure.
   Connection* enter(const HeldSocket& held, Listings& listings, std::list<Connection>& list);
   Connection& add(const Listed& listed, std::list<Connection>& list);
   void remove(std::list<Connection>& list, std::list<Connection>::iterator place);
@@ -51,8 +51,5 @@ class Registry {
   std::set<std::uint16_t> listening_ports_;
   Allowance search_seconds_{0.01, 0.05};  ///< of CPU time, for sockets that have moved
 };
-
-/// The CPU time of this thread.
-inline Seconds own_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID).time_since_epoch(); }
 
 }  // namespace nagle

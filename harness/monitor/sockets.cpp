@@ -132,10 +132,11 @@ SockDiag::SockDiag() : SockDiag(open_netlink()) {}
 
 SockDiag::SockDiag(Descriptor netlink) : netlink_(std::move(netlink)), buffer_(kBufferSize) {}
 
-std::unordered_map<std::uint64_t, SocketId> SockDiag::list_by_inode(int family) {
-  std::unordered_map<std::uint64_t, SocketId> sockets;
-  list(netlink_, family, Detail::addresses, buffer_,
-       [&sockets](const TcpSocket& socket) { sockets.try_emplace(socket.inode, socket); });
+SocketsByInode SockDiag::list_by_inode(int family) {
+  SocketsByInode sockets;
+  list(netlink_, family, Detail::addresses, buffer_, [&sockets](const TcpSocket& socket) {
+    sockets.try_emplace(socket.inode, SocketOfUser{socket, socket.user});
+  });
   sockets.erase(0);
   return sockets;
 }

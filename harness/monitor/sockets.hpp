@@ -30,6 +30,11 @@ struct TcpSocket : SocketId {
   std::uint16_t timeouts = 0;  ///< as in Report
 };
 
+struct SocketOfUser : SocketId {
+  uid_t user = 0;
+};
+using SocketsByInode = std::unordered_map<std::uint64_t, SocketOfUser>;
+
 /// Every user's listeners and connections in this network namespace, except those in TIME_WAIT. Throws Failure.
 std::vector<TcpSocket> tcp_sockets();
 
@@ -41,7 +46,7 @@ class SockDiag {
   explicit SockDiag(Descriptor netlink);
 
   /// Those that a process holds. A listener's peer has port 0. Throws Failure.
-  [[nodiscard]] std::unordered_map<std::uint64_t, SocketId> list_by_inode(int family);
+  [[nodiscard]] SocketsByInode list_by_inode(int family);
   /// Reads one connection, at a cost that does not depend on how many others there are. Nothing if it has ended.
   [[nodiscard]] std::optional<TcpSocket> find(const SocketId& socket);
 

@@ -11,6 +11,7 @@
 #include <memory>
 
 #include "support/descriptor.hpp"
+#include "sys/clock.hpp"
 #include "sys/text.hpp"
 
 namespace nagle {
@@ -187,6 +188,8 @@ Seconds cpu_of_reaped_children(pid_t pid) {
   const std::string fields = stat_fields(pid);
   return Seconds(number_in(fields, 13) + number_in(fields, 14)) / sysconf(_SC_CLK_TCK);
 }
+
+Seconds own_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID).time_since_epoch(); }
 
 Seconds cpu_demand(pid_t pid) {
   Seconds demand = cpu_used(pid);

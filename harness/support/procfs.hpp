@@ -64,6 +64,9 @@ std::optional<bool> has_library(pid_t pid);
 Seconds cpu_used(pid_t pid);
 Seconds cpu_of_reaped_children(pid_t pid);
 
+/// The CPU time of this thread.
+Seconds own_cpu();
+
 /// How long the process's threads have run or waited for a core. On a busy machine, waiting is a CPU limit too.
 Seconds cpu_demand(pid_t pid);
 
