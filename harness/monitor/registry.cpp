@@ -24,6 +24,8 @@ Connection* Registry::enter(const HeldSocket& held, Listings& listings, std::lis
     }
     connection = &add(*listed, list);
   }
+  // The socket may be connected again, and must then be found.
+  if (connection->state >= Connection::State::gone) return nullptr;
   finder_.remember(held, connection->state == Connection::State::open);
   return connection;
 }

@@ -73,6 +73,26 @@ TEST(Monitor, ChangesASocketThatHasMovedAndDoesNotDelayItsEnd) {
   EXPECT_FALSE(borrow_socket(monitor.registry(), *connection));
 }
 
+TEST(Registry, DoesNotRememberAConnectionThatHasGone) {
+  Monitor monitor(getpid());
+  const Loopback pair;
+  Connection* connection = pair.poll(monitor);
+  ASSERT_NE(connection, nullptr);
+  const sockaddr nowhere{AF_UNSPEC, {}};
+  checked(connect(pair.client.get(), &nowhere, sizeof nowhere), "disconnect");
+  Registry& registry = monitor.registry();
+  registry.read(*connection);
+  const auto search = [&] {
+    std::vector<HeldSocket> found = registry.finder().search(true);
+    std::erase_if(found, [&](const HeldSocket& held) { return held.socket.fd != pair.client.get(); });
+    return found;
+  };
+  Listings listings(registry.networks());
+  std::list<Connection> added;
+  registry.enter(search().at(0), listings, added);
+  EXPECT_EQ(search().size(), 1);
+}
+
 TEST(Monitor, CountsTheCpuOfEveryThread) {
   Monitor monitor(getpid());
   const Loopback pair;
