@@ -1,5 +1,7 @@
 #include "drive/share_page.hpp"
 
+#include <algorithm>
+
 namespace nagle {
 namespace {
 
@@ -9,20 +11,29 @@ std::uint32_t milliseconds_of(Time time) { return static_cast<std::uint32_t>(tim
 
 }  // namespace
 
-TotalId total_id(const Resolution& resolution, Key key) {
+TotalId total_id(const Resolution& resolution, Key key, std::string_view directory) {
   if (!resolution.settings.limits(key)) return 0;
-  // A file's directory is left out, since one process may name it by a relative path. The hash is FNV-1a.
   const Place& place = resolution.origins[index_of(key)].place;
-  const auto name =
-      Text<127>::of(index_of(key), ' ', resolution.settings[key].number, ' ', place.line, base_name(place.source));
-  std::uint32_t hash = 2166136261;
-  for (const char letter : name.view()) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619;
+  std::uint32_t hash = 2166136261;  // FNV-1a
+  const auto add = [&hash](std::string_view text) {
+    for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 16777619;
+    hash *= 16777619;
+  };
+  add(Text<63>::of(index_of(key), ' ', resolution.settings[key].number, ' ', place.line));
+  const bool is_relative_path = place.line != 0 && !place.source.starts_with('/');
+  for (std::string_view path : {is_relative_path ? directory : std::string_view{}, place.source}) {
+    while (!path.empty()) {
+      if (const std::string_view name = take_until(path, "/"); !name.empty() && name != ".") add(name);
+    }
+  }
   return hash | 1;
 }
 
 std::optional<Share> SharePage::find(TotalId total, Time time) const {
-  constexpr std::int32_t kSilenceMs = 3000;
-  if (total == 0 || static_cast<std::int32_t>(milliseconds_of(time) - published) > kSilenceMs) return std::nullopt;
+  constexpr std::uint32_t kSilenceMs = 3000;
+  // The count wraps, and the page may have been written since `time` was read.
+  const std::uint32_t age = milliseconds_of(time) - published;
+  if (total == 0 || std::min(age, 0U - age) > kSilenceMs) return std::nullopt;
   for (const Entry& entry : entries) {
     if (entry.total == 0) break;
     const Share share{entry.busy, entry.starting};

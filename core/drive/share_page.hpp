@@ -18,9 +18,9 @@ namespace nagle {
 inline constexpr const char* kSharesVariable = "NAGLE_SHARES";
 
 /// Names the total that a rule gives for `upload` or `download`, alike in every process that reads that rule. 0 for
-/// none.
+/// none. A file that was read by a relative path lies in `directory`.
 using TotalId = std::uint32_t;
-TotalId total_id(const Resolution& resolution, Key key);
+TotalId total_id(const Resolution& resolution, Key key, std::string_view directory = {});
 
 /// Its atomics have 32 bits, since some processors cannot load more without writing.
 struct SharePage {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/shm.h>
 
+#include <filesystem>
 #include <random>
 
 #include "sys/pages.hpp"
@@ -10,11 +11,10 @@
 namespace nagle {
 
 SharePublisher::SharePublisher(const Policy& policy) {
-  bool has_limit = false;
   for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next)
-    has_limit |= rule->keys.limits(Key::upload) || rule->keys.limits(Key::download);
+    has_limit_ |= rule->keys.limits(Key::upload) || rule->keys.limits(Key::download);
   // Anybody may read it, since a process of the command may have changed its user.
-  segment_ = has_limit ? shmget(IPC_PRIVATE, sizeof(SharePage), 0644) : -1;
+  segment_ = has_limit_ ? shmget(IPC_PRIVATE, sizeof(SharePage), 0644) : -1;
   if (segment_ < 0) return;
   void* memory = shmat(segment_, nullptr, 0);
   shmctl(segment_, IPC_RMID, nullptr);
@@ -28,13 +28,20 @@ SharePublisher::~SharePublisher() {
 }
 
 void SharePublisher::announce(EnvironmentChanges& environment) const {
-  if (page_ != nullptr) environment[kSharesVariable] = fmt::format("{} {}", segment_, page_->token);
+  if (!has_limit_) return;
+  // A page that could not be made is named all the same, so that the library says that the total does not hold.
+  environment[kSharesVariable] = page_ != nullptr ? fmt::format("{} {}", segment_, page_->token) : "-1 0";
+}
+
+SharedLimits::SharedLimits(SharePage* page) : page_(page) {
+  std::error_code ignored;
+  directory_ = std::filesystem::current_path(ignored);
 }
 
 RateLimit* SharedLimits::limit_of(const Resolution& resolution, Key key) {
   if (!resolution.settings.limits(key)) return nullptr;
   const RateLimit limit(static_cast<double>(resolution.settings[key].number));
-  return &totals_.try_emplace(total_id(resolution, key), Total{key, limit}).first->second.limit;
+  return &totals_.try_emplace(total_id(resolution, key, directory_), Total{key, limit}).first->second.limit;
 }
 
 void SharedLimits::assign(const Connection& connection, const Resolution& resolution) {
@@ -67,6 +74,11 @@ void SharedLimits::advance() {
     const bool is_in_use = limit.load().connections > 0;
     if (page_ != nullptr) page_->publish(id, is_in_use ? std::optional{limit.share()} : std::nullopt, now());
   }
+}
+
+void SharedLimits::withdraw() {
+  if (page_ == nullptr) return;
+  for (const auto& [id, total] : totals_) page_->publish(id, std::nullopt, now());
 }
 
 Shares SharedLimits::shares_of(const Connection& connection) const {

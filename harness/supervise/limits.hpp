@@ -24,6 +24,7 @@ class SharePublisher {
   [[nodiscard]] SharePage* page() const { return page_; }
 
  private:
+  bool has_limit_ = false;
   int segment_ = -1;
   SharePage* page_ = nullptr;
 };
@@ -31,7 +32,7 @@ class SharePublisher {
 class SharedLimits {
  public:
   /// `page` may be null.
-  explicit SharedLimits(SharePage* page) : page_(page) {}
+  explicit SharedLimits(SharePage* page);
 
   [[nodiscard]] bool reaches_library() const { return page_ != nullptr; }
 
@@ -42,6 +43,8 @@ class SharedLimits {
   void observe(const Connection& connection);
   /// Works the shares out anew, and publishes them.
   void advance();
+  /// From now on each of the library's connections has its limit to itself.
+  void withdraw();
 
   [[nodiscard]] Shares shares_of(const Connection& connection) const;
   /// The kernel lifts a window whenever a burst makes it grow the buffer, so between slow steps one burst feeds the
@@ -65,6 +68,7 @@ class SharedLimits {
   RateLimit* limit_of(const Resolution& resolution, Key key);
 
   SharePage* page_;
+  std::string directory_;  ///< the working one
   std::map<TotalId, Total> totals_;
   std::unordered_map<std::uint64_t, Member> members_;  ///< by cookie
 };

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 
+#include "drive/share_page.hpp"
 #include "launch/preflight.hpp"
 #include "support/procfs.hpp"
 #include "sys/text.hpp"
@@ -15,8 +16,7 @@ namespace {
 constexpr std::string_view kSupervisorVariable = "NAGLE_SUPERVISOR";
 
 /// The value is a pid and its start time, since a daemon keeps the variable after its supervisor has ended.
-bool has_other_supervisor(pid_t pid) {
-  const std::string environment = '\0' + read_proc(fmt::format("/proc/{}/environ", pid));
+bool has_other_supervisor(const std::string& environment) {
   const std::size_t at = environment.find(fmt::format("{}{}=", '\0', kSupervisorVariable));
   if (at == std::string::npos) return false;
   const std::string_view value = skip(environment, at + kSupervisorVariable.size() + 2);
@@ -39,9 +39,16 @@ bool library_reaches(pid_t pid) {
 }
 
 /// glibc's loader maps the preloaded libraries before libc.
-bool is_being_loaded(pid_t pid) {
-  const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid));
+bool is_being_loaded(const std::string& maps) {
   return maps.find("/ld-linux") != std::string::npos && maps.find("/libc") == std::string::npos;
+}
+
+/// A server may write its title over its environment. So the variable counts as missing only if LD_PRELOAD is still
+/// there, and the page is not among its mappings.
+bool was_told_of_shares(const std::string& environment, const std::string& maps) {
+  return environment.find(fmt::format("{}{}=", '\0', kSharesVariable)) != std::string::npos ||
+         environment.find(fmt::format("{}LD_PRELOAD=", '\0')) == std::string::npos ||
+         maps.find("/SYSV00000000") != std::string::npos;
 }
 
 }  // namespace
@@ -56,11 +63,13 @@ const Program& Programs::of(pid_t pid) {
     expiry_ = Clock::now() + 100ms;
   }
   const auto [entry, is_new] = known_.try_emplace(pid);
-  if (is_new && !is_being_loaded(pid)) {
+  if (!is_new) return entry->second;
+  if (const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid)); !is_being_loaded(maps)) {
+    const std::string environment = '\0' + read_proc(fmt::format("/proc/{}/environ", pid));
     const std::string arguments = read_proc(fmt::format("/proc/{}/cmdline", pid));
-    const bool is_supervised = has_other_supervisor(pid);
+    const bool is_supervised = has_other_supervisor(environment);
     entry->second = {name_of(pid), std::string(base_name(arguments.c_str())), is_supervised || library_reaches(pid),
-                     is_supervised};
+                     is_supervised, was_told_of_shares(environment, maps)};
   }
   return entry->second;
 }

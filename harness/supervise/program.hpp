@@ -19,6 +19,7 @@ struct Program {
   std::string invoked_as;   ///< as in Subject; empty while the process is starting or ending
   bool has_driver = false;  ///< the library, or a nearer supervisor
   bool has_nearer_supervisor = false;
+  bool was_told_of_shares = false;  ///< it was started with the variable that names the share page
 };
 
 /// Keeps its answers for a short time, since a process may execute another program, or still be loading its libraries.

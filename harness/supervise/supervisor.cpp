@@ -39,6 +39,7 @@ void Supervisor::step() {
 
 void Supervisor::finish() {
   failed_ = false;
+  limits_.withdraw();
   guarded([this] { follower_.finish(); });
 }
 
@@ -94,6 +95,7 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
     limits_.remove(connection);
   } else {
     limits_.assign(connection, resolution);
+    if (program.has_driver && !program.was_told_of_shares) warn_of_lost_shares(resolution.settings, program);
   }
   connection.steered = Steered::by(resolution.settings);
   if (resolution.settings.limits(Key::download) && window_clamp_here() != WindowClamp::works)
@@ -168,6 +170,16 @@ void Supervisor::on_end(Connection& connection) {
 }
 
 void Supervisor::warn_of(Key key, const std::string& text) { note_once(std::string(option_of(key).name), {text, key}); }
+
+void Supervisor::warn_of_lost_shares(const Settings& settings, const Program& program) {
+  for (const Key key : {Key::upload, Key::download}) {
+    if (!settings.limits(key)) continue;
+    warn_of(key,
+            fmt::format("{} holds for each connection of {}, and not for the total: {} is gone from its environment; "
+                        "pass that variable on",
+                        option_of(key).name, program.name, kSharesVariable));
+  }
+}
 
 void Supervisor::refuse(const Process& process, const std::string& reason) {
   // A refusal that is not this program's own would be the same for every other.

@@ -64,6 +64,7 @@ class Supervisor {
   const Settings& share(const Settings& settings, const Program& program);
   Descriptor borrow(Connection& connection);
   void warn_of(Key key, const std::string& text);
+  void warn_of_lost_shares(const Settings& settings, const Program& program);
   void refuse(const Process& process, const std::string& reason);
   void note_once(const std::string& topic, const Note& note);
   void guarded(const std::function<void()>& work);

@@ -3,6 +3,7 @@
 #include <sys/shm.h>
 
 #include "drive/share_page.hpp"
+#include "runtime/log.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
 #include "sys/pages.hpp"
@@ -28,11 +29,23 @@ const SharePage* attach_page() {
   return nullptr;
 }
 
+void warn_of_lost_page(const Settings& policy) {
+  for (const Key key : {Key::upload, Key::download}) {
+    if (!policy.limits(key)) continue;
+    log::warn(key,
+              Message::of(option_of(key).name, " holds for each connection, and not for the total: the supervisor's ",
+                          "shared memory is out of reach, as in another IPC namespace; start nagle inside it"));
+  }
+}
+
 }  // namespace
 
 Shares shares_under(const Settings& policy) {
   if (!policy.limits(Key::upload) && !policy.limits(Key::download)) return {};
-  if (!has_looked && !has_looked.exchange(true)) known_page = attach_page();
+  if (!has_looked && !has_looked.exchange(true) && !process::start().shares.empty()) {
+    known_page = attach_page();
+    if (known_page == nullptr) warn_of_lost_page(policy);
+  }
   const SharePage* page = known_page;
   if (page == nullptr) return {};
   const rules::Totals totals = rules::totals_of(policy);

@@ -5,7 +5,8 @@
 
 namespace nagle::steer {
 
-/// `policy` is one of rules::settings_for.
+/// `policy` is one of rules::settings_for. It may warn, so call it on the spare stack or in the thread, with no lock
+/// held.
 Shares shares_under(const Settings& policy);
 
 }  // namespace nagle::steer

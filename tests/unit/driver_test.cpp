@@ -182,6 +182,17 @@ TEST(SharePage, GivesEachTotalItsShareUntilTheSupervisorFallsSilent) {
   EXPECT_FALSE(page.find(7, start));
   EXPECT_FALSE(page.find(9, start));
   EXPECT_FALSE(page.find(3, start + 4s));
+  EXPECT_FALSE(page.find(3, start + 30 * 24h));
+}
+
+TEST(SharePage, TellsFilesOfOneNameApartHoweverTheirPathsAreWritten) {
+  const auto total_in = [](std::string_view path, std::string_view directory = {}) {
+    Policy policy;
+    EXPECT_FALSE(policy.add_config("upload = 8Mbit\n", path));
+    return total_id(policy.resolve({}), Key::upload, directory);
+  };
+  EXPECT_NE(total_in("/etc/nagle.conf"), total_in("/home/ann/.config/nagle/nagle.conf"));
+  EXPECT_EQ(total_in("/etc/nagle.conf"), total_in("./nagle.conf", "/etc"));
 }
 
 }  // namespace

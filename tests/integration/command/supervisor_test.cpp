@@ -255,6 +255,40 @@ for _ in range(25): client.send(bytes(1000)), time.sleep(0.02))");
   }
 }
 
+TEST_F(Supervising, SaysOnceThatATotalDoesNotHoldWhereTheLibraryCannotReadItsShare) {
+  if (sh("unshare -ri true").status != 0) GTEST_SKIP() << "no namespaces";
+  for (const auto& [wrapper, count] :
+       {std::pair{"env", "0\n"}, {"unshare -ri", "1\n"}, {"env -u NAGLE_SHARES", "1\n"}}) {
+    const Result result = with_peer(
+        fmt::format("nagle -p upload=8Mbit {} python3 -B main.py 2>&1 | grep -c 'not for the total'", wrapper),
+        "ends = pair(), pair(); time.sleep(0.5)");
+    EXPECT_EQ(result.out, count) << wrapper;
+  }
+}
+
+TEST_F(Supervising, SharesOutATotalFromARelativePathAndWithdrawsItAtItsEnd) {
+  write("rules", "upload = 8Mbit\n");
+  const Result result = with_peer(R"(
+    nagle --config ./rules bash -c 'python3 -B main.py & until [[ -e shared ]]; do sleep 0.02; done' | cat)",
+                                  R"(
+import threading
+def forever(work, end):
+    def repeat():
+        while True: work(end)
+    threading.Thread(target=repeat, daemon=True).start()
+pairs = [pair() for _ in range(4)]
+for client, server in pairs:
+    forever(lambda end: end.sendall(bytes(65536)), client)
+    forever(lambda end: end.recv(1 << 20), server)
+def rate():
+    return pairs[0][0].getsockopt(socket.SOL_SOCKET, 47)
+time.sleep(1)
+print(wait_until(lambda: rate() < 500000, 5))
+touch("shared")
+print(wait_until(lambda: rate() > 800000, 2)))");
+  EXPECT_EQ(result.out, "True\nTrue\n") << result;
+}
+
 TEST_F(Supervising, LeavesNoSharedMemoryBehindWhenItIsKilled) {
   const Result result = sh(R"sh(
     nagle -p upload=8Mbit sh -c 'set -- $NAGLE_SHARES; echo $1 >segment; ipcs -m -i $1 | grep -c bytes=; kill -9 $PPID'
