@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <linux/netlink.h>
+#include <linux/nsfs.h>
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -12,14 +14,11 @@
 namespace nagle {
 namespace {
 
-Descriptor namespace_of(pid_t pid, std::string_view kind) {
-  return Descriptor(open(fmt::format("/proc/{}/ns/{}", pid, kind).c_str(), O_RDONLY | O_CLOEXEC));
-}
-
 /// A socket sees the namespace that it was made in. An ordinary user must enter that one's user namespace first, from
 /// which there is no way back. So a child does it, which shares this process's descriptors.
-Descriptor netlink_inside(pid_t pid, const Descriptor& network) {
-  const Descriptor users = namespace_of(pid, "user");
+Descriptor netlink_inside(const Descriptor& network) {
+  // The process that was found there may be in another user namespace than the one that owns the network.
+  const Descriptor users(ioctl(network.get(), NS_GET_USERNS));
   Descriptor place = null_device();
   const auto child = static_cast<pid_t>(kernel::call(SYS_clone, CLONE_FILES, nullptr, nullptr, nullptr, nullptr));
   if (child == 0) {
@@ -40,11 +39,11 @@ Descriptor netlink_inside(pid_t pid, const Descriptor& network) {
 
 std::shared_ptr<SockDiag> Networks::of(pid_t pid) {
   if (shares_our_network(pid)) return own_;
-  const Descriptor space = namespace_of(pid, "net");
+  const Descriptor space(open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
   if (fstat(space.get(), &status) != 0) return own_;
   const auto [entry, is_new] = others_.try_emplace(status.st_ino);
-  if (Descriptor netlink = is_new ? netlink_inside(pid, space) : Descriptor())
+  if (Descriptor netlink = is_new ? netlink_inside(space) : Descriptor())
     entry->second = std::make_shared<SockDiag>(std::move(netlink));
   return entry->second;
 }

@@ -43,6 +43,29 @@ Result as_stranger(const Scratch& scratch, const std::string& arguments) {
                                    arguments));
 }
 
+TEST(Attach, EntersANetworkThroughTheUserNamespaceThatOwnsIt) {
+  const Scratch scratch;
+  const std::string as_user = geteuid() == 0 ? "setpriv --reuid=65534 --regid=65534 --clear-groups " : "";
+  if (scratch.sh(as_user + "unshare -rn unshare -r true").status != 0) GTEST_SKIP() << "no namespaces";
+  ASSERT_EQ(scratch.sh("cp $(command -v nagle hold_connection) . && chmod 755 . nagle hold_connection").status, 0);
+  const Result result =
+      while_holding(scratch, as_user + "unshare -rn sh -c 'ip link set lo up; exec unshare -r ./hold_connection'",
+                    as_user + "./nagle attach -p tos=ef $pid");
+  EXPECT_THAT(scratch.read("found"), HasSubstr("tos=184")) << result;
+}
+
+TEST(Attach, SaysWhatToDoAboutOnesOwnProcessInANetworkThatRootMade) {
+  const Scratch scratch;
+  if (geteuid() != 0 || scratch.sh("unshare -n true").status != 0) GTEST_SKIP() << "this needs root";
+  const std::string as_user = "setpriv --reuid=65534 --regid=65534 --clear-groups ";
+  ASSERT_EQ(scratch.sh("cp $(command -v nagle hold_connection) . && chmod 755 . nagle hold_connection").status, 0);
+  const Result result =
+      while_holding(scratch, "unshare -n sh -c 'ip link set lo up; exec " + as_user + "./hold_connection'",
+                    fmt::format("{0} || nsenter -n -t $pid {0}", as_user + "./nagle attach -p tos=ef $pid"));
+  EXPECT_THAT(result.err, AllOf(HasSubstr("another network namespace"), HasSubstr("run nagle inside it")));
+  EXPECT_THAT(scratch.read("found"), HasSubstr("tos=184")) << result;
+}
+
 TEST(Attach, ChangesALiveConnectionAndShowsEachOptionBeforeAndAfter) {
   const Scratch scratch;
   const Result result = while_holding(scratch, "hold_connection", "nagle attach -p bulk,congestion=reno $pid");
