@@ -20,7 +20,8 @@ Unreachable::Unreachable(const Process& process, int error)
     : Failure(fmt::format("cannot reach the sockets of {} (pid {}), so nothing was changed: {}", process.name,
                           process.pid,
                           explain_refusal({error, geteuid() == 0, process.user != getuid(), yama_scope(),
-                                           error == EPERM && is_filtered()}))) {}
+                                           error == EPERM && is_filtered()}))),
+      concerns_all(error == ENOSYS || (error == EPERM && is_filtered())) {}
 
 Descriptor borrow_socket(const Process& process, const OpenSocket& socket) {
   const auto descriptor_from = [&process](long result) {

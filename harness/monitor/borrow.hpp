@@ -13,6 +13,9 @@ namespace nagle {
 /// Says why a process's sockets are out of reach, and what would work.
 struct Unreachable : Failure {
   Unreachable(const Process& process, int error);
+
+  /// The kernel or a filter refuses the call itself, so it would be the same for any other process.
+  bool concerns_all;
 };
 
 /// Empty if the process has gone, or if the descriptor no longer is that socket. Throws Unreachable.

@@ -116,6 +116,15 @@ bool OutsideDriver::check_is_due(const Connection& connection) const {
   return time - last_check_ >= std::min<Duration>((time - start_) / 2, 500ms);
 }
 
+/// Unless it `may_borrow`, a change that sock_diag does not show is taken to stand.
+bool OutsideDriver::seems_in_force(const Change& change, Loan& loan, const Sample& sample, bool may_borrow) const {
+  const Option& option = option_of(change.key);
+  if (option.key == Key::max_rate && steerer_) return true;  // which keeps its rates below this one
+  const SocketBuffer& buffer = option.key == Key::sndbuf ? sample.send_buffer : sample.receive_buffer;
+  if (option.type == Type::buffer && change.after.number == buffer.size / 2) return true;
+  return !(may_borrow || shown_by(sample, option.key)) || loan.read(option) == change.after;
+}
+
 void OutsideDriver::enforce(Loan& loan, const Connection& connection) {
   const Sample& sample = connection.last.sample;
   const bool checks = check_is_due(connection);
@@ -124,10 +133,7 @@ void OutsideDriver::enforce(Loan& loan, const Connection& connection) {
     if (!works_from_outside(option, *settings_) && option.key != Key::tos) continue;
     const auto change = std::ranges::find(changes_, option.key, &Change::key);
     if (change != changes_.end() && (*settings_)[option.key].is_set()) {
-      if (option.key == Key::max_rate && steerer_) continue;  // which keeps its rates below this one
-      const SocketBuffer& buffer = option.key == Key::sndbuf ? sample.send_buffer : sample.receive_buffer;
-      if (option.type == Type::buffer && change->after.number == buffer.size / 2) continue;
-      if (!(checks || shown_by(sample, option.key)) || loan.read(option) == change->after) continue;
+      if (seems_in_force(*change, loan, sample, checks)) continue;
       if (loan.fd() >= 0) changes_.erase(change);  // the program has set it again
     }
     drive::enforce(loan, *settings_, option);

@@ -63,6 +63,7 @@ class OutsideDriver {
   };
 
   [[nodiscard]] bool check_is_due(const Connection& connection) const;
+  bool seems_in_force(const Change& change, Loan& loan, const Sample& sample, bool may_borrow) const;
   void enforce(Loan& loan, const Connection& connection);
   Sample with_fixed_buffers_guessed(Sample sample);
 

@@ -19,7 +19,8 @@ Supervisor::Supervisor(pid_t root, const Policy& policy, SharePage* page, Listen
       listener_(std::move(listener)),
       follower_(root, {.read = std::bind_front(&Supervisor::on_reading, this),
                        .ended = std::bind_front(&Supervisor::on_end, this),
-                       .hidden = std::bind_front(&Supervisor::refuse, this),
+                       .hidden = [this](const Process& process,
+                                        const std::string& reason) { refuse(process, reason, false); },
                        .wants_final_counters = listener_.ended != nullptr}),
       access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this)},
       limits_(page),
@@ -65,7 +66,7 @@ void Supervisor::on_reading(Connection& connection) {
     limits_.observe(connection);
     if (entry.driver && !connection.has_other_driver) entry.driver->advance(connection, limits_.shares_of(connection));
   } catch (const Unreachable& refusal) {
-    refuse(*connection.owner, refusal.what());
+    refuse(*connection.owner, refusal.what(), refusal.concerns_all);
     limits_.remove(connection);
     connection.steered = {};
     entry.driver.reset();
@@ -164,7 +165,7 @@ void Supervisor::on_end(Connection& connection) {
   try {
     if (driver != nullptr && !connection.has_other_driver) driver->leave(connection);
   } catch (const Unreachable& refusal) {
-    if (connection.owner) refuse(*connection.owner, refusal.what());
+    if (connection.owner) refuse(*connection.owner, refusal.what(), refusal.concerns_all);
   }
   if (listener_.ended) listener_.ended(connection, driver != nullptr ? driver->changes() : ChangesFromOutside{});
 }
@@ -181,9 +182,8 @@ void Supervisor::warn_of_lost_shares(const Settings& settings, const Program& pr
   }
 }
 
-void Supervisor::refuse(const Process& process, const std::string& reason) {
-  // A refusal that is not this program's own would be the same for every other.
-  const std::string topic = reason.find("pidfd_getfd") != std::string::npos ? "pidfd_getfd" : "program " + process.name;
+void Supervisor::refuse(const Process& process, const std::string& reason, bool concerns_all) {
+  const std::string topic = concerns_all ? "borrowing" : "program " + process.name;
   if (noted_.contains(topic)) return;
   // Where the library is, nothing is lost. A process that hides its descriptors hides that too.
   if (programs_.of(process.pid).has_driver) return;

@@ -65,7 +65,7 @@ class Supervisor {
   Descriptor borrow(Connection& connection);
   void warn_of(Key key, const std::string& text);
   void warn_of_lost_shares(const Settings& settings, const Program& program);
-  void refuse(const Process& process, const std::string& reason);
+  void refuse(const Process& process, const std::string& reason, bool concerns_all);
   void note_once(const std::string& topic, const Note& note);
   void guarded(const std::function<void()>& work);
 
