@@ -246,8 +246,8 @@ server.bind(("127.0.0.1", 0))
 server.listen()
 client = socket.socket(proto=262)
 client.connect(server.getsockname())
-accepted = server.accept()
-for _ in range(25): client.send(bytes(1000)), time.sleep(0.02))");
+accepted = server.accept()[0]
+for _ in range(25): client.send(bytes(1000)), accepted.recv(1000), time.sleep(0.02))");
     if (result.err.find("cannot be held") == std::string::npos) GTEST_SKIP() << "no MPTCP that refuses a rate";
     EXPECT_THAT(summary()["changes"].dump(), Not(HasSubstr("upload"))) << child;
     EXPECT_EQ(summary()["connections"], 2) << child;
