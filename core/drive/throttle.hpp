@@ -8,32 +8,34 @@ namespace nagle::drive {
 
 class Throttle {
  public:
-  /// `found` is the socket's pacing rate before it is steered.
+  /// `found` is the socket's pacing rate before it is steered. On a shared socket it counts as another driver's
+  /// ceiling, since nothing tells that from a program's rate, and nobody else may be left to lift it.
   Throttle(const Settings& policy, std::int64_t found, bool is_shared);
 
   /// Whether the kernel may have something else in force. It widens the window whenever it tunes the receive buffer.
-  [[nodiscard]] bool is_due(const Ceilings& ceilings, const Steering& steering, const Sample& sample) const;
+  [[nodiscard]] bool is_due(Ceilings ceilings, const Steering& steering, const Sample& sample) const;
 
-  /// Returns 0, or the kernel's error. A lower rate that the program or `max_rate` has set stays.
-  int apply(DrivenSocket& socket, const Ceilings& ceilings);
+  /// A lower rate that the program or `max_rate` has set stays. Without a descriptor, nothing happens.
+  void apply(DrivenSocket& socket, Ceilings ceilings);
+
+  /// 0, or the error with which the kernel has refused that kind of ceiling. It is not asked again.
+  [[nodiscard]] int rate_error() const { return rate_error_; }
+  [[nodiscard]] int window_error() const { return window_error_; }
 
   /// The program has just set a pacing rate. It stays only if it is below the ceiling.
   void program_set_rate(DrivenSocket& socket);
 
  private:
-  /// How the rate that holds without steering is known.
-  enum class Source : std::uint8_t {
-    policy,
-    program,
-    guess,  ///< it was on a socket that came from another process, which may have been steering
-  };
-
+  [[nodiscard]] Ceilings without_refused(Ceilings ceilings) const;
+  [[nodiscard]] bool holds_max_rate() const { return has_max_rate_ && rate_error_ == 0; }
   int set_rate(DrivenSocket& socket, double ceiling);
 
   Ceilings in_force_;
-  Source source_;
-  std::int64_t own_rate_;
+  bool has_max_rate_;
+  std::int64_t own_rate_;   ///< what holds without steering
   std::int64_t last_rate_;  ///< as the kernel was last known to have it
+  int rate_error_ = 0;
+  int window_error_ = 0;
 };
 
 }  // namespace nagle::drive

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_set>
 
 #include "monitor/registry.hpp"
 
@@ -21,8 +22,9 @@ class Follower {
   Follower(pid_t root, Listener listener) : registry_(root), listener_(std::move(listener)) {}
 
   /// Of several processes that have a socket, the first is its owner until it closes it: a child may have inherited it
-  /// by accident. Throws Failure.
-  void step();
+  /// by accident. With `watches_forks`, a new process's sockets are found at once, and not within a second. Throws
+  /// Failure.
+  void step(bool watches_forks);
   /// Reads every connection once more, and ends it for the listener.
   void finish();
 
@@ -39,7 +41,11 @@ class Follower {
   std::optional<DestroyedSockets> destroyed_;
   std::list<Connection> busy_;
   std::list<Connection> idle_;
-  Allowance search_seconds_{0.03, 0.05};  ///< of CPU time
+  std::unordered_set<std::uint64_t> unconnected_;  ///< the inodes that the last search found, but no listing did
+  // These three are of CPU time. The kernel cannot be asked for one inode, so it lists all the machine's sockets.
+  Allowance search_seconds_{0.03, 0.05};
+  Allowance listing_seconds_{0.03, 0.25};   ///< for a socket that is new
+  Allowance relisting_seconds_{0.01, 0.1};  ///< for one that was unconnected
   Allowance new_connections_{500, 20'000};
   Time last_thorough_search_ = now();
 };

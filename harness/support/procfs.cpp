@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 #include <memory>
 
 #include "support/descriptor.hpp"
+#include "sys/clock.hpp"
 #include "sys/text.hpp"
 
 namespace nagle {
@@ -142,6 +144,11 @@ std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::functi
   }
 }
 
+bool holds(pid_t pid, const OpenSocket& socket) {
+  struct stat status {};
+  return stat(fmt::format("/proc/{}/fd/{}", pid, socket.fd).c_str(), &status) == 0 && status.st_ino == socket.inode;
+}
+
 std::int64_t start_time(pid_t pid) { return number_in(stat_fields(pid), 19); }
 
 bool is_stopped(pid_t pid) { return stat_fields(pid).starts_with('T'); }
@@ -181,6 +188,8 @@ Seconds cpu_of_reaped_children(pid_t pid) {
   const std::string fields = stat_fields(pid);
   return Seconds(number_in(fields, 13) + number_in(fields, 14)) / sysconf(_SC_CLK_TCK);
 }
+
+Seconds own_cpu() { return read_clock(CLOCK_THREAD_CPUTIME_ID).time_since_epoch(); }
 
 Seconds cpu_demand(pid_t pid) {
   Seconds demand = cpu_used(pid);

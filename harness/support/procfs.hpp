@@ -38,6 +38,9 @@ struct OpenSocket {
 /// `next_wanted` gives the first number, from its argument on, that is to be looked at.
 std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::function<int(int)>& next_wanted = nullptr);
 
+/// Whether the process still has the socket at that descriptor.
+bool holds(pid_t pid, const OpenSocket& socket);
+
 /// Tells a process from a later one with the same pid. 0 if there is none.
 std::int64_t start_time(pid_t pid);
 bool is_stopped(pid_t pid);
@@ -60,6 +63,9 @@ std::optional<bool> has_library(pid_t pid);
 /// The CPU time of all the process's threads, and that of the children that it has waited for.
 Seconds cpu_used(pid_t pid);
 Seconds cpu_of_reaped_children(pid_t pid);
+
+/// The CPU time of this thread.
+Seconds own_cpu();
 
 /// How long the process's threads have run or waited for a core. On a busy machine, waiting is a CPU limit too.
 Seconds cpu_demand(pid_t pid);

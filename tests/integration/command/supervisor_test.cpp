@@ -75,6 +75,30 @@ for at in (7, 150):
   EXPECT_EQ(result.status, 0) << result;
 }
 
+TEST_F(Supervising, FindsAConnectionSoonAmongThousandsOfOthersAndBesideAnUnconnectedSocket) {
+  if (sh("unshare -rn ip link set lo up && ulimit -n 19000").status != 0) GTEST_SKIP() << "no namespaces, or few files";
+  write("crowd.py", R"(
+from peer import *
+import subprocess, sys
+crowd = [pair() for _ in range(9000)]
+sys.exit(subprocess.run(sys.argv[1:]).returncode))");
+  const Result result = with_peer(
+      "ulimit -n 19000; unshare -rn sh -c 'ip link set lo up; exec python3 -B crowd.py nagle -p tos=ef $PEER'", R"(
+unconnected = socket.socket()
+waits = []
+for _ in range(5):
+    time.sleep(0.5)
+    ends = pair()
+    start = time.monotonic()
+    assert becomes(ends[0], TOS, 0xb8)
+    waits.append(time.monotonic() - start)
+unconnected.connect(listener.getsockname())
+assert becomes(unconnected, TOS, 0xb8)
+print(sorted(waits)[2]))");
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_LT(std::stod(result.out), 0.2);
+}
+
 TEST_F(Supervising, AppliesMatchRulesByProgramDirectionAndHost) {
   write("rules", R"(
 [match program=python3* direction=in]
@@ -172,6 +196,30 @@ for _ in range(50): client.send(b"x"), time.sleep(0.02))");
   EXPECT_EQ(result.out, "other_kernel: a socket was borrowed\nother_kernel: a socket was borrowed\n");
 }
 
+TEST_F(Supervising, DoesNotBorrowASocketWhileAChildWithTheLibraryHoldsItToo) {
+  const Result result = with_peer("other_kernel watch-borrowing nagle -p tos=ef $PEER 2>&1", R"(
+import subprocess
+client, server = pair()
+assert becomes(client, TOS, 0xb8) and becomes(server, TOS, 0xb8)
+child = subprocess.Popen(["sleep", "30"], pass_fds=[client.fileno()], env={"LD_PRELOAD": os.environ["LIBNAGLE"]})
+time.sleep(0.5)
+client.setsockopt(*TOS, 0x20)
+print(becomes(client, TOS, 0xb8, 1), flush=True)
+child.kill()
+print(wait_until(lambda: client.send(b"x") and client.getsockopt(*TOS) == 0xb8)))");
+  EXPECT_THAT(result.out, testing::EndsWith("False\nother_kernel: a socket was borrowed\nTrue\n"));
+}
+
+TEST_F(Supervising, RemembersWhatItChangedBeforeAnExecBroughtTheLibrary) {
+  const Result result = with_peer("nagle -p tos=ef --json summary.json $PEER", R"(
+ends = pair()
+assert all(becomes(end, TOS, 0xb8) for end in ends)
+os.dup2(ends[0].fileno(), 9), os.dup2(ends[1].fileno(), 8)
+script = "for _ in 1 2 3 4 5 6; do sleep 0.1; echo >&9; done"
+os.execvpe("sh", ["sh", "-c", script], {"LD_PRELOAD": os.environ["LIBNAGLE"], "PATH": os.environ["PATH"]}))");
+  EXPECT_EQ(summary()["changes"], json::parse(R"([{"key": "tos", "value": "ef", "connections": 2}])")) << result;
+}
+
 TEST_F(Supervising, GivesAContainerItsOwnRemedyOnce) {
   const Result result =
       with_peer("other_kernel no-borrowing nagle -p tos=ef sh -c '$PEER; $PEER'", "ends = pair(); time.sleep(0.5)");
@@ -188,6 +236,57 @@ client.setsockopt(*RATE, 100037)
 for _ in range(25): client.send(bytes(1000)), time.sleep(0.02)
 print(client.getsockopt(*RATE)))");
   EXPECT_EQ(result.out + result.err, "100037\n");
+}
+
+TEST_F(Supervising, CountsAnMptcpConnectionOnceAndDoesNotCallARefusedLimitAChange) {
+  for (const std::string child : {"$PEER", "python3 -B main.py"}) {
+    const Result result = with_peer("nagle -p upload=8Mbit --json summary.json " + child, R"(
+server = socket.socket(proto=262)
+server.bind(("127.0.0.1", 0))
+server.listen()
+client = socket.socket(proto=262)
+client.connect(server.getsockname())
+accepted = server.accept()[0]
+for _ in range(25): client.send(bytes(1000)), accepted.recv(1000), time.sleep(0.02))");
+    if (result.err.find("cannot be held") == std::string::npos) GTEST_SKIP() << "no MPTCP that refuses a rate";
+    EXPECT_THAT(summary()["changes"].dump(), Not(HasSubstr("upload"))) << child;
+    EXPECT_EQ(summary()["connections"], 2) << child;
+    EXPECT_EQ(summary()["bytes_sent"], 25000) << child;
+  }
+}
+
+TEST_F(Supervising, SaysOnceThatATotalDoesNotHoldWhereTheLibraryCannotReadItsShare) {
+  if (sh("unshare -ri true").status != 0) GTEST_SKIP() << "no namespaces";
+  for (const auto& [wrapper, count] :
+       {std::pair{"env", "0\n"}, {"unshare -ri", "1\n"}, {"env -u NAGLE_SHARES", "1\n"}}) {
+    const Result result = with_peer(
+        fmt::format("nagle -p upload=8Mbit {} python3 -B main.py 2>&1 | grep -c 'not for the total'", wrapper),
+        "ends = pair(), pair(); time.sleep(0.5)");
+    EXPECT_EQ(result.out, count) << wrapper;
+  }
+}
+
+TEST_F(Supervising, SharesOutATotalFromARelativePathAndWithdrawsItAtItsEnd) {
+  write("rules", "upload = 8Mbit\n");
+  const Result result = with_peer(R"(
+    nagle --config ./rules bash -c 'python3 -B main.py & until [[ -e shared ]]; do sleep 0.02; done' | cat)",
+                                  R"(
+import threading
+def forever(work, end):
+    def repeat():
+        while True: work(end)
+    threading.Thread(target=repeat, daemon=True).start()
+pairs = [pair() for _ in range(4)]
+for client, server in pairs:
+    forever(lambda end: end.sendall(bytes(65536)), client)
+    forever(lambda end: end.recv(1 << 20), server)
+def rate():
+    return pairs[0][0].getsockopt(socket.SOL_SOCKET, 47)
+time.sleep(1)
+print(wait_until(lambda: rate() < 500000, 5))
+touch("shared")
+print(wait_until(lambda: rate() > 800000, 2)))");
+  EXPECT_EQ(result.out, "True\nTrue\n") << result;
 }
 
 TEST_F(Supervising, LeavesNoSharedMemoryBehindWhenItIsKilled) {
