@@ -30,6 +30,47 @@ std::size_t edit_distance(std::string_view left, std::string_view right) {
 
 }  // namespace
 
+[[gnu::noinline]] void TextWriter::append(std::string_view text) {
+  const std::size_t count = std::min(text.size(), room_.size());
+  std::copy_n(text.data(), count, room_.data());
+  room_ = room_.subspan(count);
+}
+
+[[gnu::noinline]] void TextWriter::append(const char* text) { append(std::string_view{text}); }
+
+[[gnu::noinline]] void TextWriter::append(char letter) { append(std::string_view{&letter, 1}); }
+
+void TextWriter::append_number(std::int64_t number) {
+  if (number < 0) append('-');
+  append_number(number < 0 ? 0 - static_cast<std::uint64_t>(number) : static_cast<std::uint64_t>(number));
+}
+
+void TextWriter::append_number(std::uint64_t number) {
+  std::array<char, 20> digits{};
+  const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
+  append(std::string_view{digits.data(), static_cast<std::size_t>(end - digits.data())});
+}
+
+void TextWriter::append(Quoted quoted) {
+  constexpr std::size_t kLongest = 100;
+  constexpr std::string_view kHex = "0123456789abcdef";
+  std::size_t shown = std::min(quoted.text.size(), kLongest);
+  // A cut inside a UTF-8 sequence would leave the message invalid.
+  while (shown > kLongest - 3 && shown < quoted.text.size() && (quoted.text[shown] & 0xc0) == 0x80) --shown;
+  append('\'');
+  for (const char letter : first(quoted.text, shown)) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (byte < 0x20 || byte == 0x7f) {
+      append("\\x");
+      append(kHex[byte / 16]);
+      append(kHex[byte % 16]);
+    } else {
+      append(letter);
+    }
+  }
+  append(quoted.text.size() > kLongest ? "...'" : "'");
+}
+
 std::string_view trim(std::string_view text) {
   text = skip(text, text.find_first_not_of(kBlanks));
   return first(text, text.find_last_not_of(kBlanks) + 1);

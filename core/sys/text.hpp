@@ -7,6 +7,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace nagle {
@@ -14,6 +15,28 @@ namespace nagle {
 /// A user's text inside a message: printed in quotes, shortened, with control characters escaped.
 struct Quoted {
   std::string_view text;
+};
+
+/// Writes the parts of a Text, whatever its capacity, so that this code exists once.
+class TextWriter {
+ public:
+  explicit TextWriter(std::span<char> room) : room_(room) {}
+  [[nodiscard]] std::size_t room_left() const { return room_.size(); }
+
+  void append(std::string_view text);
+  void append(const char* text);
+  void append(char letter);
+  void append(Quoted quoted);
+  template <std::integral Number>
+  void append(Number number) {
+    append_number(std::conditional_t<std::is_signed_v<Number>, std::int64_t, std::uint64_t>{number});
+  }
+
+ private:
+  void append_number(std::int64_t number);
+  void append_number(std::uint64_t number);
+
+  std::span<char> room_;
 };
 
 /// A NUL-terminated string of fixed capacity. What does not fit is cut off.
@@ -31,7 +54,9 @@ class Text {
 
   template <class... Parts>
   Text& add(const Parts&... parts) {
-    (append(parts), ...);
+    TextWriter writer({bytes_.data() + size_, Capacity - size_});
+    (writer.append(parts), ...);
+    size_ = Capacity - writer.room_left();
     return *this;
   }
 
@@ -47,38 +72,6 @@ class Text {
   constexpr operator std::string_view() const { return view(); }
 
  private:
-  [[gnu::noinline]] void append(std::string_view text) {
-    const std::size_t count = std::min(text.size(), Capacity - size_);
-    std::copy_n(text.data(), count, bytes_.data() + size_);
-    size_ += count;
-  }
-
-  void append(char letter) { append(std::string_view{&letter, 1}); }
-
-  void append(std::integral auto number) {
-    std::array<char, 24> digits{};
-    const char* end = std::to_chars(digits.begin(), digits.end(), number).ptr;
-    append(std::string_view{digits.data(), static_cast<std::size_t>(end - digits.data())});
-  }
-
-  void append(Quoted quoted) {
-    constexpr std::size_t kLongest = 100;
-    constexpr std::string_view kHex = "0123456789abcdef";
-    std::size_t shown = std::min(quoted.text.size(), kLongest);
-    // A cut inside a UTF-8 sequence would leave the message invalid.
-    while (shown > kLongest - 3 && shown < quoted.text.size() && (quoted.text[shown] & 0xc0) == 0x80) --shown;
-    append('\'');
-    for (const char letter : std::string_view{quoted.text.data(), shown}) {
-      const auto byte = static_cast<unsigned char>(letter);
-      if (byte < 0x20 || byte == 0x7f) {
-        add("\\x", kHex[byte / 16], kHex[byte % 16]);
-      } else {
-        append(letter);
-      }
-    }
-    append(quoted.text.size() > kLongest ? "...'" : "'");
-  }
-
   std::array<char, Capacity + 1> bytes_{};
   std::size_t size_ = 0;
 };

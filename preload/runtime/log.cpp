@@ -15,10 +15,10 @@ constinit FirstTimes<static_cast<std::size_t>(Problem::count)> warned;
 
 bool is_first(Problem problem) { return warned.is_first(static_cast<std::size_t>(problem)); }
 
-void write_line(int fd, const auto&... parts) {
+void write_line(int fd, std::string_view text) {
   // Under inetd, stderr is the connection itself.
   if (kind_of(fd) == FileKind::tcp) return;
-  auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", parts...);
+  auto line = Text<767>::of("libnagle: ", first(process::start().program, 64), '[', process::id(), "]: ", text);
   // Names come from the host and from the network: none may forge a line or drive the terminal.
   std::array<char, 768> bytes{};
   const auto printable = [](char letter) { return (letter & 0xe0) == 0 || letter == 0x7f ? '?' : letter; };
@@ -44,13 +44,14 @@ void note(std::string_view text) {
   if (is_stderr()) return write_line(STDERR_FILENO, text);
   const std::string_view path = process::start().log;
   if (parse_switch(process::start().log_as_given) && is_first(Problem::odd_log)) {
-    write_line(STDERR_FILENO, kLogVariable, " is not a switch: the log goes to the file ", Quoted{path},
-               ". Set it to stderr to see the log, or unset it for none.");
+    write_line(STDERR_FILENO, Message::of(kLogVariable, " is not a switch: the log goes to the file ", Quoted{path},
+                                          ". Set it to stderr to see the log, or unset it for none."));
   }
   const kernel::File file(path.data(), O_WRONLY | O_APPEND | O_CREAT);
   if (file) return write_line(file.fd(), text);
   if (is_first(Problem::no_log)) {
-    write_line(STDERR_FILENO, kLogVariable, ": cannot write to ", Quoted{path}, ": ", kernel::describe(file.error()));
+    write_line(STDERR_FILENO,
+               Message::of(kLogVariable, ": cannot write to ", Quoted{path}, ": ", kernel::describe(file.error())));
   }
 }
 
