@@ -170,10 +170,13 @@ bool kernel_counts_timeouts() {
 }
 
 std::uint64_t payload_sent(const tcp_info& info) {
+  const std::uint64_t sent = info.tcpi_bytes_sent - info.tcpi_bytes_retrans;
+  // Nothing more will leave. A disconnect also skips a window of sequence numbers, which then seem to be unsent.
+  if (in_state(info, {TcpState::closed})) return sent;
   // The kernel counts a FIN as a byte.
   const bool fin_is_queued =
       info.tcpi_notsent_bytes > 0 && in_state(info, {TcpState::fin_wait1, TcpState::last_ack, TcpState::closing});
-  return info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes - (fin_is_queued ? 1 : 0);
+  return sent + info.tcpi_notsent_bytes - (fin_is_queued ? 1 : 0);
 }
 
 std::uint64_t payload_received(const tcp_info& info) {

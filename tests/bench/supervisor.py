@@ -84,6 +84,11 @@ def beside(count):
         close(ends)
 
 
+def find(count):
+    with socket.socket():  # unconnected, so no listing ever has it
+        print(statistics.median(milliseconds_to_find() for _ in range(count)))
+
+
 def ended(seconds):
     churn(8)  # fills the list of recent connections
     before = cpu_percent_during(lambda: churn(WINDOW)), parents_megabytes()
@@ -158,6 +163,10 @@ def main(runs):
         row(f"CPU beside {count:,} connections", cpu, "%", most_cpu)
         row(f"memory beside {count:,} connections", megabytes, " MB", 30)
         row(f"slowest of 20 to find a connection, beside {count:,}", slowest, " ms", 50)
+    crowd = [pair() for _ in range(9000)]
+    row("median time to find one among 18,000 of other processes", medians(runs, NAGLE + OUTSIDE, "find", 20)[0], " ms")
+    while crowd:
+        close(crowd.pop())
     few = beside_strangers(runs, 10)
     row("CPU beside 10 connections, among 10 other processes and 20 connections that keep changing", few, "%", 1)
     row("the same among 1,000 and 2,000", beside_strangers(runs, 1000), "%", 1.25 * few + 0.1)
@@ -177,4 +186,4 @@ def main(runs):
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-{"main": main, "beside": beside, "ended": ended, "brief": brief, "stranger": stranger}[sys.argv[1]](int(sys.argv[2]))
+{role.__name__: role for role in (main, beside, find, ended, brief, stranger)}[sys.argv[1]](int(sys.argv[2]))
