@@ -42,7 +42,8 @@ void Sampler::sample_if_due(Socket& socket, int fd) {
   const bool is_calm = !distant_ && !backlog_;
   const bool is_due = coarse_now() - last_sample_.get() >= (is_calm ? 128ms : 8ms);
   if (is_due) sample(socket, fd);
-  if (is_due || is_calm) until_look_ = backlog_ && (distant_ || duplex_) ? 4096 : UINT16_MAX;
+  const bool is_urgent = is_due ? backlog_ && (distant_ || duplex_) : !is_calm;
+  until_look_ = is_urgent ? 4096 : UINT16_MAX;
 }
 
 bool Sampler::is_distant(Socket& socket, int fd) {

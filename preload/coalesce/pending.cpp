@@ -41,6 +41,17 @@ void warn_of_loss(std::size_t bytes, std::string_view cause) {
 
 }  // namespace
 
+bool nagle_joins_enough(const Socket& socket, int fd) {
+  const Settings& policy = socket.policy();
+  // `auto` and steering must go on seeing each write.
+  if (socket.has(Fact::nodelay) || socket.has(Fact::asked_nodelay) || policy.adaptive || policy.steers() ||
+      policy.coalesce() == Coalesce::off) {
+    return false;
+  }
+  const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
+  return std::chrono::microseconds{info.tcpi_min_rtt} >= policy.coalesce_delay() / 4;
+}
+
 void PendingWrites::reset() {
   error_ = 0;
   mode_ = Coalesce::off;
@@ -122,17 +133,15 @@ bool PendingGuard::begin(int fd) {
   return true;
 }
 
-/// Nagle's algorithm sends one small packet in a round trip. Unless that is short, a cork saves too few to pay for its
-/// thread. It is still wanted for requests, whose answers may be awaited where no hook sees it.
+/// A deadline is still wanted for requests, whose answers may be awaited where no hook sees it.
 bool PendingGuard::nagle_is_enough(int fd) {
-  if (socket_.has(Fact::nodelay) || socket_.has(Fact::asked_nodelay) || socket_.policy().adaptive) return false;
-  // Such a batch may last for ever, so it must neither fill the pool nor keep writes from steering a rate.
-  if (pending_.place_ >= pool::kPlaces / 2 || socket_.policy().steers()) return false;
+  // Such a batch may last for ever, so it must not fill the pool.
+  if (pending_.place_ >= pool::kPlaces / 2 || !nagle_joins_enough(socket_, fd)) return false;
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
   const bool is_silent = pending_.predictor_.peer_is_silent(info.tcpi_data_segs_in);
   // A review leaves the news for the batch that follows it.
   if (pending_.hold_.kind() == Hold::none) pending_.predictor_.note_input(info.tcpi_data_segs_in);
-  return is_silent && std::chrono::microseconds{info.tcpi_min_rtt} >= socket_.policy().coalesce_delay() / 4;
+  return is_silent;
 }
 
 bool PendingGuard::open(int fd, std::size_t size) {
@@ -148,12 +157,8 @@ bool PendingGuard::open(int fd, std::size_t size) {
   // Sharing is read after entering the pool. Whoever shares the socket searches the pool afterwards, so one of the two
   // sees the other.
   if (pending_.mode_ == Coalesce::buffer && socket_.sees_every_write()) return open_buffer(fd, size, owner);
-  return !socket_.has(Fact::own_cork) && open_hold(fd);
-}
-
-bool PendingGuard::open_hold(int fd) {
-  const Hold kind = nagle_is_enough(fd) ? Hold::nagle : socket_.is_private() ? Hold::cork : Hold::more;
-  if (kind == Hold::cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
+  if (socket_.has(Fact::own_cork)) return false;
+  const Hold kind = nagle_is_enough(fd) ? Hold::nagle : Hold::more;
   pending_.hold_.begin(kind, socket_.policy().coalesce_size(), pending_.last_progress_);
   return true;
 }
@@ -242,7 +247,7 @@ Sent PendingGuard::flush() {
   // This comes first, so that a write which reaches the kernel after the push sees that it must push for itself.
   pending_.hold_.end();
   if (verify(pending_.fd_) && !socket_.has(Fact::own_cork)) {
-    // Uncorking also sends what MSG_MORE held.
+    // Uncorking sends what MSG_MORE held.
     if (in_kernel || pending_.unpushed_) kernel::set_option(pending_.fd_, IPPROTO_TCP, TCP_CORK, 0);
     socket_.push(pending_.fd_);
   }

@@ -54,7 +54,7 @@ void after_child() {
 
 /// The library's thread has been stopped, and may run again.
 void bring_thread_back(thread::Caller caller) {
-  thread::restart(caller);
+  thread::start_ahead(caller);
   steer::resume(caller);
 }
 

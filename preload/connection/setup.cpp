@@ -52,12 +52,12 @@ void start_layers(Connection& connection, int fd) {
   socket.set(Fact::auto_pushes, policy.adaptive && policy[Key::nagle].state != Value::State::keep);
 }
 
-/// The program connects or accepts, which is when the library's thread can start.
-void claim_thread(Socket& socket) {
+void claim_thread(Socket& socket, thread::Caller caller) {
   const bool needs_it = socket.policy().coalesce() != Coalesce::off || socket.policy().steers();
   if (!needs_it || socket.has(Fact::uses_thread) || Socket::indexes().is_inherited(socket.index())) return;
   socket.set(Fact::uses_thread);
   thread::add_user();
+  thread::start_ahead(caller);
 }
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
@@ -71,7 +71,11 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
     if (direction == Direction::out) outgoing::review(connection.socket, fd);
   }
   start_layers(connection, fd);
-  if (is_accepted) claim_thread(connection.socket);
+  if (is_accepted) {
+    claim_thread(connection.socket, thread::Caller::sets_up);
+  } else if (!coalesce::nagle_joins_enough(connection.socket, fd)) {
+    claim_thread(connection.socket, thread::Caller::anything);
+  }
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
@@ -120,7 +124,7 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
   if (needs_peer()) choose_policy(socket, fd, Direction::out, peer.port, peer);
   start_layers(connection, fd);
   enforce_where(socket, fd, [](const Option& option) { return option.timing != Timing::after_connect; });
-  claim_thread(socket);
+  claim_thread(socket, thread::Caller::sets_up);
   socket.set_role(Role::connected);
   table::put_if(fd, Slot::followed(connection).as_plain(), Slot::followed(connection));
 }

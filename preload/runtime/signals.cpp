@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "runtime/real.hpp"
 #include "sys/clock.hpp"
 #include "sys/errno.hpp"
 #include "sys/kernel.hpp"
@@ -48,19 +49,21 @@ SignalsBlocked::SignalsBlocked() {
   if (outermost != nullptr) return;
   sigset_t all;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before_);
+  REAL(pthread_sigmask)(SIG_SETMASK, &all, &before_);
   outermost = &before_;
 }
 
 SignalsBlocked::~SignalsBlocked() {
   if (outermost != &before_) return;
   outermost = nullptr;
-  pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  REAL(pthread_sigmask)(SIG_SETMASK, &before_, nullptr);
 }
+
+bool blocks_a_signal() { return blocked_signals() != 0; }
 
 bool is_surely_outside_handler() {
   // Whether a blocked signal still has a handler says nothing: many remove theirs.
-  if (blocked_signals() != 0) return false;
+  if (blocks_a_signal()) return false;
   // Sanitizers and language runtimes use SA_NODEFER for faults, whose handlers send nothing.
   constexpr SignalSet kFaults = bit_of(SIGSEGV) | bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL) | bit_of(SIGTRAP);
   return !any_action([](int signal, bool has_handler, unsigned flags) {

@@ -18,6 +18,7 @@ class SignalsBlocked {
   sigset_t before_;
 };
 
+bool blocks_a_signal();
 /// The kernel blocks a signal while its handler runs. So a thread is outside any if it blocks none, and no handler has
 /// SA_NODEFER.
 bool is_surely_outside_handler();

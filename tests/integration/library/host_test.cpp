@@ -80,9 +80,9 @@ TEST(Vfork, LeavesTheParentsTableAlone) {
 }
 
 TEST_P(Host, TheChildOfAVforkLeavesAloneWhatItCannotReach) {
-  Session session(GetParam(), "beside-vfork:PORT poll-briefly:1 shutdown kernel:cork");
+  Session session(GetParam(), "beside-vfork:PORT poll-briefly:1 shutdown");
   EXPECT_TRUE(session.peer().got_stream(30));
-  EXPECT_TRUE(ended_saying(session, "cork=0"));
+  EXPECT_TRUE(ended_saying(session));
 }
 
 TEST_P(Host, OrderSurvivesAFailedDup2AndOneUnderAStream) {
@@ -176,9 +176,10 @@ TEST(Buffering, ServesMoreConnectionsThanThePoolHasPlaces) {
   for (int count = 0; count < 600; ++count) ASSERT_TRUE(listener.accept().got_stream(30)) << count;
 }
 
-TEST(DeadlineThread, StartsWithAConnectionThatNeedsItAndUnderNoDefault) {
-  for (const char* policy : {kBuffer, kCork, "upload=1Gbit"})
-    EXPECT_EQ(said(policy, "socket say-threads connect:PORT say-threads"), "1 2") << policy;
+TEST(DeadlineThread, StartsOnlyWhenItIsNeededAndUnderNoDefault) {
+  for (const char* policy : {kBuffer, kCork})
+    EXPECT_EQ(said(policy, "connect:PORT write:10 say-threads write:10:3 say-threads"), "1 2") << policy;
+  EXPECT_EQ(said("upload=1Gbit", "socket say-threads connect:PORT say-threads"), "1 2");
   for (const char* policy : {kNoPolicy, "auto", "bulk", "interactive", "lossy"}) {
     Session session(policy, "connect:PORT set:nodelay:1 write-for:10:100 say-threads");
     session.peer().receive_all();
@@ -217,6 +218,8 @@ TEST(DeadlineThread, ServesAProgramThatBlocksSignalsOrHasAnUndeferredHandler) {
                                   "block-sigchld sleep:400000", "close block-sigchld socket connect:PORT"}) {
     EXPECT_EQ(said(kBuffer, "connect:PORT " + steps + " write:10:3 say-threads"), "2") << steps;
   }
+  for (const std::string step : {"block-sigchld", "catch-undeferred"})
+    EXPECT_EQ(said(kBuffer, step + " connect:PORT write:10:3 say-threads"), "2") << step;
   EXPECT_TRUE(buffers_after("block-sigchld sleep:400000"));
   EXPECT_EQ(said(kBuffer, "connect-in-masked-thread:PORT say-threads"), "2");
 }
