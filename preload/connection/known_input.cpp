@@ -29,9 +29,10 @@ std::size_t readable_bytes(int fd) {
 
 }  // namespace
 
-bool is_there(int fd) {
+bool is_there(int fd, bool is_pipe) {
   const Time time = now();
-  if (fd != finding.fd || finding.bytes == 0 || time > finding.expiry) finding = {fd, readable_bytes(fd), time + kLife};
+  if (fd != finding.fd || finding.bytes == 0 || time > finding.expiry)
+    finding = {fd, is_pipe ? unread_bytes(fd) : readable_bytes(fd), time + kLife};
   return finding.bytes != 0;
 }
 

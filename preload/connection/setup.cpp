@@ -144,6 +144,7 @@ Slot examine(int fd) {
   switch (kind_of(fd)) {
     case FileKind::closed: return Slot::other();
     case FileKind::storage: table::put_if(fd, slot, Slot::storage()); break;
+    case FileKind::pipe: table::put_if(fd, slot, Slot::pipe()); break;
     case FileKind::other: table::put_if(fd, slot, Slot::other()); break;
     case FileKind::tcp: adopt(fd); break;
   }

@@ -9,12 +9,13 @@
 
 namespace nagle {
 
-/// One word: a record's address, if there is one, and two flags.
+/// One word: a record's address, if there is one, and three flags.
 class Slot {
  public:
   /// Nothing is known, as for every descriptor at first.
   constexpr Slot() = default;
   static constexpr Slot storage() { return Slot{kPlain | kStorage}; }
+  static constexpr Slot pipe() { return Slot{kPlain | kPipe}; }
   static constexpr Slot other() { return Slot{kPlain}; }
   static Slot followed(Connection& connection) { return Slot{reinterpret_cast<std::uintptr_t>(&connection)}; }
   [[nodiscard]] constexpr Slot as_plain() const { return Slot{word_ | kPlain}; }
@@ -23,11 +24,15 @@ class Slot {
   /// Reads and writes pass straight to libc.
   [[nodiscard]] constexpr bool is_plain() const { return (word_ & kPlain) != 0; }
   [[nodiscard]] constexpr bool is_storage() const { return (word_ & kStorage) != 0; }
-  [[nodiscard]] Connection* connection() const { return reinterpret_cast<Connection*>(word_ & ~(kPlain | kStorage)); }
+  [[nodiscard]] constexpr bool is_pipe() const { return (word_ & kPipe) != 0; }
+  [[nodiscard]] Connection* connection() const {
+    return reinterpret_cast<Connection*>(word_ & ~(kPlain | kStorage | kPipe));
+  }
 
  private:
   static constexpr std::uintptr_t kPlain = 1;
   static constexpr std::uintptr_t kStorage = 2;
+  static constexpr std::uintptr_t kPipe = 4;
 
   constexpr explicit Slot(std::uintptr_t word) : word_(word) {}
 

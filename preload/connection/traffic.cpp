@@ -33,7 +33,10 @@ bool is_readable(int fd) {
 void before_input(int fd, int flags, PendingWrites* pending) {
   const bool awaits_answer = pending != nullptr && pending->active();
   if (!awaits_answer && ((flags & MSG_DONTWAIT) != 0 || !coalesce::thread_has_pending())) return;
-  if ((flags & MSG_WAITALL) == 0 && (pending != nullptr ? known_input::is_there(fd) : is_readable(fd))) return;
+  const bool is_pipe = table::peek(fd).is_pipe();
+  if ((flags & MSG_WAITALL) == 0 &&
+      (pending != nullptr || is_pipe ? known_input::is_there(fd, is_pipe) : is_readable(fd)))
+    return;
   if (awaits_answer || would_block(fd)) coalesce::flush_before_wait(pending);
 }
 
@@ -166,7 +169,11 @@ ssize_t finish_held(Connection& connection, int fd, const void* data, std::size_
 ssize_t receive_followed(int fd, int flags, Call call) {
   Connection* connection = follow(fd);
   if (!table::peek(fd).is_storage()) before_input(fd, flags, connection != nullptr ? &connection->pending : nullptr);
-  if (connection == nullptr) return call();
+  if (connection == nullptr) {
+    const ssize_t result = call();
+    if (result > 0) known_input::was_read(fd, static_cast<std::size_t>(result));
+    return result;
+  }
   const Settings& policy = connection->socket.policy();
   adaptive::CallTracker* tracker = connection->tracker();
   if (tracker != nullptr) {

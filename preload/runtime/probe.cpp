@@ -6,6 +6,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #include <atomic>
 
@@ -28,6 +29,11 @@ std::optional<struct stat64> status_of(int fd) {
   return status;
 }
 
+/// /dev/null, /dev/zero, /dev/urandom and their kin, up to the last that never waits.
+bool is_memory_device(const struct stat64& status) {
+  return S_ISCHR(status.st_mode) && major(status.st_rdev) == 1 && minor(status.st_rdev) <= 9;
+}
+
 }  // namespace
 
 bool is_tcp(int domain, int type, int protocol) {
@@ -38,7 +44,8 @@ bool is_tcp(int domain, int type, int protocol) {
 FileKind kind_of(int fd) {
   const auto status = status_of(fd);
   if (!status) return FileKind::closed;
-  if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode)) return FileKind::storage;
+  if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode) || is_memory_device(*status)) return FileKind::storage;
+  if (S_ISFIFO(status->st_mode)) return FileKind::pipe;
   if (!S_ISSOCK(status->st_mode)) return FileKind::other;
   const auto get = [fd](int name) { return get_option(fd, SOL_SOCKET, name).value_or(-1); };
   return is_tcp(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL)) ? FileKind::tcp : FileKind::other;

@@ -14,6 +14,7 @@ namespace nagle {
 enum class FileKind : std::uint8_t {
   closed,
   storage,  ///< reading it never waits for another party
+  pipe,
   other,
   tcp,
 };

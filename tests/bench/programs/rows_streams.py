@@ -53,21 +53,21 @@ def c_loop(bench):
         lambda port: lambda variant, count: execute(variant, ["./cases", port, count, "lines", bench.host]))
 
 
-def dd_into_socat(bench):
+def dd_into_socat(bench, source, expected):
     """This sink reads 8 KiB at a time and writes each to a file, so it can be the slower end."""
     sink = bench.server(lambda port: ["socat", "-u", f"TCP4-LISTEN:{port},fork", "CREATE:received"])
 
     def run(variant, count):
         Path("lines").write_bytes(lines(count))
         Path("received").write_bytes(b"")
-        script = 'exec dd if=lines bs=64 >"/dev/tcp/$0/$1"'
-        seconds = execute(variant, ["bash", "-c", script, bench.host, sink.port])[1]
+        script = source + ' bs=64 count=$2 >"/dev/tcp/$0/$1"'
+        seconds = execute(variant, ["bash", "-c", script, bench.host, sink.port, count])[1]
         sent = time.perf_counter()
         while Path("received").stat().st_size < 64 * count:
             check(time.perf_counter() < sent + TIMEOUT, "socat did not get everything")
             time.sleep(0.0002)
         seconds += time.perf_counter() - sent
-        check(Path("received").read_bytes() == lines(count))
+        check(Path("received").read_bytes() == expected(count))
         return count / seconds
 
     return run
@@ -127,7 +127,8 @@ add("python-lines", "Python's sendall of 25-byte lines", stream, "python", "line
 add("logger", "logger --tcp", tool, 'exec logger --tcp -n "$0" -P "$1" --rfc5424=notq,notime,nohost -t bench -f lines',
     are_syslog_lines)
 add("dd", "dd bs=64", tool, 'exec dd if=lines bs=64 >"/dev/tcp/$0/$1"')
-add("dd-socat", "dd bs=64 into socat", dd_into_socat)
+add("dd-socat", "dd bs=64 from /dev/zero into socat", dd_into_socat, "exec dd if=/dev/zero", lambda count: bytes(64 * count))
+add("dd-pipe", "dd bs=64 from a pipe into socat", dd_into_socat, "cat lines | dd", lines)
 add("socat", "socat -b 256", tool, 'exec socat -u -b 256 OPEN:lines "TCP:$0:$1"')
 add("socat-fork", "socat -b 256 with fork relays a bulk upload", through_socat)
 add("forking-server", "Python's ForkingTCPServer sends 25-byte lines from a child", forking_server)

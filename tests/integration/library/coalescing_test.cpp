@@ -106,6 +106,15 @@ TEST_P(Coalescing, SendsBeforeAWaitOnAnotherDescriptor) {
   EXPECT_TRUE(ended_saying(session, kNothingUnsent));
 }
 
+TEST(CoalescingInProcess, HoldsWhileAPipeHasInputAndSendsBeforeTheReadThatWaits) {
+  for (const auto& [reads, arrived] : {std::pair{"read-pipe:2:2", 10U}, {"read-pipe:2:3", 30U}}) {
+    Session session(kBuffer, fmt::format("connect:PORT write:10:3 {} pause", reads));
+    if (arrived == 10) session.await_pause();
+    EXPECT_TRUE(session.peer().receive(arrived)) << reads;
+    EXPECT_EQ(session.peer().received_soon(), arrived) << reads;
+  }
+}
+
 TEST(CoalescingInProcess, SendsBeforeTheProgramAsksWhatIsQueued) {
   EXPECT_TRUE(Session(kBuffer, "connect:PORT write:10:3 ask-queue killed").peer().got_stream(30));
 }
