@@ -39,12 +39,12 @@ template <class Real, class... Rest>
   return finish_tracked(connection, fd, after, [=] { return Real{}(fd, rest...); });
 }
 
-/// For a connection with a lone_tracker. `Real{}(fd, rest...)` sends `size` bytes with these `flags`.
+/// For a connection with a lone_tracker. `Real{}(fd, rest...)` sends `size` bytes.
 template <class Real, class... Rest>
 [[gnu::always_inline]] inline ssize_t send_tracked(Connection& connection, adaptive::CallTracker& tracker, size_t size,
-                                                   int flags, int fd, Rest... rest) {
+                                                   adaptive::Write kind, int fd, Rest... rest) {
   turn_to(fd);
-  const adaptive::AfterWrite after = tracker.before_write(connection.socket, fd, size, kind_of_write(flags));
+  const adaptive::AfterWrite after = tracker.before_write(connection.socket, fd, size, kind);
   return after ? send_then_finish<Real>(connection, after, fd, rest...) : Real{}(fd, rest...);
 }
 
@@ -53,7 +53,7 @@ template <class Real, class... Rest>
   Connection* connection = table::peek(fd).connection();
   if (connection == nullptr) return send_bytes_followed<Real>(fd, data, size, rest...);
   if (adaptive::CallTracker* tracker = lone_tracker(connection); tracker != nullptr && size - 1 < kLargestWhole)
-    return send_tracked<Real>(*connection, *tracker, size, flags_in(rest...), fd, data, size, rest...);
+    return send_tracked<Real>(*connection, *tracker, size, kind_of_write(flags_in(rest...)), fd, data, size, rest...);
   if (connection->pending.hold().kind() != coalesce::Hold::none)
     return send_bytes_held<Real>(*connection, fd, data, size, rest...);
   if (connection->pending.append(fd, size, [=](char* to) { std::memcpy(to, data, size); }))
@@ -80,11 +80,25 @@ template <class Real, class... Rest>
   Connection* connection = table::peek(fd).connection();
   if (const std::size_t size = connection != nullptr ? outgoing.size() : 0; size != 0) {
     if (adaptive::CallTracker* tracker = lone_tracker(connection); tracker != nullptr && size <= kLargestWhole)
-      return send_tracked<Real>(*connection, *tracker, size, outgoing.flags, fd, rest...);
+      return send_tracked<Real>(*connection, *tracker, size, kind_of_write(outgoing.flags), fd, rest...);
     const auto copy = [&](char* to) { coalesce::gather(outgoing.parts, to); };
     if (connection->pending.append(fd, size, copy)) return static_cast<ssize_t>(size);
   }
   return send_followed(fd, outgoing, [=] { return Real{}(fd, rest...); });
+}
+
+template <class Real>
+[[gnu::noinline]] ssize_t send_file_followed(int fd, int from, auto* offset, size_t size) {
+  Connection* connection = table::peek(fd).connection();
+  // `size` is only the most that it may send, and is often far more than it will.
+  if (adaptive::CallTracker* tracker = lone_tracker(connection); tracker != nullptr && size - 1 < kLargestWhole)
+    return send_tracked<Real>(*connection, *tracker, size, adaptive::Write::compound, fd, from, offset, size);
+  return send_followed(fd, {}, [=] { return Real{}(fd, from, offset, size); });
+}
+
+template <class Real>
+[[gnu::always_inline]] inline ssize_t send_file(Real real, int fd, auto... rest) {
+  return table::peek(fd).is_plain() ? real(fd, rest...) : send_file_followed<Real>(fd, rest...);
 }
 
 ssize_t open_fast(int fd, const msghdr& message, Call call) {
@@ -161,11 +175,11 @@ NAGLE_HOOK ssize_t pwritev64v2(int fd, const iovec* parts, int count, off64_t of
 }
 
 NAGLE_HOOK ssize_t sendfile(int fd, int from, off_t* offset, size_t size) noexcept {
-  return send_in_order(fd, 0, [=] { return REAL(sendfile)(fd, from, offset, size); });
+  return send_file(REAL(sendfile), fd, from, offset, size);
 }
 
 NAGLE_HOOK ssize_t sendfile64(int fd, int from, off64_t* offset, size_t size) noexcept {
-  return send_in_order(fd, 0, [=] { return REAL(sendfile64)(fd, from, offset, size); });
+  return send_file(REAL(sendfile64), fd, from, offset, size);
 }
 
 NAGLE_HOOK ssize_t splice(int from, off64_t* from_offset, int fd, off64_t* offset, size_t size, unsigned flags) {

@@ -15,12 +15,13 @@ from bench import LINKS, ROWS, Bench, Failure, prepare
 
 RUN_SECONDS = float(os.environ.get("RUN_SECONDS", 0.1))
 ROUNDS = int(os.environ.get("ROUNDS", 0))
+ROUNDS_PER_START = 5  # one process of a server can be some percent faster than the next, for all its life
 OTHER = ["other"] if os.environ.get("OTHER_BUILD") else []
 MODES = ["coalesce=cork", "coalesce=buffer"]
 
 
 def choose_counts(run, row, variants):
-    """Warms each variant up, and finds how much work makes a run.
+    """Finds how much work makes a run.
 
     All get the reference's amount, except one that is over three times slower, which would take all the time there is.
     """
@@ -37,10 +38,7 @@ def choose_counts(run, row, variants):
         return count
 
     count = calibrate(row.reference, math.inf)
-    counts = {variant: count if variant == row.reference else calibrate(variant, count) for variant in variants}
-    for variant in variants * row.warm_up:
-        run(variant, counts[variant])
-    return counts
+    return {variant: count if variant == row.reference else calibrate(variant, count) for variant in variants}
 
 
 def measure(row, link):
@@ -48,13 +46,17 @@ def measure(row, link):
     variants = list(dict.fromkeys([row.reference, "plain", "auto", "bare", *OTHER]))
     if TABLES[row.table][2] is mode_cells:
         variants += MODES
-    with contextlib.ExitStack() as stack:
-        run = row.start(Bench(link, variants, stack))
-        counts = choose_counts(run, row, variants)
-        speeds = {variant: [] for variant in variants}
-        for _ in range(ROUNDS or row.rounds[link]):
-            for variant in random.sample(variants, len(variants)):
-                speeds[variant].append(run(variant, counts[variant]))
+    speeds = {variant: [] for variant in variants}
+    counts = None
+    for left in range(ROUNDS or row.rounds[link], 0, -ROUNDS_PER_START):
+        with contextlib.ExitStack() as stack:
+            run = row.start(Bench(link, random.sample(variants, len(variants)), stack))
+            counts = counts or choose_counts(run, row, variants)
+            for variant in variants * row.warm_up:
+                run(variant, counts[variant])
+            for _ in range(min(left, ROUNDS_PER_START)):
+                for variant in random.sample(variants, len(variants)):
+                    speeds[variant].append(run(variant, counts[variant]))
     return speeds
 
 
