@@ -12,7 +12,8 @@ namespace nagle::coalesce {
 /// How the kernel is made to hold it.
 enum class Hold : std::uint8_t {
   none,   ///< there is no batch, or it is in the buffer
-  more,   ///< MSG_MORE on each write, which is as fast as TCP_CORK and does not outlive a writer that is killed
+  cork,   ///< TCP_CORK, which an ACK does not release as it does MSG_MORE
+  more,   ///< MSG_MORE on each write; on a shared socket, a cork would outlive a writer that is killed
   nagle,  ///< the program's own algorithm, which needs no deadline; the batch only pushes its tail before a wait
 };
 

@@ -157,8 +157,12 @@ bool PendingGuard::open(int fd, std::size_t size) {
   // Sharing is read after entering the pool. Whoever shares the socket searches the pool afterwards, so one of the two
   // sees the other.
   if (pending_.mode_ == Coalesce::buffer && socket_.sees_every_write()) return open_buffer(fd, size, owner);
-  if (socket_.has(Fact::own_cork)) return false;
-  const Hold kind = nagle_is_enough(fd) ? Hold::nagle : Hold::more;
+  return !socket_.has(Fact::own_cork) && open_hold(fd);
+}
+
+bool PendingGuard::open_hold(int fd) {
+  const Hold kind = nagle_is_enough(fd) ? Hold::nagle : socket_.is_private() ? Hold::cork : Hold::more;
+  if (kind == Hold::cork && kernel::set_option(fd, IPPROTO_TCP, TCP_CORK, 1) != 0) return false;
   pending_.hold_.begin(kind, socket_.policy().coalesce_size(), pending_.last_progress_);
   return true;
 }
@@ -247,7 +251,7 @@ Sent PendingGuard::flush() {
   // This comes first, so that a write which reaches the kernel after the push sees that it must push for itself.
   pending_.hold_.end();
   if (verify(pending_.fd_) && !socket_.has(Fact::own_cork)) {
-    // Uncorking sends what MSG_MORE held.
+    // Uncorking also sends what MSG_MORE held.
     if (in_kernel || pending_.unpushed_) kernel::set_option(pending_.fd_, IPPROTO_TCP, TCP_CORK, 0);
     socket_.push(pending_.fd_);
   }

@@ -20,7 +20,7 @@
 
 namespace nagle::coalesce {
 
-/// Nagle's algorithm sends one small packet in a round trip. Unless that is short, MSG_MORE saves too few to pay for
+/// Nagle's algorithm sends one small packet in a round trip. Unless that is short, a cork saves too few to pay for
 /// the thread that its deadline needs.
 bool nagle_joins_enough(const Socket& socket, int fd);
 
@@ -185,6 +185,7 @@ class PendingGuard {
   bool is_out_of_reach();
   bool begin(int fd);
   bool nagle_is_enough(int fd);
+  bool open_hold(int fd);
   bool open_buffer(int fd, std::size_t size, OwnerThread* owner);
   Sent send_buffer(int flags);
   void end();

@@ -54,7 +54,7 @@ bool may_reclaim(const PendingWrites& pending) {
 
 bool reclaim(Socket& socket, int fd) {
   {
-    // A push of the library's own would be taken for the program's.
+    // A push or a cork of the library's own would be taken for the program's.
     const LockGuard guard(socket.lock());
     if (socket.is_private() || !holders::reclaim(socket)) return false;
     read_facts(socket, fd);  // the others may have set options

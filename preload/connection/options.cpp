@@ -82,11 +82,15 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
 
 int get_as_program_set_it(Connection& connection, int level, int name, void* data, const socklen_t* length, Call call) {
   coalesce::PendingWrites& pending = connection.pending;
-  if (const std::optional<LockGuard> guard = lock_for(connection.socket, level, name); call() != 0) return -1;
-  if (level == SOL_SOCKET && name == SO_ERROR && pending.error() != 0) {
-    const int error = pending.take_error();
-    std::memcpy(data, &error, std::min<std::size_t>(*length, sizeof error));
+  std::optional<int> own_answer;
+  {
+    const std::optional<LockGuard> guard = lock_for(connection.socket, level, name);
+    if (call() != 0) return -1;
+    if (level == IPPROTO_TCP && name == TCP_CORK && pending.hold().kind() == coalesce::Hold::cork)
+      own_answer = connection.socket.has(Fact::own_cork) ? 1 : 0;
   }
+  if (level == SOL_SOCKET && name == SO_ERROR && pending.error() != 0) own_answer = pending.take_error();
+  if (own_answer) std::memcpy(data, &*own_answer, std::min<std::size_t>(*length, sizeof(int)));
   read_back::recall(connection.socket, level, name, data, *length);
   return 0;
 }

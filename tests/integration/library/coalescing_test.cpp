@@ -1,6 +1,5 @@
 // When held bytes leave. `write:10:3` sends its first write at once and holds the other two.
 #include <fmt/format.h>
-#include <linux/sockios.h>
 
 #include "session.hpp"
 #include "sys/kernel.hpp"
@@ -12,7 +11,7 @@ using namespace std::chrono_literals;
 using testing::Values;
 
 /// The kernel ends a cork by itself after 200 ms, so what arrived does not show whether the library did. Asking does.
-constexpr const char* kNothingUnsent = "0";
+constexpr const char* kUncorked = "cork=0";
 
 class Coalescing : public testing::TestWithParam<const char*> {};
 INSTANTIATE_TEST_SUITE_P(, Coalescing, Values(kBuffer, kCork), NameOfParameter{});
@@ -23,8 +22,8 @@ TEST(CoalescingInProcess, HoldsAllButALoneWrite) {
   EXPECT_EQ(session.peer().received_soon(), 10U);
 }
 
-TEST(CoalescingInKernel, HoldsAllButALoneWriteAndSetsNoOption) {
-  EXPECT_EQ(said(kCork, "connect:PORT write:10:3 say-unsent kernel:cork"), "20 cork=0");
+TEST(CoalescingInKernel, CorksAndHidesIt) {
+  EXPECT_EQ(said(kCork, "connect:PORT write:10:3 kernel:cork get:cork kernel:cork"), "cork=1 cork=0 cork=1");
 }
 
 TEST_P(Coalescing, JoinsSmallWritesIntoFewPackets) {
@@ -37,8 +36,8 @@ TEST_P(Coalescing, JoinsSmallWritesIntoFewPackets) {
 
 TEST_P(Coalescing, SendsWhenTheSizeIsReached) {
   Session session(GetParam() + std::string(",coalesce_size=1000"),
-                  "connect:PORT set:nodelay:1 write:100:14 say-unsent pause");
-  EXPECT_EQ(session.line(), kNothingUnsent);
+                  "connect:PORT set:nodelay:1 write:100:14 kernel:cork pause");
+  EXPECT_EQ(session.line(), kUncorked);
   EXPECT_TRUE(session.peer().receive(1400));
 }
 
@@ -81,29 +80,29 @@ TEST(CoalescingInProcess, HoldsWhileInputLastsAndSendsBeforeTheReadThatWaits) {
 }
 
 TEST_P(Coalescing, SendsAtTheDeadlineWhileTheProgramIsBusyElsewhere) {
-  Session session(GetParam() + std::string(",coalesce_delay=50ms"), "connect:PORT write:10:30 pause say-unsent");
+  Session session(GetParam() + std::string(",coalesce_delay=50ms"), "connect:PORT write:10:30 pause kernel:cork");
   session.await_pause();
   EXPECT_TRUE(session.peer().receive(300));
   session.resume();
-  EXPECT_TRUE(ended_saying(session, kNothingUnsent));
+  EXPECT_TRUE(ended_saying(session, kUncorked));
 }
 
 TEST_P(Coalescing, SendsBeforeEveryKindOfWait) {
   for (const std::string wait :
        {"read", "readv", "recv", "recvfrom", "recvmsg", "recvmmsg", "read-chk", "recv-chk", "recvfrom-chk", "poll",
         "ppoll", "poll-chk", "ppoll-chk", "select", "pselect", "epoll", "epoll-pwait"}) {
-    Session session(GetParam(), "connect:PORT write:10:3 " + wait + " say-unsent");
+    Session session(GetParam(), "connect:PORT write:10:3 " + wait + " kernel:cork");
     ASSERT_TRUE(session.peer().receive(30)) << wait;
     session.peer().send("x");
-    EXPECT_TRUE(ended_saying(session, kNothingUnsent)) << wait;
+    EXPECT_TRUE(ended_saying(session, kUncorked)) << wait;
   }
 }
 
 TEST_P(Coalescing, SendsBeforeAWaitOnAnotherDescriptor) {
-  Session session(GetParam(), "connect:PORT write:10:3 read-stdin say-unsent");
+  Session session(GetParam(), "connect:PORT write:10:3 read-stdin kernel:cork");
   EXPECT_TRUE(session.peer().receive(30));
   session.resume();
-  EXPECT_TRUE(ended_saying(session, kNothingUnsent));
+  EXPECT_TRUE(ended_saying(session, kUncorked));
 }
 
 TEST(CoalescingInProcess, HoldsWhileAPipeHasInputAndSendsBeforeTheReadThatWaits) {
@@ -172,14 +171,15 @@ TEST_P(Coalescing, KeepsOrderWithStdoutOnTheSocket) {
   EXPECT_TRUE(session.peer().got_stream(80));
 }
 
-/// Whether the host, once it had written `total` bytes and done `ending`, left none in its buffer or with the kernel.
-/// The test keeps the socket open, since the kernel would send what it holds at the last close.
+/// Whether the host, once it had written `total` bytes and done `ending`, left none in its buffer or under its cork.
+/// The test keeps the socket open, since the kernel would send what is corked at the last close.
 testing::AssertionResult flushes_before(const char* policy, const std::string& ending, std::size_t total = 30) {
   Session session(policy, "connect:PORT say-descriptor pause write:10:3 " + ending);
   Descriptor socket = session.borrow_socket();
   session.resume();
   session.finish();
-  if (kernel::queued(socket.get(), SIOCOUTQNSD) != 0) return testing::AssertionFailure() << "the kernel holds some";
+  if (kernel::get_option(socket.get(), IPPROTO_TCP, TCP_CORK) != 0)
+    return testing::AssertionFailure() << "still corked";
   socket.close();
   return session.peer().got_stream(total);
 }

@@ -105,9 +105,9 @@ TEST_P(Confined, TheDeadlineThreadNeverTakesAChildsPlaceUnderRlimitNproc) {
 }
 
 TEST(Fork, AChildMadeDuringAnotherThreadsUnshareStillCoalesces) {
-  std::string all_held = "20";
-  for (int child = 1; child < 50; ++child) all_held += " 20";
-  EXPECT_EQ(said(kCork, "fork-beside-unshare:PORT:50"), all_held);
+  std::string all_corked = "cork=1";
+  for (int child = 1; child < 50; ++child) all_corked += " cork=1";
+  EXPECT_EQ(said(kCork, "fork-beside-unshare:PORT:50"), all_corked);
 }
 
 TEST_P(Confined, TheHooksFitASmallStack) {

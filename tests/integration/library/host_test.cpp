@@ -80,9 +80,9 @@ TEST(Vfork, LeavesTheParentsTableAlone) {
 }
 
 TEST_P(Host, TheChildOfAVforkLeavesAloneWhatItCannotReach) {
-  Session session(GetParam(), "beside-vfork:PORT poll-briefly:1 shutdown");
+  Session session(GetParam(), "beside-vfork:PORT poll-briefly:1 shutdown kernel:cork");
   EXPECT_TRUE(session.peer().got_stream(30));
-  EXPECT_TRUE(ended_saying(session));
+  EXPECT_TRUE(ended_saying(session, "cork=0"));
 }
 
 TEST_P(Host, OrderSurvivesAFailedDup2AndOneUnderAStream) {

@@ -58,7 +58,7 @@ void say_users(const Arguments& /*unused*/) {
   for (const std::string& user : users) say(user);
 }
 
-/// Forks children while another thread keeps calling unshare. Each says how much the kernel holds.
+/// Forks children while another thread keeps calling unshare. Each says whether its small writes were corked.
 void fork_beside_unshare(const Steps& steps, const Arguments& arguments) {
   std::atomic<bool> done = false;
   std::thread rival([&] {
@@ -69,7 +69,7 @@ void fork_beside_unshare(const Steps& steps, const Arguments& arguments) {
     if (child == 0) {
       steps.at("connect")(arguments);
       for (int count = 0; count < 3; ++count) write_stream(10);
-      steps.at("say-unsent")({});
+      steps.at("kernel")({{"cork"}});
       _exit(0);
     }
     await_child(child);
