@@ -49,7 +49,7 @@ bool nagle_joins_enough(const Socket& socket, int fd) {
     return false;
   }
   const auto info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{});
-  return std::chrono::microseconds{info.tcpi_min_rtt} >= policy.coalesce_delay() / 4;
+  return info.tcpi_rtt != 0 && std::chrono::microseconds{info.tcpi_min_rtt} >= policy.coalesce_delay() / 4;
 }
 
 void PendingWrites::reset() {

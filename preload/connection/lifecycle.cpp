@@ -54,7 +54,7 @@ void after_child() {
 
 /// The library's thread has been stopped, and may run again.
 void bring_thread_back(thread::Caller caller) {
-  thread::start_ahead(caller);
+  thread::restart(caller);
   steer::resume(caller);
 }
 

@@ -77,6 +77,9 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
   enforce(socket, fd, *option);
   if (option->key == Key::tos) enforce(socket, fd, option_of(Key::priority));
   if (option->key == Key::max_rate) steer::rate_was_set(socket);
+  if (option->key == Key::nagle && socket.role() == Role::connected && connection.pending.was_enabled() &&
+      process::may_act())
+    claim_thread(socket, fd, thread::Caller::sets_up);
   return 0;
 }
 

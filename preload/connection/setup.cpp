@@ -52,12 +52,10 @@ void start_layers(Connection& connection, int fd) {
   socket.set(Fact::auto_pushes, policy.adaptive && policy[Key::nagle].state != Value::State::keep);
 }
 
-void claim_thread(Socket& socket, thread::Caller caller) {
-  const bool needs_it = socket.policy().coalesce() != Coalesce::off || socket.policy().steers();
-  if (!needs_it || socket.has(Fact::uses_thread) || Socket::indexes().is_inherited(socket.index())) return;
-  socket.set(Fact::uses_thread);
-  thread::add_user();
-  thread::start_ahead(caller);
+/// An idle thread makes libc and the kernel lock more, so it is left to a later write where that may never need it.
+bool can_wait_for_thread(const Socket& socket, int fd) {
+  const bool buffers = socket.policy().coalesce() == Coalesce::buffer && socket.sees_every_write();
+  return !buffers && coalesce::nagle_joins_enough(socket, fd) && !blocks_a_signal();
 }
 
 /// For a socket whose handshake is over. Without a `direction` it was made elsewhere.
@@ -71,11 +69,7 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
     if (direction == Direction::out) outgoing::review(connection.socket, fd);
   }
   start_layers(connection, fd);
-  if (is_accepted) {
-    claim_thread(connection.socket, thread::Caller::sets_up);
-  } else if (!coalesce::nagle_joins_enough(connection.socket, fd)) {
-    claim_thread(connection.socket, thread::Caller::anything);
-  }
+  claim_thread(connection.socket, fd, is_accepted ? thread::Caller::sets_up : thread::Caller::anything);
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
@@ -124,12 +118,20 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
   if (needs_peer()) choose_policy(socket, fd, Direction::out, peer.port, peer);
   start_layers(connection, fd);
   enforce_where(socket, fd, [](const Option& option) { return option.timing != Timing::after_connect; });
-  claim_thread(socket, thread::Caller::sets_up);
   socket.set_role(Role::connected);
   table::put_if(fd, Slot::followed(connection).as_plain(), Slot::followed(connection));
 }
 
 }  // namespace
+
+void claim_thread(Socket& socket, int fd, thread::Caller caller) {
+  const bool needs_it = socket.policy().coalesce() != Coalesce::off || socket.policy().steers();
+  if (!needs_it || socket.has(Fact::uses_thread) || Socket::indexes().is_inherited(socket.index()) ||
+      can_wait_for_thread(socket, fd))
+    return;
+  socket.set(Fact::uses_thread);
+  thread::add_user(caller);
+}
 
 int created_socket(int fd, int domain, int type, int protocol) {
   if (fd < 0 || !is_tcp(domain, type, protocol) || !process::may_act()) return fd;
@@ -201,6 +203,7 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
   const ssize_t result = handshake::start(socket, fd, payload, call);
   if (result >= 0 || errno == EINPROGRESS || errno == EINTR) {
     enforce_where(socket, fd, [](const Option& option) { return option.timing == Timing::after_connect; });
+    claim_thread(socket, fd, thread::Caller::sets_up);
     report::publish(socket, fd, report::Moment::start);
     if (socket.policy().steers()) steer::attend(socket, fd);
   }

@@ -5,8 +5,12 @@
 
 #include "connection/real_call.hpp"
 #include "connection/table.hpp"
+#include "runtime/thread.hpp"
 
 namespace nagle {
+
+/// Starts the library's thread, if the connection's policy needs it, and keeps it until the socket is closed.
+void claim_thread(Socket& socket, int fd, thread::Caller caller);
 
 /// socket() has returned `fd`.
 int created_socket(int fd, int domain, int type, int protocol);

@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include "runtime/real.hpp"
 #include "sys/clock.hpp"
 #include "sys/errno.hpp"
 #include "sys/kernel.hpp"
@@ -49,14 +48,14 @@ SignalsBlocked::SignalsBlocked() {
   if (outermost != nullptr) return;
   sigset_t all;
   sigfillset(&all);
-  REAL(pthread_sigmask)(SIG_SETMASK, &all, &before_);
+  pthread_sigmask(SIG_SETMASK, &all, &before_);
   outermost = &before_;
 }
 
 SignalsBlocked::~SignalsBlocked() {
   if (outermost != &before_) return;
   outermost = nullptr;
-  REAL(pthread_sigmask)(SIG_SETMASK, &before_, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
 bool blocks_a_signal() { return blocked_signals() != 0; }

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include "runtime/log.hpp"
@@ -30,7 +29,6 @@ constinit std::atomic<int> users{0};
 constinit std::atomic<bool> is_parked{false};  ///< it has nothing to do but wait for its users to close
 constinit std::atomic<bool> has_stale_user{false};
 constinit std::atomic<bool> main_thread_has_ended{false};
-constinit std::atomic<bool> has_undeferred_handler{false};
 constinit std::atomic<int> refusals{0};  ///< since it last started
 constinit std::atomic<int> thread_id{0};
 constinit std::atomic<uid_t> thread_user{0};
@@ -153,35 +151,22 @@ bool start(Caller caller) {
   return error == 0;
 }
 
-bool is_missing() { return users > 0 && state == State::absent && !is_suspended() && !main_thread_has_ended; }
-
-void start_if_allowed(Caller caller) {
-  if (process::may_act() && nproc_limit_allows_thread()) on_spare_stack([caller] { start(caller); });
-}
-
 }  // namespace
 
-void add_user() { ++users; }
+void add_user(Caller caller) {
+  ++users;
+  restart(caller);
+}
 
 void remove_user() {
   if (--users == 0 && is_parked && state == State::running) wake();
 }
 
-void start_ahead(Caller caller) {
-  if (is_missing() && (__libc_single_threaded == 0 || has_undeferred_handler || blocks_a_signal()))
-    start_if_allowed(caller);
-}
-
-void before_signals_are_blocked() {
-  if (!is_missing() || now() < next_attempt) return;
-  next_attempt = now() + kRetryAfter;
-  if (is_surely_outside_handler()) start_if_allowed(Caller::allocates);
-  if (state != State::absent) next_attempt = Time{};
-}
-
-void before_undeferred_handler() {
-  has_undeferred_handler = true;
-  before_signals_are_blocked();
+void restart(Caller caller) {
+  if (users > 0 && state == State::absent && !is_suspended() && !main_thread_has_ended && process::may_act() &&
+      nproc_limit_allows_thread()) {
+    on_spare_stack([caller] { start(caller); });
+  }
 }
 
 bool run_by(Job job, Chore chore, Time due, Caller caller) {

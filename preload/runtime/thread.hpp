@@ -1,10 +1,8 @@
 // The library's one thread. Only coalescing and steering ask for it, and it ends once they have no more use for it.
 //
-// pthread_create calls malloc, so the thread must not start in a signal handler, which may have interrupted malloc. A
-// read or a write starts it only where the signal mask proves that no handler is running. Where a program takes that
-// proof away, the thread starts ahead of need: when a connection opens, or just before the mask or a handler changes.
-// It does not always, since a second thread makes libc and the kernel lock more. It stays while such a connection is
-// open.
+// pthread_create calls malloc, so the thread must not start in a signal handler, which may have interrupted malloc. It
+// therefore starts when a connection that needs it opens, and stays while one is open. A read or a write starts it only
+// where the signal mask proves that no handler is running.
 #pragma once
 
 #include <cstdint>
@@ -24,14 +22,11 @@ enum class Caller : std::uint8_t {
   anything,
 };
 
-/// Counts the open connections that may need the thread.
-void add_user();
+/// Counts the open connections that need the thread. The first starts it.
+void add_user(Caller caller);
 void remove_user();
-/// Starts it for them, unless a write could do that later.
-void start_ahead(Caller caller);
-void before_signals_are_blocked();
-/// The program installs a handler with SA_NODEFER.
-void before_undeferred_handler();
+/// Starts it again after stop(), if it has a user.
+void restart(Caller caller);
 
 /// Has the thread run the job's chore by `due`. False if no thread can be had now.
 [[nodiscard]] bool run_by(Job job, Chore chore, Time due, Caller caller = Caller::anything);

@@ -10,7 +10,7 @@ namespace {
 /// of its requests were still unsent when it looked. With `unseen` it reads the answers through stdio, which no hook
 /// sees.
 constexpr const char* kClient = R"py(
-import ctypes, select, socket, sys
+import ctypes, os, select, socket, sys
 rounds, writes, how = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
 server = socket.create_connection(("lab", 9000))
 server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, how == "nodelay")
@@ -31,7 +31,7 @@ for _ in range(rounds):
     else:
         select.select([server], [], [], 0.001)
         held += any(server.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 148)[144:])  # tcpi_notsent_bytes
-print("corked", was_corked, "held", held)
+print("corked", was_corked, "held", held, "threads", len(os.listdir("/proc/self/task")))
 )py";
 
 std::string said(const std::string& arguments, int request = 1'000'000) {
@@ -45,15 +45,15 @@ std::string said(const std::string& arguments, int request = 1'000'000) {
 }
 
 TEST(CoalescingInLab, LeavesAOneWayStreamToNaglesAlgorithmButPushesItsTail) {
-  EXPECT_EQ(said("1 300 seen"), "corked 0 held 0\n");
+  EXPECT_EQ(said("1 300 seen"), "corked 0 held 0 threads 1\n");
 }
 
 TEST(CoalescingInLab, CorksAStreamThatNaglesAlgorithmDoesNotJoin) {
-  EXPECT_EQ(said("1 300 nodelay"), "corked 1 held 0\n");
+  EXPECT_EQ(said("1 300 nodelay"), "corked 1 held 0 threads 2\n");
 }
 
 TEST(CoalescingInLab, GivesADeadlineToRequestsWhoseAnswersNoHookSees) {
-  EXPECT_EQ(said("8 2 unseen", 2), "corked 1 held 0\n");
+  EXPECT_THAT(said("8 2 unseen", 2), testing::StartsWith("corked 1 held 0"));
 }
 
 }  // namespace

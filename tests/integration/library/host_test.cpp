@@ -176,10 +176,9 @@ TEST(Buffering, ServesMoreConnectionsThanThePoolHasPlaces) {
   for (int count = 0; count < 600; ++count) ASSERT_TRUE(listener.accept().got_stream(30)) << count;
 }
 
-TEST(DeadlineThread, StartsOnlyWhenItIsNeededAndUnderNoDefault) {
-  for (const char* policy : {kBuffer, kCork})
-    EXPECT_EQ(said(policy, "connect:PORT write:10 say-threads write:10:3 say-threads"), "1 2") << policy;
-  EXPECT_EQ(said("upload=1Gbit", "socket say-threads connect:PORT say-threads"), "1 2");
+TEST(DeadlineThread, StartsWithAConnectionThatNeedsItAndUnderNoDefault) {
+  for (const char* policy : {kBuffer, kCork, "upload=1Gbit"})
+    EXPECT_EQ(said(policy, "socket say-threads connect:PORT say-threads"), "1 2") << policy;
   for (const char* policy : {kNoPolicy, "auto", "bulk", "interactive", "lossy"}) {
     Session session(policy, "connect:PORT set:nodelay:1 write-for:10:100 say-threads");
     session.peer().receive_all();
@@ -222,6 +221,17 @@ TEST(DeadlineThread, ServesAProgramThatBlocksSignalsOrHasAnUndeferredHandler) {
     EXPECT_EQ(said(kBuffer, step + " connect:PORT write:10:3 say-threads"), "2") << step;
   EXPECT_TRUE(buffers_after("block-sigchld sleep:400000"));
   EXPECT_EQ(said(kBuffer, "connect-in-masked-thread:PORT say-threads"), "2");
+}
+
+TEST(DeadlineThread, ServesDdWhoseHandlerIsUndeferredOnAnInheritedSocket) {
+  const Listener listener;
+  const Result result = Scratch().sh(fmt::format(
+      "NAGLE_POLICY={} NAGLE_LOG=stderr LD_PRELOAD=$LIBNAGLE dd if=/dev/zero bs=10 count=2000 >/dev/tcp/127.0.0.1/{}",
+      kCork, listener.port()));
+  EXPECT_THAT(result.err, testing::Not(HasSubstr("cannot start")));
+  auto peer = listener.accept();
+  EXPECT_TRUE(peer.receive(20'000));
+  EXPECT_LE(peer.info().tcpi_data_segs_in, 10U);
 }
 
 TEST(DeadlineThread, IsNotStartedInABareChildAndTheLogSaysWhy) {
