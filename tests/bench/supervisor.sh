@@ -6,8 +6,8 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=../../examples/support/common.sh
 source "$here/../../examples/support/common.sh"
-if ! ulimit -n 16384; then
-  echo "${0##*/}: 10,000 connections need a higher limit on open files" >&2
+if ! ulimit -n 20000; then
+  echo "${0##*/}: 18,000 connections need a higher limit on open files" >&2
   exit 1
 fi
 begin test
