@@ -11,27 +11,40 @@
 
 namespace nagle::adaptive {
 
-/// Rations a whole process's quick ACKs, since a peer with TCP_NODELAY that answers in parts makes them seem to pay
-/// too. A login would be over before it gave evidence, so some are allowed without.
+/// Rations a whole process's quick ACKs: each of a thousand connections would use up its own credit, and a peer with
+/// TCP_NODELAY that answers in parts makes them seem to pay. A login would be over before it gave evidence, so some are
+/// allowed without.
 class QuickackBudget {
  public:
   bool take(Time time) {
     using namespace std::chrono_literals;
-    if (time >= free_until_.get() + 2s) {
-      free_until_ = time + 250ms;
-      spare_ = 64;
+    if (time < cure_end_.get()) return true;
+    if (time >= trial_end_.get() + 2s) {
+      trial_end_ = time + 250ms;
+      trials_ = kRation;
+      spare_ = kRation;
     }
-    if (time < free_until_.get()) return true;
-    const int left = spare_;
-    spare_ = std::max(left - 1, 0);
-    return left > 0;
+    return (time < trial_end_.get() && spend(trials_)) || spend(spare_);
   }
-  void stalled(Time time) { free_until_ = time + kCureTerm; }
+  void paid() { trials_ = kRation; }
+  void stalled(Time time) { cure_end_ = time + kCureTerm; }
 
  private:
-  Relaxed<Time> free_until_;
+  static constexpr int kRation = 64;
+
+  static bool spend(Relaxed<int>& ration) {
+    const int left = ration;
+    if (left > 0) ration = left - 1;
+    return left > 0;
+  }
+
+  Relaxed<Time> cure_end_;
+  Relaxed<Time> trial_end_;
+  Relaxed<int> trials_;  ///< how many more may bring nothing
   Relaxed<int> spare_;
 };
+
+inline constinit QuickackBudget quickack_budget;
 
 class Quickacks {
  public:
@@ -78,6 +91,7 @@ class Quickacks {
   void paid() {
     credit_ = std::max(credit_.get(), kCredit);
     phase_ = Phase::done;
+    quickack_budget.paid();
   }
   /// More of a message has come a delayed ACK after the last part.
   void stalled() {

@@ -11,8 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constinit QuickackBudget budget;
-
 tcp_info counters_of(int fd) { return kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO).value_or(tcp_info{}); }
 
 /// Sends the ACK that is being delayed, and has the kernel delay none until the next write.
@@ -68,7 +66,7 @@ bool StallGuard::before_write_to_unseen_reader(Socket& socket, int fd, Write kin
   const bool pushes = plan_push(socket, fd, kind);
   if (!has_stream) return pushes;
   acks_.withhold(time);
-  if (!acks_.has_credit() || !budget.take(time)) return pushes;
+  if (!acks_.has_credit() || !quickack_budget.take(time)) return pushes;
   acks_.acknowledge(0);
   return true;
 }
@@ -83,7 +81,7 @@ void StallGuard::finish_turn(Socket& socket, int fd) {
   if (turn.unfinished == fd) turn.unfinished = Turn::kNone;
   if (acks_.is_due()) {
     const Time time = coarse_now();
-    if (acks_.has_credit() && may_quickack(socket) && budget.take(time)) {
+    if (acks_.has_credit() && may_quickack(socket) && quickack_budget.take(time)) {
       acks_.acknowledge(unread_bytes(fd));
       send_quickack(fd);
     } else {
@@ -137,7 +135,7 @@ bool StallGuard::answer_stalled(Socket& socket, int fd, Time time) {
   report::applied(socket, fd, option_of(Key::quickack), Value::of(1), Value::of(1),
                   Text<127>::of("a message from the peer stalled for ", pause / 1ms, " ms"));
   acks_.stalled();
-  budget.stalled(time);
+  quickack_budget.stalled(time);
   return true;
 }
 

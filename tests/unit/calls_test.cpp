@@ -123,5 +123,18 @@ TEST(QuickackBudget, LastsForALoginAndIsRenewedByAStall) {
   EXPECT_TRUE(budget.take(time + 3s));
 }
 
+TEST(QuickackBudget, IsSoonSpentByManyConnectionsUnlessSomePay) {
+  for (const bool some_pay : {false, true}) {
+    QuickackBudget budget;
+    Time time{1h};
+    int taken = 0;
+    for (int connection = 0; connection < 1000; ++connection) {
+      taken += budget.take(time += 100us) ? 1 : 0;
+      if (some_pay && connection % 10 == 0) budget.paid();
+    }
+    EXPECT_EQ(taken, some_pay ? 1000 : 128);
+  }
+}
+
 }  // namespace
 }  // namespace nagle::adaptive
