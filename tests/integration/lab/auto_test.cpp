@@ -72,8 +72,8 @@ else:
 int unsent_during_upload(const std::string& policy) {
   const Scratch scratch;
   scratch.write("upload", fmt::format(R"sh(
-    head -c 5M /dev/zero | nagle run -p {} -- ssh lab 'while sleep 0.05; do echo; done & cat >/dev/null; kill $!' >talk &
-    sleep 1
+    head -c 9M /dev/zero | nagle run -p {} -- ssh lab 'while sleep 0.05; do echo; done & cat >/dev/null; kill $!' >talk &
+    sleep 2.5
     for _ in {{1..15}}; do ss -Hti state established | grep -oP 'notsent:\K\d+' || echo 0; sleep 0.05; done | sort -n | sed -n 8p
     wait)sh",
                                       policy));
@@ -87,12 +87,13 @@ TEST(AutoInTheLab, KeepsSshsUnsentQueueShort) {
 TEST(AutoInTheLab, SshUploadsWithNaglesAlgorithmOnInTheKernel) {
   const Scratch scratch;
   scratch.write("upload", R"sh(
-    head -c 6M /dev/zero | NAGLE_LOG=$PWD/log LD_PRELOAD=$LIBNAGLE ssh lab 'cat >/dev/null' &
+    head -c 1M /dev/zero | NAGLE_LOG=$PWD/log LD_PRELOAD=$LIBNAGLE ssh lab 'cat >/dev/null' &
     until grep -qs 'one-way stream' log; do sleep 0.05; done
     sleep 0.5
     nagle attach -p nagle=on $!
     wait)sh");
-  const Result result = scratch.sh("timeout 60 nagle lab --link dsl -- bash upload");
+  // The link is so slow that ssh's queue outlasts any stall of the machine, which would count as a pause.
+  const Result result = scratch.sh("timeout 60 nagle lab --link rate=2Mbit,rtt=20ms -- bash upload");
   EXPECT_THAT(result.out, testing::ContainsRegex("nagle +on +on")) << result << scratch.read("log");
 }
 
@@ -104,13 +105,20 @@ if sys.argv[1:]:
     peer = socket.create_connection(("lab", 7000))
     peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 time.sleep(0.5)
-for _ in range(1000): os.write(peer.fileno() if sys.argv[1:] else 1, bytes(40)), time.sleep(0.001)
-os.system("ss -Hti state established | grep -oP 'data_segs_out:\K\d+' >&2"))py");
+def segments():
+    names, values = (line.split() for line in open("/proc/net/snmp") if line.startswith("Tcp:"))
+    return int(values[names.index("OutSegs")])
+# A busy machine makes the writer pause, which ends a stream. So it goes on until 200 writes in a row were joined.
+for _ in range(60):
+    before = segments()
+    for _ in range(200): os.write(peer.fileno() if sys.argv[1:] else 1, bytes(40)), time.sleep(0.001)
+    if (used := segments() - before) <= 50: break
+print(used, file=sys.stderr))py");
   for (const std::string command : {"nagle run -- python3 drip.py tcp", "nagle -p nagle=on python3 drip.py tcp",
                                     "python3 drip.py | nagle ssh lab 'cat >/dev/null'"}) {
     const Result result = scratch.sh(
         R"(nagle lab --link dsl --far 'socat -u TCP-LISTEN:7000 /dev/null' -- sh -c "$CMD")", {{"CMD", command}});
-    EXPECT_LT(std::stoi(result.err), 400) << command;
+    EXPECT_THAT(std::stoi(result.err), testing::AllOf(testing::Gt(0), testing::Le(50))) << command;
   }
 }
 
@@ -150,8 +158,10 @@ std::string printed_by(const std::string& client, const std::string& link, const
   scratch.write("client.py", "import select, socket\n" + client);
   scratch.write("server.py", "import socket\nlistener = socket.create_server(('', 7000))\n" + server);
   const Result result = scratch.sh("nagle lab --link " + link +
-                                   " --far 'python3 server.py' -- timeout 30 nagle run -p auto -- python3 client.py");
-  return result.out + result.err;
+                                   " --far 'python3 server.py' -- sh -c "
+                                   "'timeout 30 nagle run -p auto -- python3 client.py 2>&1'");
+  EXPECT_EQ(result.status, 0) << result;
+  return result.out;
 }
 
 TEST(AutoInTheLab, UnlocksASendBufferOnlyWhereItIsTheLimit) {

@@ -112,7 +112,7 @@ TEST_F(Limits, HoldADownloadThatSshMakesUnderTheLibraryAlone) {
 TEST_F(Limits, SayOnceThatTheSmallestWindowIsTooMuch) {
   for (const std::string launcher : {"nagle run -p download=1Mbit --", "nagle -p download=1Mbit"}) {
     const Result result = lab("rate=100Mbit,rtt=1ms", launcher + " stream.py down own 4");
-    EXPECT_THAT(result.err, ContainsRegex("download=1Mbit cannot be held.* lets [0-9.]+Mbit through"));
+    EXPECT_THAT(result.err, ContainsRegex("download=1Mbit cannot be held.* lets [0-9.]+[kM]bit through"));
     EXPECT_EQ(result.err.find("cannot be held"), result.err.rfind("cannot be held")) << result;
   }
 }
