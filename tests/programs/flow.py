@@ -6,6 +6,7 @@ usage: flow.py listen|connect ROLE [KEY=NUMBER]...
 It listens on port 9000, or connects to that of the host `lab`. Rates are in bytes a second, and times in seconds.
 
   write    size=, rate=; spin=1 keeps a core busy in place of sleeping
+           rival=1 adds a thread that wants the same core
   read     rate=
   ask      sends a request of request= bytes in parts= writes, awaits an answer of answer= bytes, and pauses for pause=
   answer   the other end of that; it pauses before the answer, or with midway=1 after its first part
@@ -14,6 +15,8 @@ It listens on port 9000, or connects to that of the host `lab`. Rates are in byt
 Any role takes connections=, seconds=, nodelay=, sndbuf=, rcvbuf=, pace= (SO_MAX_PACING_RATE) and clamp=
 (TCP_WINDOW_CLAMP).
 """
+import hashlib
+import os
 import socket
 import sys
 import threading
@@ -36,7 +39,16 @@ def keep_to_rate(start, moved):
     time.sleep(max(0, due - time.monotonic()))
 
 
+def compute():
+    block = bytes(1 << 20)
+    while True:
+        hashlib.sha256(block)  # releases the interpreter's lock
+
+
 def write(peer):
+    if whole("rival"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        threading.Thread(target=compute, daemon=True).start()
     block, start, moved = bytes(whole("size", 65536)), time.monotonic(), 0
     while True:
         peer.sendall(block)

@@ -166,8 +166,9 @@ TEST_F(DiagnosisInLab, ConnectionsThatShareALinkGetItsTotalOnce) {
 }
 
 TEST_F(DiagnosisInLab, AWriterThatFillsACoreIsNotAFullLink) {
-  const Result result = status("rate=200Mbit,rtt=2ms", "flow listen read", "flow connect write spin=1 rate=3000000",
-                               "await bytes_acked 1000000");
+  // Time that a hypervisor takes from a running thread is not counted, but a second thread's wait for the core is.
+  const Result result = status("rate=200Mbit,rtt=2ms", "flow listen read",
+                               "flow connect write spin=1 rival=1 rate=3000000", "await bytes_acked 1000000");
   EXPECT_EQ(busiest()["limit"], "cpu") << result;
 }
 
