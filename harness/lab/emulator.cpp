@@ -74,8 +74,8 @@ Emulator::Emulator(Schedule schedule, const char* near_device, const char* far_d
     : schedule_(std::move(schedule)),
       least_delay_(schedule_.first.least_delay()),
       tick_(tick_for(schedule_.first.rtt)),
-      near_{Port(near_device), Channel(schedule_.first, 0)},
-      far_{Port(far_device), Channel(schedule_.first, 1)},
+      near_{Port(near_device), Channel(schedule_.first, Way::up)},
+      far_{Port(far_device), Channel(schedule_.first, Way::down)},
       errors_(schedule_.first.rtt) {
   // The thread starts with signals blocked, which leaves them to the one that forwards them to the command.
   sigset_t all;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "lab/recording.hpp"
 #include "policy/values.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -25,6 +26,9 @@ constexpr auto kPresets = std::to_array<Preset>({
     {"wifi-qos", "rate=28Mbit,rtt=4ms,queue=200,bulk_share=13%"},
     {"lossy", "rate=100Mbit,rtt=40ms,queue=1000,loss=1%"},
     {"longfat", "rate=500Mbit,rtt=100ms,queue=5000"},
+    {"cable", "rate=200Mbit/20Mbit,rtt=16ms,queue=250,pause=2ms,loss=0.02%"},
+    {"lte", "rate=60Mbit/24Mbit,rtt=45ms,queue=500,pause=5ms,fade=50%,loss=0.1%"},
+    {"satellite", "rate=150Mbit/20Mbit,rtt=35ms,queue=200,pause=4ms,fade=40%,loss=0.5%"},
 });
 
 /// Why a value was refused, completing "'VALUE' ...". Empty if it was taken.
@@ -50,6 +54,28 @@ Parsed<double> parse_percentage(std::string_view text) {
 
 Refusal set_rate(std::int64_t& rate, std::string_view text) {
   return assign(rate, parse_rate(text), 1'000, 1'250'000'000, "is not between 8kbit and 10Gbit");
+}
+
+/// One rate, or DOWN/UP. The slash of a unit such as MB/s has a letter after it.
+Refusal set_rates(Link& link, std::string_view text) {
+  link.rate_down = 0;
+  for (std::size_t at = 0; at + 1 < text.size(); ++at) {
+    if (text[at] != '/' || lower(text[at + 1]) == 's') continue;
+    const Refusal refusal = set_rate(link.rate_down, text.substr(0, at));
+    return refusal.empty() ? set_rate(link.rate, text.substr(at + 1)) : refusal;
+  }
+  return set_rate(link.rate, text);
+}
+
+Refusal set_trace(std::shared_ptr<const Recording>& trace, std::string_view text) {
+  trace = same_word(text, "none") ? nullptr : read_recording(std::string(text));
+  return {};
+}
+
+Refusal set_codel(Link& link, std::string_view text) {
+  link.codel = {};
+  return same_word(text, "none") ? ""
+                                 : assign(link.codel, parse_duration(text), 100us, 1s, "is not between 100us and 1s");
 }
 
 Refusal set_sack(Link& link, std::string_view text) {
@@ -85,8 +111,12 @@ struct LinkKey {
 };
 
 constexpr auto kKeys = std::to_array<LinkKey>({
-    {"rate", "20Mbit", "each way, counting IP and TCP headers",
-     [](Link& link, std::string_view text) { return set_rate(link.rate, text); }},
+    {"rate", "20Mbit", "each way, counting IP and TCP headers; 100Mbit/10Mbit is toward the near end, and from it",
+     set_rates},
+    {"trace", "FILE", "a recording in mahimahi's format, in place of the rate from the near end",
+     [](Link& link, std::string_view text) { return set_trace(link.trace, text); }},
+    {"trace_down", "FILE", "the same toward the near end",
+     [](Link& link, std::string_view text) { return set_trace(link.trace_down, text); }},
     {"rtt", "40ms", "the round trip of the empty link",
      [](Link& link, std::string_view text) {
        return assign(link.rtt, parse_duration(text), 0s, 10s, "is longer than 10s");
@@ -94,6 +124,14 @@ constexpr auto kKeys = std::to_array<LinkKey>({
     {"jitter", "2ms", "each packet's delay varies by up to this, each way, which reorders packets",
      [](Link& link, std::string_view text) {
        return assign(link.jitter, parse_duration(text), 0s, 5s, "is longer than 5s");
+     }},
+    {"pause", "5ms", "a model of a radio: packets come in bursts and in order, after pauses of this mean length",
+     [](Link& link, std::string_view text) {
+       return assign(link.pause, parse_duration(text), 0s, 1s, "is longer than 1s");
+     }},
+    {"fade", "50%", "a model of a radio: twice a second the rate is drawn anew, up to this much lower",
+     [](Link& link, std::string_view text) {
+       return assign(link.fade, parse_percentage(text), 0, 0.99, "is more than 99%");
      }},
     {"loss", "1%", "packets lost at random, each way",
      [](Link& link, std::string_view text) {
@@ -112,6 +150,7 @@ constexpr auto kKeys = std::to_array<LinkKey>({
      [](Link& link, std::string_view text) {
        return assign(link.queue, parse_number(text), 1, 100'000, "is not between 1 and 100000 packets");
      }},
+    {"codel", "5ms", "CoDel manages the queue, with this target (default: none)", set_codel},
     {"packet_cost", "100us", "air time that each packet takes, whatever its size",
      [](Link& link, std::string_view text) {
        return assign(link.packet_cost, parse_duration(text), 0s, 1s, "is longer than 1s");

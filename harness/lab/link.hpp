@@ -3,11 +3,20 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace nagle::lab {
+
+using Time = std::chrono::steady_clock::time_point;
+
+/// The moments at which 1,500 bytes may cross a recorded link. The last is its length.
+using Recording = std::vector<std::chrono::milliseconds>;
+
+/// Up is from the near end, and down toward it.
+enum class Way : std::uint8_t { up, down };
 
 /// Every figure but `rtt` holds for each direction on its own.
 struct Link {
@@ -27,6 +36,15 @@ struct Link {
   std::size_t mtu = 1500;              ///< larger IP packets vanish
   bool carries_ipv4 = true;
   bool carries_ipv6 = true;
+  std::int64_t rate_down = 0;                     ///< 0 if it is `rate` too
+  std::shared_ptr<const Recording> trace{};       ///< takes the place of the rate on the way up
+  std::shared_ptr<const Recording> trace_down{};  ///< the same on the way down
+  std::chrono::microseconds pause{};              ///< the mean time between a radio's bursts; 0 on a wire
+  double fade = 0;                                ///< the most of its rate that a radio loses
+  std::chrono::microseconds codel{};              ///< CoDel's target; 0 for a queue that only drops when it is full
+
+  [[nodiscard]] std::int64_t rate_of(Way way) const { return way == Way::down && rate_down != 0 ? rate_down : rate; }
+  [[nodiscard]] const auto& trace_of(Way way) const { return way == Way::down ? trace_down : trace; }
 
   /// The least time that a packet takes to cross the link.
   [[nodiscard]] std::chrono::nanoseconds least_delay() const { return std::chrono::nanoseconds(rtt) / 2 - jitter; }

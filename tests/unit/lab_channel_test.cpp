@@ -1,7 +1,12 @@
 #include <gmock/gmock.h>
 
+#include <map>
+#include <set>
+
 #include "lab/channel.hpp"
 #include "lab/emulator.hpp"
+#include "support/failure.hpp"
+#include "support/shell.hpp"
 
 namespace nagle::lab {
 namespace {
@@ -21,8 +26,8 @@ std::vector<std::uint8_t> packet(std::uint8_t tos = 0) {
   return bytes;
 }
 
-Channel channel_of(const std::string& keys, std::uint32_t direction = 0) {
-  return {parse_link("rate=8Mbit,rtt=20ms,queue=100000," + keys), direction};
+Channel channel_of(const std::string& keys, Way way = Way::up) {
+  return {parse_link("rate=8Mbit,rtt=20ms,queue=100000," + keys), way};
 }
 
 /// When each packet comes out, in whole milliseconds from the start.
@@ -123,7 +128,7 @@ TEST(Channel, TheSeedAndTheDirectionDecideWhichPacketsAreLost) {
   const auto first = arrivals(channel_of("loss=20%,seed=1"), 200);
   EXPECT_EQ(arrivals(channel_of("loss=20%,seed=1"), 200), first);
   EXPECT_NE(arrivals(channel_of("loss=20%,seed=2"), 200), first);
-  EXPECT_NE(arrivals(channel_of("loss=20%,seed=1", 1), 200), first);
+  EXPECT_NE(arrivals(channel_of("loss=20%,seed=1", Way::down), 200), first);
 }
 
 TEST(Channel, LossInBurstsKeepsTheMeanLossAndHasTheMeanLength) {
@@ -170,6 +175,88 @@ TEST(Channel, TheSeedDecidesBurstsAndJitter) {
   for (const std::string keys : {"loss=20%,loss_burst=3", "jitter=5ms"}) {
     EXPECT_EQ(arrivals(channel_of(keys), 200), arrivals(channel_of(keys), 200));
     EXPECT_NE(arrivals(channel_of(keys), 200), arrivals(channel_of(keys + ",seed=2"), 200));
+  }
+}
+
+TEST(Channel, EachWayCanHaveItsOwnRate) {
+  for (const std::string rates : {"rate=8Mbit/2Mbit", "rate=1MB/s/250kB/s"}) {
+    EXPECT_THAT(arrivals(channel_of(rates, Way::down), 2), ElementsAre(11, 12)) << rates;
+    EXPECT_THAT(arrivals(channel_of(rates, Way::up), 2), ElementsAre(14, 18)) << rates;
+  }
+  EXPECT_THAT(arrivals(channel_of("rate=8Mbit/2Mbit,rate=4Mbit", Way::down), 1), ElementsAre(12));
+}
+
+TEST(Channel, ARadioDeliversInBurstsAndInOrder) {
+  Channel channel = channel_of("pause=5ms");
+  for (int index = 0; index < 5000; ++index) {
+    std::vector<std::uint8_t> numbered = packet();
+    numbered[2] = static_cast<std::uint8_t>(index);
+    channel.put(numbered, kStart);
+  }
+  std::set<Time> bursts;
+  Time::duration waited{};
+  int index = 0;
+  for (; const auto out = channel.take(kStart + 1h); ++index) {
+    ASSERT_EQ(out->bytes[2], index % 256);
+    bursts.insert(out->due);
+    waited += out->due - (kStart + 11ms + index * 1ms);
+  }
+  EXPECT_EQ(index, 5000);
+  EXPECT_NEAR(static_cast<double>(bursts.size()), 900, 100);
+  EXPECT_NEAR(static_cast<double>(waited / 1ms) / index, 5, 0.75);
+}
+
+TEST(Channel, AFadingRateChangesTwiceASecondWithinItsRange) {
+  std::map<std::int64_t, int> per_half_second;
+  for (const std::int64_t time : arrivals(channel_of("fade=50%"), 30'000)) ++per_half_second[(time - 11) / 500];
+  per_half_second.erase(std::prev(per_half_second.end()));
+  std::set<int> counts;
+  for (const auto& [half_second, count] : per_half_second) counts.insert(count);
+  EXPECT_NEAR(*counts.begin(), 260, 15);
+  EXPECT_NEAR(*counts.rbegin(), 490, 15);
+}
+
+TEST(Channel, CodelLetsABurstPassAndDropsEverMoreOfAStandingQueue) {
+  EXPECT_EQ(arrivals(channel_of("codel=5ms"), 100).size(), 100U);
+  Channel channel = channel_of("codel=5ms");
+  for (int index = 0; index < 300; ++index) {
+    std::vector<std::uint8_t> numbered = packet();
+    std::memcpy(&numbered[4], &index, sizeof index);
+    channel.put(numbered, kStart);
+  }
+  std::vector<std::int64_t> drops;
+  for (int expected = 0, found = 0; const auto out = channel.take(kStart + 1h); expected = found + 1) {
+    std::memcpy(&found, &out->bytes[4], sizeof found);
+    if (found != expected) drops.push_back((out->due - kStart - 11ms) / 1ms);
+  }
+  EXPECT_THAT(drops, ElementsAre(105, 205, 276))
+      << "after 100 ms above the target, then 100 ms over the root of the count";
+}
+
+TEST(Channel, ARecordingGivesFifteenHundredBytesALineAndRepeats) {
+  const test::Scratch scratch;
+  for (const std::string text : {"0\n0\n7\n20\n",
+                                 "\xef\xbb\xbf"
+                                 "0\r\n0 \r\n\r\n7\r\n20"}) {
+    scratch.write("trace", text);
+    const std::string key = "trace=" + scratch.path("trace");
+    EXPECT_THAT(arrivals(channel_of(key), 10), ElementsAre(10, 10, 10, 17, 30, 30, 30, 30, 30, 37));
+    EXPECT_THAT(arrivals(channel_of(key, Way::down), 2), ElementsAre(11, 12));
+  }
+  Channel channel = channel_of("trace_down=" + scratch.path("trace"), Way::down);
+  for (const auto time : {0ms, 8ms}) channel.put(packet(), kStart + time);
+  EXPECT_THAT(drain(channel), ElementsAre(10, 30)) << "a line that nothing used is not saved up";
+}
+
+TEST(Channel, ARecordingThatMakesNoSenseIsRefusedWithItsLine) {
+  const test::Scratch scratch;
+  for (const auto& [text, cause] : {std::pair{"1\n2.5\n", "milliseconds in line 2"},
+                                    {"5\n4\n", "back in time in line 2"},
+                                    {"", "a millisecond at least"},
+                                    {"0\n0\n", "a millisecond at least"}}) {
+    scratch.write("trace", text);
+    EXPECT_THAT([&] { channel_of("trace=" + scratch.path("trace")); },
+                testing::ThrowsMessage<WrongCall>(HasSubstr(cause)));
   }
 }
 

@@ -1,0 +1,203 @@
+"""The measurements of paths.sh, which runs this."""
+import json
+import math
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from scene import budget
+
+JOBS = ("long", "files", "connections", "bursts", "four")
+VARIANTS = ("cubic", "bbr", "auto")
+DRIVERS = {"library": "nagle run -p auto --", "supervisor": "nagle -q env -u LD_PRELOAD"}
+DRIVER = os.environ.get("DRIVER", "library")
+LAUNCHERS = {"cubic": "", "bbr": "nagle run -p off -p congestion=bbr --", "auto": DRIVERS[DRIVER]}
+
+
+@dataclass(frozen=True)
+class Link:
+    keys: str
+    mbit: float
+    file_bytes: int
+
+
+def link(mbit: float, ms: float, loss: float, queue: int, more: str = "", file_seconds: float = 0.4) -> Link:
+    keys = f"rate={mbit:.3g}Mbit,rtt={ms:.0f}ms,loss={loss:.2f}%,queue={queue}{more}"
+    return Link(keys, mbit, max(round(mbit * 125_000 * file_seconds), 100_000))
+
+
+# Calibrated to real paths by Yan and others, "Pantheon: the training ground for Internet congestion-control research".
+PANTHEON = (link(0.57, 56, 4.77, 14), link(2.64, 176, 0, 130), link(3.04, 260, 0, 426), link(100, 54, 0, 173),
+            link(78, 102, 0.06, 94), link(115, 90, 0, 450))
+
+KNOWN = {
+    "slight loss": link(50, 30, 0.2, 200),
+    "loss and a short queue": link(50, 60, 0.5, 40),
+    "1% loss": link(100, 40, 1, 1000),
+    "`cable`": Link("cable", 20, 1_000_000),
+    "`lte`": Link("lte", 20, 1_000_000),
+    "`satellite`": Link("satellite", 20, 1_000_000),
+    "a deep queue": link(50, 40, 0, 500),
+    "a short queue": link(40, 30, 0, 15),
+    "CoDel": link(40, 20, 0, 1000, ",codel=5ms"),
+    "a policer": Link("rate=200Mbit,rtt=40ms,police=30Mbit,police_burst=128K", 30, 1_500_000),
+    "a long path with slight loss": link(78, 102, 0.06, 94),
+}
+
+
+def draw(chance: random.Random) -> Link:
+    def between(least: float, most: float) -> float:
+        return least * math.pow(most / least, chance.random())
+
+    mbit, ms, kind = between(0.5, 300), between(5, 600), chance.random()
+    loss = 0 if kind < 0.2 else between(0.02, 0.5) if kind < 0.5 else between(0.5, 4)
+    queue = max(round(mbit * ms / 12 * between(0.1, 10)), 5)
+    radio = f",pause={between(1, 8):.1f}ms,fade={chance.uniform(10, 50):.0f}%"
+    more = chance.choice(["", "", "", radio, radio, ",codel=5ms"])
+    return link(mbit, ms, loss, queue, more, between(0.1, 1))
+
+
+@dataclass(frozen=True)
+class Run:
+    link: Link
+    seed: int
+    job: str
+    variant: str
+    lead: int = 0  # the seconds by which a neighbour starts earlier, or later if negative; 0 if there is none
+
+    def name(self) -> str:
+        variant = f"auto/{DRIVER}" if self.variant == "auto" else self.variant
+        return f"{self.link.keys},seed={self.seed} {self.job} {self.link.file_bytes} {self.lead} {variant}"
+
+    def script(self) -> str:
+        """It prints the Mbit/s of the job and of the neighbour, for the time in which both ran."""
+        def upload(seconds: int) -> str:
+            return f"{LAUNCHERS[self.variant]} uploads {self.job} {seconds} {self.link.file_bytes}"
+
+        if self.lead > 0:
+            return f"uploads neighbour 60 >earlier & sleep {self.lead}; {upload(20)}"
+        if self.lead < 0:
+            return f"{upload(60)} >earlier & sleep {-self.lead}; uploads neighbour 20"
+        return upload(15)
+
+
+@dataclass(frozen=True)
+class Result:
+    own: float
+    neighbour: float
+    was_late: bool
+
+
+def measure(run: Run) -> Result:
+    with tempfile.TemporaryDirectory(dir=".") as directory, budget.spend(run.link.mbit):
+        lab = subprocess.run(["nagle", "lab", "--link", f"{run.link.keys},seed={run.seed}", "--far", "uploads serve",
+                              "--", "sh", "-c", run.script()], cwd=directory, capture_output=True, text=True, check=False)
+    if lab.returncode != 0:
+        raise RuntimeError(f"{run.name()}: {lab.stderr}")
+    own, neighbour = map(float, lab.stdout.split())
+    return Result(own, neighbour, "could not keep up" in lab.stderr)
+
+
+def measure_all(runs: Iterable[Run]) -> dict[Run, Result]:
+    store = Path(os.environ.get("RESULTS") or "results")
+    store.touch()
+    stored = {name: Result(*fields) for name, *fields in map(json.loads, store.read_text().splitlines())}
+    lock = threading.Lock()
+
+    def result_of(run: Run) -> tuple[Run, Result]:
+        if run.name() in stored:
+            return run, stored[run.name()]
+        result = measure(run)
+        with lock, store.open("a") as file:
+            print(json.dumps([run.name(), result.own, result.neighbour, result.was_late]), file=file)
+        return run, result
+
+    with ThreadPoolExecutor(40) as pool:
+        results = dict(pool.map(result_of, runs))
+    print(f"The emulator was late in {sum(each.was_late for each in results.values())} of {len(results)} runs.\n")
+    return results
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|")
+
+
+def heading(*cells: str) -> None:
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+misses: list[str] = []
+
+
+def judged(figure: float, least: float) -> str:
+    if figure >= least:
+        return f"{figure:.2f}"
+    misses.append(f"**{figure:.2f} missed**")
+    return misses[-1]
+
+
+def speed(seed: int, count: int) -> None:
+    chance = random.Random(seed)
+    pairs = [(each, job) for each in (*(draw(chance) for _ in range(count)), *PANTHEON) for job in JOBS]
+    results = measure_all(Run(each, seed, job, variant) for each, job in pairs for variant in VARIANTS)
+    rates = {pair: {variant: results[Run(pair[0], seed, pair[1], variant)].own for variant in VARIANTS} for pair in pairs}
+
+    def beside_best(pair: tuple[Link, str], variant: str = "auto") -> float:
+        return rates[pair][variant] / max(rates[pair]["cubic"], rates[pair]["bbr"])
+
+    heading("beside the better of the two", "cubic", "bbr", "`auto`, ≥ 0.97", "its worst pair, ≥ 0.85",
+            "pairs below 0.85", "its worst beside cubic, ≥ 0.97", "pairs below 0.97 of cubic")
+    for job in (*JOBS, "all"):
+        chosen = [pair for pair in pairs if job in (pair[1], "all")]
+        cubic, bbr, auto = (statistics.geometric_mean(beside_best(pair, each) for pair in chosen) for each in VARIANTS)
+        ratios = [beside_best(pair) for pair in chosen]
+        gains = [rates[pair]["auto"] / rates[pair]["cubic"] for pair in chosen]
+        row(f"`{job}`", f"{cubic:.2f}", f"{bbr:.2f}", judged(auto, 0.97), judged(min(ratios), 0.85),
+            f"{sum(ratio < 0.85 for ratio in ratios)} of {len(chosen)}", judged(min(gains), 0.97),
+            sum(gain < 0.97 for gain in gains))
+    print()
+    heading("the worst pairs: Mbit/s", "job", "cubic", "bbr", "`auto`")
+    for pair in sorted(pairs, key=beside_best)[:5]:
+        row(f"`{pair[0].keys}`", f"`{pair[1]}`", *rates[pair].values())
+
+
+def known(seed: int, count: int) -> None:
+    seeds = range(seed, seed + count)
+    results = measure_all(Run(path, each, "long", variant) for path in KNOWN.values() for each in seeds
+                          for variant in VARIANTS)
+    heading("one upload alone: Mbit/s", "link", "cubic", "bbr", "`auto`", "beside the better, ≥ 0.85")
+    for name, path in KNOWN.items():
+        cubic, bbr, auto = (statistics.median(results[Run(path, each, "long", variant)].own for each in seeds)
+                            for variant in VARIANTS)
+        row(name, f"`{path.keys}`", cubic, bbr, auto, judged(auto / max(cubic, bbr), 0.85))
+
+
+def neighbours(seed: int, count: int) -> None:
+    scenes = [(each, (1, 5, -3)[each % 3]) for each in range(seed, seed + count)]
+    results = measure_all(Run(path, each, "long", variant, lead) for path in KNOWN.values() for each, lead in scenes
+                          for variant in VARIANTS)
+    heading("a cubic neighbour", "Mbit/s beside cubic", "keeps beside bbr", "beside `auto`, ≥ 0.75", "at worst, ≥ 0.5")
+    for name, path in KNOWN.items():
+        def rate(variant: str, each: int, lead: int, path: Link = path) -> float:
+            return results[Run(path, each, "long", variant, lead)].neighbour
+
+        # Two cubic flows share a link by chance, so each run is held against the median of those that started alike.
+        usual = {lead: statistics.median(rate("cubic", *scene) for scene in scenes if scene[1] == lead)
+                 for _, lead in scenes}
+        bbr, auto = ([rate(variant, each, lead) / usual[lead] for each, lead in scenes] for variant in ("bbr", "auto"))
+        row(name, statistics.median(usual.values()), f"{statistics.median(bbr):.2f}",
+            judged(statistics.median(auto), 0.75), judged(min(auto), 0.5))
+
+
+if __name__ == "__main__":
+    {"speed": speed, "known": known, "neighbours": neighbours}[sys.argv[1]](int(sys.argv[2]), int(sys.argv[3]))
+    sys.exit(1 if misses else 0)

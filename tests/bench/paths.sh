@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# `auto` beside cubic and bbr on paths that are drawn from a seed, and what each leaves a cubic neighbour, as Markdown
+# tables. With 30 paths it takes about twenty minutes, and wants an idle machine. Ends with 1 if a target was missed.
+# docs/figures.md has the method.
+# usage: [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh speed SEED PATHS | known SEED RUNS | neighbours SEED RUNS
+# Runs that RESULTS holds already are not made again, and new ones are added to it.
+set -euo pipefail
+here=$(cd "$(dirname "$0")" && pwd)
+# shellcheck source=../../examples/support/common.sh
+source "$here/../../examples/support/common.sh"
+require_among 'speed known neighbours' "${1:-}"
+require_bbr
+if [[ -n ${RESULTS:-} ]]; then RESULTS=$(realpath "$RESULTS"); fi
+if [[ -z ${NAGLE_BUILD:-} ]]; then "$here/../../scripts/build.sh" uploads; fi
+begin test bench
+PATH=$NAGLE_BUILD/tests:$PATH python3 -B "$here/paths.py" "$@"
