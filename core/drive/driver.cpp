@@ -8,23 +8,31 @@ namespace nagle::drive {
 namespace {
 
 /// Returns whether the kernel took the value.
-bool set(DrivenSocket& socket, const Option& option, const Value& value, std::string_view evidence = {}) {
+bool set(DrivenSocket& socket, const Option& option, const Value& value, std::string_view evidence = {},
+         bool warns = true) {
   const Outcome outcome = socket.set(option, value);
   if (outcome.error == 0) socket.changed(option, value, outcome.granted, evidence);
-  // A kernel that cannot unlock a buffer does not say whether it is locked either, so `auto` has nothing to report.
-  const bool was_a_guess = option.type == Type::buffer && !evidence.empty();
-  if (falls_short(option, value, outcome) && outcome.error != EBADF && !was_a_guess)
+  if (warns && falls_short(option, value, outcome) && outcome.error != EBADF)
     socket.warn(option.key, [&] { return *explain_shortfall(option, value, outcome); });
   return outcome.error == 0;
+}
+
+/// A ceiling is harmless only while its owner is there to raise it, and nobody else sets the pacing rate.
+bool may_pace(const DrivenSocket& socket, const Settings& policy) {
+  return policy.leaves_to_auto(Key::max_rate) && !policy.steers() && !socket.is_shared();
 }
 
 bool carry_out(DrivenSocket& socket, const Settings& policy, const Decision& decision) {
   const Option& option = option_of(decision.key);
   if (!policy.leaves_to_auto(option.key) || (option.key == Key::congestion && socket.has_own_congestion()))
     return false;
+  // The kernel would clamp too large a size, perhaps to less than the buffer has now.
+  if (option.type == Type::buffer && decision.value.number != kAutotune && !grants_buffer(option, decision.value))
+    return false;
   // From outside, that a buffer is fixed is a guess. Taking such a trial back would lock one that never was.
   if (option.type == Type::buffer && socket.read(option) == decision.value) return false;
-  return set(socket, option, decision.value, decision.evidence);
+  // A kernel that cannot unlock a buffer does not say whether it is locked either, so `auto` has nothing to report.
+  return set(socket, option, decision.value, decision.evidence, !decision.is_optional && option.type != Type::buffer);
 }
 
 }  // namespace
@@ -38,11 +46,12 @@ void enforce(DrivenSocket& socket, const Settings& policy, const Option& option)
   }
 }
 
-bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample) {
+bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample,
+           Verdicts& verdicts) {
   bool has_changed = false;
-  controller.advance(sample, [&](const Decision& decision) {
+  controller.advance(sample, may_pace(socket, policy), verdicts, [&](const Decision& decision) {
     const bool is_done = carry_out(socket, policy, decision);
-    has_changed |= is_done;
+    has_changed |= is_done && decision.key != Key::max_rate;  // which the counters show
     return is_done;
   });
   return has_changed;

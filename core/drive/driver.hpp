@@ -12,8 +12,9 @@ void enforce(DrivenSocket& socket, const Settings& policy, const Option& option)
 
 /// Hands a sample to the controller, and carries out what it decides on the keys that are left to `auto`. Returns
 /// whether an option has changed.
-bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample);
-/// Takes back the trials that are in progress.
+bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample,
+           Verdicts& verdicts);
+/// Takes back the ceiling, and the trials that are in progress.
 void abandon_trials(DrivenSocket& socket, const Settings& policy, AutoController& controller);
 
 }  // namespace nagle::drive

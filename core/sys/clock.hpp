@@ -8,6 +8,8 @@ namespace nagle {
 
 using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
+/// For arithmetic.
+using Span = std::chrono::duration<double>;
 
 inline Time read_clock(clockid_t clock) {
   timespec time{};

@@ -158,6 +158,18 @@ bool can_unlock_buffers() {
   return has_lock;
 }
 
+void lock_buffer(int fd, const Option& option) {
+  if (const std::optional<int> locks = get_option(fd, SOL_SOCKET, kBufferLock))
+    set_option(fd, SOL_SOCKET, kBufferLock, *locks | lock_bit(option));
+}
+
+bool grants_buffer(const Option& option, const Value& size) {
+  const auto fd = static_cast<int>(kernel::call(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const bool is_granted = fd >= 0 && !falls_short(option, size, apply_option(fd, option, size));
+  kernel::call(SYS_close, fd);
+  return is_granted;
+}
+
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome) {
   const bool clamped = option.type == Type::buffer && wanted.number != kAutotune &&
                        outcome.granted.number != kAutotune && outcome.granted.number < wanted.number - 1;

@@ -23,6 +23,11 @@ Value read_option(int fd, const Option& option);
 /// Whether this kernel can give a fixed buffer back to autotuning.
 bool can_unlock_buffers();
 
+/// Turns autotuning off again, and leaves the size as it is.
+void lock_buffer(int fd, const Option& option);
+/// Whether the kernel would give this process a buffer of that size in full.
+bool grants_buffer(const Option& option, const Value& size);
+
 /// Whether a setting was refused or clamped.
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome);
 /// Why, with the remedy; nothing if it was granted.

@@ -1,5 +1,7 @@
 #include "tcp/sample.hpp"
 
+#include <linux/inet_diag.h>
+
 #include "sys/kernel.hpp"
 #include "tcp/option.hpp"
 
@@ -18,6 +20,11 @@ std::optional<Sample> read_counters(int fd) {
   const std::optional<tcp_info> info = kernel::get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
   if (!info) return std::nullopt;
   return Sample{.time = now(), .info = *info};
+}
+
+std::uint64_t read_bbr_rate(int fd) {
+  const auto info = kernel::get_option<tcp_bbr_info>(fd, IPPROTO_TCP, TCP_CC_INFO).value_or(tcp_bbr_info{});
+  return std::uint64_t{info.bbr_bw_hi} << 32 | info.bbr_bw_lo;
 }
 
 void read_options(int fd, Sample& sample) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "policy/address.hpp"
 #include "policy/settings.hpp"
 #include "sys/clock.hpp"
 #include "sys/tcp.hpp"
@@ -25,9 +26,13 @@ struct Sample {
   Time time{};
   tcp_info info{};
   CongestionName congestion{};
+  /// Under bbr, the highest rate that the path has delivered in the last ten round trips, in bytes a second.
+  std::uint64_t bbr_rate = 0;
+  Address peer{};
   int tos = 0;
   SocketBuffer send_buffer{};
   SocketBuffer receive_buffer{};
+  std::uint32_t offered = 0;  ///< bytes that the program is about to write, which only the library knows
   /// Only sock_diag gives these two.
   std::uint32_t unread = 0;  ///< bytes that wait for the program
   bool has_gap = false;      ///< the program has read all it can, and later segments wait for a missing one
@@ -60,7 +65,10 @@ struct Sample {
 /// Reads `time` and `info` alone, with one system call. Nothing if `fd` is no TCP socket.
 std::optional<Sample> read_counters(int fd);
 
-/// Reads the other fields.
+/// For a socket under bbr.
+std::uint64_t read_bbr_rate(int fd);
+
+/// Reads the fields that are options.
 void read_options(int fd, Sample& sample);
 
 }  // namespace nagle

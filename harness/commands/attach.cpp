@@ -14,9 +14,12 @@
 namespace nagle {
 namespace {
 
+/// `auto`'s evidence comes in round trips, so these times are longer on a distant path.
 constexpr auto kWatchFor = 500ms;
+constexpr int kRoundTripsToWatch = 6;
 constexpr auto kSampleEvery = 20ms;
 constexpr auto kLongestTrial = 10s;
+constexpr int kRoundTripsOfTrial = 150;
 
 void print_limits(const Settings& settings) {
   for (const Option& option : kOptions) {
@@ -61,9 +64,20 @@ class Attachment {
         records_.at(connection.cookie).diagnosis = diagnose(connection.evidence());
     }
     const auto start = Clock::now();
-    while (Clock::now() < start + (advance_drivers() ? kLongestTrial : kWatchFor) && settings_.adaptive) {
+    while (advance_drivers(Clock::now() - start) && settings_.adaptive) {
       std::this_thread::sleep_for(kSampleEvery);
       throw_if_interrupted();
+    }
+  }
+
+  /// Takes back what would need watching.
+  void leave() {
+    for (Connection& connection : monitor_.poll()) {
+      if (!records_.contains(connection.cookie)) continue;
+      Record& record = records_.at(connection.cookie);
+      const bool had_bbr = record.driver.has_chosen_bbr();
+      record.driver.leave(connection);
+      record.lost_bbr = had_bbr && !record.driver.has_chosen_bbr();
     }
   }
 
@@ -73,8 +87,11 @@ class Attachment {
       fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
                  connection.local.print().view(), connection.peer.print().view());
       if (settings_.adaptive) fmt::print("  {}\n", explain(record.diagnosis));
+      if (record.lost_bbr)
+        fmt::print("  bbr was tried and taken back: it is safe for others here only while --follow holds it back.\n");
       Rows rows{{"", "key", "before", "after"}};
       for (const Change& values : record.driver.changes()) {
+        if (!settings_[values.key].is_set() && values.before == values.after) continue;
         const Option& option = option_of(values.key);
         const auto shown = [&](const Value& value) {
           return value.is_set() ? print_value(option, value) : Word::of('?');
@@ -89,25 +106,31 @@ class Attachment {
   struct Record {
     OutsideDriver driver;
     Diagnosis diagnosis{};
+    bool lost_bbr = false;
   };
 
-  /// Returns whether a trial is on.
-  bool advance_drivers() {
-    bool in_trial = false;
+  /// Returns whether any connection needs more time than has `passed`.
+  bool advance_drivers(Seconds passed) {
+    bool needs_time = false;
     for (Connection& connection : monitor_.poll()) {
       if (!records_.contains(connection.cookie)) continue;
       OutsideDriver& driver = records_.at(connection.cookie).driver;
       driver.advance(connection);
-      in_trial = in_trial || driver.in_trial();
+      const Seconds rtt = connection.last.sample.rtt();
+      const bool is_busy = connection.last.sample.time - connection.last_traffic < 1s + 2 * rtt;
+      const int round_trips = !is_busy ? 0 : driver.in_trial() ? kRoundTripsOfTrial : kRoundTripsToWatch;
+      const Seconds limit = (driver.in_trial() ? Seconds(kLongestTrial) : kWatchFor) + round_trips * rtt;
+      needs_time = needs_time || passed < limit;
     }
-    return in_trial;
+    return needs_time;
   }
 
   const Settings& settings_;
   Monitor monitor_;
+  Verdicts verdicts_;
   const OutsideDriver::Access access_{
       [this](Connection& connection) { return borrow_socket(monitor_.registry(), connection); },
-      [this](Key, const std::string& text) { add_once(shortfalls_, text); }};
+      [this](Key, const std::string& text) { add_once(shortfalls_, text); }, verdicts_};
   std::vector<Connection> found_;
   std::map<std::uint64_t, Record> records_;  ///< by cookie
   std::vector<std::string> shortfalls_;
@@ -185,6 +208,11 @@ int attach_command(const AttachOptions& options) {
   catch_interrupts();
   try {
     attachment.apply();
+    attachment.leave();
+  } catch (const Interrupted&) {
+    attachment.leave();
+    attachment.print();
+    throw;
   } catch (...) {
     attachment.print();  // the user needs the values from before to undo what was done
     throw;

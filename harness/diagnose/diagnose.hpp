@@ -78,6 +78,7 @@ struct Evidence {
   double cpu_share = 0;  ///< how many cores the program used or waited for
   Trace trace{};         ///< of the samples within the period
   Steered steered{};
+  bool has_autos_ceiling = false;  ///< which stands at the rate at which the path was full
   /// The least round trip of any connection to this peer. One that starts behind a queue never sees the empty path.
   Seconds path_rtt = Seconds::max();
 };

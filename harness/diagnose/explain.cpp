@@ -47,7 +47,7 @@ std::string explain_cause(const Diagnosis& diagnosis) {
                          diagnosis.ssh ? ", unless it is ssh's output at this end that is slow" : "");
     case Cause::max_rate:
       if (receiving) return fmt::format("This end clamps its window, as download and max_delay do, to get {}.", rate);
-      return fmt::format("The socket's own ceiling (max_rate, upload or max_delay) is {}.",
+      return fmt::format("The socket's own ceiling (max_rate, upload, max_delay or auto) is {}.",
                          format_rate(diagnosis.ceiling));
     case Cause::loss:
       if (receiving) return "Packets are lost on their way here, and the far end takes that for congestion.";

@@ -135,11 +135,12 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   if (trace.is_usable()) figures.rtt = Seconds(trace.mean(&Trace::rtt));
   figures.silence = std::chrono::milliseconds{sample.info.tcpi_last_ack_recv};
   figures.ssh = evidence.ssh;
-  figures.steered = evidence.steered.sending() || trace.capped > 0;
+  figures.steered = evidence.steered.sending() || (trace.capped > 0 && !evidence.has_autos_ceiling);
   if (evidence.period <= Seconds::zero()) return figures;
   const std::uint64_t before = evidence.earlier ? evidence.earlier->bytes_delivered() : 0;
   figures.rate = static_cast<double>(std::max(sample.bytes_delivered(), before) - before) / evidence.period.count();
   figures.loss = loss_of(evidence);
+  if (evidence.has_autos_ceiling) return figures;
   // A ceiling that is steered moves all the time.
   figures.ceiling = trace.is_usable() && trace.capped >= trace.samples / 2
                         ? trace.ceiling / trace.capped

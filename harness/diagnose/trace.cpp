@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "control/predicates.hpp"
 #include "support/time.hpp"
 
 namespace nagle {
@@ -71,6 +72,7 @@ void Trace::add(const Sample& before, const Sample& sample) {
     capped += 1;
     ceiling += static_cast<double>(info.tcpi_max_pacing_rate);
   }
+  count(ceiling_moves, sample.max_rate() != before.max_rate() && tolerates_loss(sample.congestion));
   ack_silence += std::min(1.0, info.tcpi_last_ack_recv / 1e3);  // it is any number until the handshake is over
   peer_window += info.tcpi_snd_wnd;
   count(peer_window_cuts, info.tcpi_snd_wnd < 0.95 * before.info.tcpi_snd_wnd);
@@ -91,10 +93,11 @@ void Trace::add(const Sample& before, const Sample& sample) {
 
 Trace Trace::since(const Trace& earlier) const {
   constexpr std::array kSums{
-      &Trace::samples,     &Trace::backlogged,  &Trace::loaded,      &Trace::unsent,           &Trace::rtt,
-      &Trace::pacing_rate, &Trace::capped,      &Trace::ceiling,     &Trace::own_stalls,       &Trace::unread,
-      &Trace::gaps,        &Trace::silence,     &Trace::receive_rtt, &Trace::window,           &Trace::window_cuts,
-      &Trace::peer_stalls, &Trace::ack_silence, &Trace::peer_window, &Trace::peer_window_cuts, &Trace::short_segments};
+      &Trace::samples,      &Trace::backlogged,  &Trace::loaded,      &Trace::unsent,           &Trace::rtt,
+      &Trace::pacing_rate,  &Trace::capped,      &Trace::ceiling,     &Trace::own_stalls,       &Trace::unread,
+      &Trace::gaps,         &Trace::silence,     &Trace::receive_rtt, &Trace::window,           &Trace::window_cuts,
+      &Trace::peer_stalls,  &Trace::ack_silence, &Trace::peer_window, &Trace::peer_window_cuts, &Trace::short_segments,
+      &Trace::ceiling_moves};
   static_assert(kSums.size() * sizeof(double) == sizeof(Trace));
   Trace difference = *this;
   for (const auto sum : kSums) difference.*sum -= earlier.*sum;

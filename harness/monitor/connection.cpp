@@ -12,8 +12,11 @@ Evidence evidence_between(const Reading& earlier, const Reading& later, std::str
 Evidence Connection::evidence() const {
   Evidence evidence = evidence_between(first, last, owner ? owner->name : "");
   evidence.steered = steered;
+  evidence.has_autos_ceiling = has_autos_ceiling();
   return evidence;
 }
+
+bool Connection::has_autos_ceiling() const { return has_auto && !steered.sending() && last.trace.ceiling_moves >= 2; }
 
 bool Connection::needs_longer_period() const {
   const double stalls = last.trace.stalls() - first.trace.stalls();

@@ -37,10 +37,13 @@ struct Connection : SocketId {
   std::uint16_t timeouts = 0;  ///< as in Report
   State state = State::open;
   Steered steered{};              ///< whoever drives it, or knows its policy, says so here
+  bool has_auto = false;          ///< whether `auto` may set its pacing rate; the same
   bool has_other_driver = false;  ///< the library or a nearer supervisor, as the supervisor last found
 
   /// Since the first reading.
   [[nodiscard]] Evidence evidence() const;
+  /// Where the policy is known, a pacing ceiling that moves under bbr and that no key steers is `auto`'s.
+  [[nodiscard]] bool has_autos_ceiling() const;
   /// Whether a stall is suspected, and more time since the first reading would show whether it recurs.
   [[nodiscard]] bool needs_longer_period() const;
   /// Whether the owner still has it at that descriptor.

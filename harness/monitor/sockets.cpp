@@ -49,6 +49,10 @@ int on_attribute(const nlattr* attribute, void* data) {
     socket.timeouts = payload_as<std::array<std::uint16_t, Report::kTimeoutsOffset / 2 + 1>>(attribute).back();
   }
   if (type == INET_DIAG_CONG) sample.congestion = CongestionName::of(mnl_attr_get_str(attribute));
+  if (type == INET_DIAG_BBRINFO) {
+    const auto info = payload_as<tcp_bbr_info>(attribute);
+    sample.bbr_rate = std::uint64_t{info.bbr_bw_hi} << 32 | info.bbr_bw_lo;
+  }
   if (type == INET_DIAG_SKMEMINFO) {
     const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
     sample.send_buffer = guess_send_buffer(memory[SK_MEMINFO_SNDBUF]);
@@ -70,6 +74,7 @@ int on_socket(const nlmsghdr* header, void* data) {
   socket.listening = TcpState{message.idiag_state} == TcpState::listening;
   socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
   socket.peer = {Address::from(message.idiag_family, message.id.idiag_dst), ntohs(message.id.idiag_dport)};
+  socket.sample.peer = socket.peer.address;
   return mnl_attr_parse(header, sizeof message, on_attribute, &socket);
 }
 
@@ -92,7 +97,9 @@ ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, D
   message.request.sdiag_protocol = IPPROTO_TCP;
   message.request.idiag_states = kWantedStates;
   if (id != nullptr) message.request.id = *id;
-  for (const int extension : {INET_DIAG_INFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
+  // bbr answers to the request for vegas's figures, since its own number does not fit the field.
+  for (const int extension :
+       {INET_DIAG_INFO, INET_DIAG_VEGASINFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
     if (detail == Detail::counters) message.request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
   }
   return send(netlink.get(), &message, sizeof message, 0);

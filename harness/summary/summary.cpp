@@ -41,12 +41,17 @@ std::string what_changed(const Totals& totals) {
 
 std::string what_bbr_did(const Totals& totals) {
   if (!totals.story) return "";
-  const auto& [former, loss, before, after, kept] = *totals.story;
-  if (!kept) return fmt::format("bbr was tried against loss, and taken back in favour of {}.", former);
+  const auto& [former, loss, before, after, kept, was_held_back] = *totals.story;
+  if (!kept) return fmt::format("bbr was tried, and taken back in favour of {}.", former);
   // A shorter stretch is a round trip or two, which gives no rate.
   const auto is_rate = [](const Stretch& stretch) { return stretch.time >= 100ms && stretch.bytes > 0; };
   const char* subject = totals.connections == 1 ? "the upload" : "the busiest connection";
-  if (!is_lossy(loss) || !is_rate(after)) return "";
+  if (!is_rate(after)) return "";
+  // Much of the loss was then the sender's own, so it is no figure of the path.
+  if (was_held_back || !is_lossy(loss)) {
+    return fmt::format("{} left the path idle; under bbr {} ran at {}{}.", former, subject, format_rate(after.rate()),
+                       was_held_back ? ", paced to leave others room" : "");
+  }
   if (!is_rate(before)) {
     return fmt::format("The path loses {:.1f}% of packets, which slows {}; under bbr {} ran at {}.", loss * 100, former,
                        subject, format_rate(after.rate()));

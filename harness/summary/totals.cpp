@@ -47,6 +47,7 @@ void Accountant::read(Connection& connection) {
     stretch.bytes += static_cast<double>(delivered - account.delivered);
     stretch.time += sample.time - account.time;
   }
+  account.was_held_back = account.was_held_back || (connection.has_autos_ceiling() && sample.max_rate() != kUnlimited);
   account.tried_bbr = account.tried_bbr || account.on_bbr;
   account.time = sample.time;
   account.delivered = delivered;
@@ -66,6 +67,7 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
   if (!connection.has_other_driver)
     account.chose_congestion = std::ranges::find(changes, Key::congestion, &Change::key) == changes.end();
   for (const Change& change : changes) {
+    if (change.key == Key::max_rate && connection.has_auto) continue;
     if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
   }
   const auto [upload, download, max_delay] = connection.steered;
@@ -131,7 +133,8 @@ void Accountant::close_account(const Account& account) {
   for (const auto& change : changes) ++totals_.changes[change];
   if (tried_bbr && account.sent > most_sent_) {
     most_sent_ = account.sent;
-    totals_.story = {account.first_congestion.c_str(), account.loss, account.before, account.after, kept};
+    totals_.story = {
+        account.first_congestion.c_str(), account.loss, account.before, account.after, kept, account.was_held_back};
   }
 }
 

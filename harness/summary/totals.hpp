@@ -25,6 +25,7 @@ struct CongestionStory {
   Stretch before;
   Stretch after;
   bool kept = false;
+  bool was_held_back = false;  ///< by a pacing ceiling
 };
 
 struct Totals {
@@ -68,6 +69,7 @@ class Accountant {
     bool backlog = false;
     bool on_bbr = false;
     bool tried_bbr = false;
+    bool was_held_back = false;
     std::uint64_t delivered_by_bbr = 0;
     Stretch before;
     Stretch after;

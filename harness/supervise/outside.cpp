@@ -50,13 +50,13 @@ class OutsideDriver::Loan final : public DrivenSocket {
   }
 
   Value read(const Option& option) override {
-    const std::optional<Value> shown = shown_by(connection_.last.sample, option.key);
+    const std::optional<Value> shown = shown_now(option.key);
     return shown ? *shown : read_option(fd(), option);
   }
 
   Outcome set(const Option& option, const Value& value) override {
     const Value before = read(option);
-    const bool is_in_force = before == value && shown_by(connection_.last.sample, option.key);
+    const bool is_in_force = before == value && shown_now(option.key);
     const Outcome outcome = is_in_force ? Outcome{0, value} : apply_option(fd(), option, value);
     if (outcome.error == EBADF || (outcome.error != 0 && !(*driver_.settings_)[option.key].is_set())) return outcome;
     std::vector<Change>& changes = driver_.changes_;
@@ -82,6 +82,11 @@ class OutsideDriver::Loan final : public DrivenSocket {
   }
 
  private:
+  /// Once the socket has been borrowed, it may differ from the last reading.
+  [[nodiscard]] std::optional<Value> shown_now(Key key) const {
+    return socket_ ? std::nullopt : shown_by(connection_.last.sample, key);
+  }
+
   OutsideDriver& driver_;
   Connection& connection_;
   Descriptor socket_;
@@ -103,7 +108,7 @@ void OutsideDriver::advance(Connection& connection, const std::optional<Shares>&
   enforce(loan, connection);
   drive::watch_max_rate(loan, *settings_, sample);
   if (settings_->adaptive && sample.info.tcpi_rtt != 0)
-    drive::adapt(loan, *settings_, controller_, with_fixed_buffers_guessed(sample));
+    drive::adapt(loan, *settings_, controller_, with_fixed_buffers_guessed(sample), access_->verdicts);
   if (steers) steerer_->step(loan, *settings_, sample, *shares);
   loan.end();
 }
@@ -155,6 +160,13 @@ void OutsideDriver::leave(Connection& connection) {
   Loan loan(*this, connection);
   drive::abandon_trials(loan, *settings_, controller_);
   if (const std::unique_ptr<drive::Steerer> steerer = std::move(steerer_)) steerer->release(loan);
+  loan.end();
+}
+
+void OutsideDriver::note_other_driver(Connection& connection) {
+  if (std::exchange(is_shared_, true) || controller_.path().ceiling() == Ceiling::kNone) return;
+  Loan loan(*this, connection);
+  loan.set(option_of(Key::max_rate), Value::of(kUnlimited));
   loan.end();
 }
 

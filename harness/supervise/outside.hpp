@@ -36,6 +36,7 @@ class OutsideDriver {
     std::function<Descriptor(Connection&)> borrow;
     /// Hears what the kernel refused or clamped.
     std::function<void(Key, const std::string&)> warn;
+    Verdicts& verdicts;
   };
 
   /// Both must outlive it.
@@ -47,12 +48,14 @@ class OutsideDriver {
   void leave(Connection& connection);
   /// The keys of the new settings are applied at the next advance(). Throws Unreachable.
   void change_settings(Connection& connection, const Settings& settings);
-  /// Another driver has the socket for now, so a rate that is found on it later is not the program's.
-  void note_other_driver() { is_shared_ = true; }
+  /// Another driver has the socket for now, so a rate that is found on it later is not the program's. That driver would
+  /// never lift `auto`'s ceiling. Throws Unreachable.
+  void note_other_driver(Connection& connection);
 
   /// Each option that was to be set, even if the program had the same value or the kernel refused.
   [[nodiscard]] std::span<const Change> changes() const { return changes_; }
   [[nodiscard]] bool in_trial() const { return controller_.in_trial(); }
+  [[nodiscard]] bool has_chosen_bbr() const { return controller_.path().has_chosen_bbr(); }
 
  private:
   class Loan;

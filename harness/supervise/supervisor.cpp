@@ -22,7 +22,7 @@ Supervisor::Supervisor(pid_t root, const Policy& policy, SharePage* page, Listen
                        .hidden = [this](const Process& process,
                                         const std::string& reason) { refuse(process, reason, false); },
                        .wants_final_counters = listener_.ended != nullptr}),
-      access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this)},
+      access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this), verdicts_},
       limits_(page),
       may_steer_(may_steer(policy)),
       names_(policy) {}
@@ -89,9 +89,10 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
   }
   connection.has_other_driver = program.has_driver;
   // The other driver finds the socket as it is, since even a trial may not be taken back from under it.
-  if (program.has_driver && entry.driver) entry.driver->note_other_driver();
-  if (program.has_driver && !may_steer_) return;
+  if (program.has_driver && entry.driver) entry.driver->note_other_driver(connection);
   const Resolution resolution = resolve(connection, program);
+  connection.has_auto = resolution.settings.leaves_to_auto(Key::max_rate);
+  if (program.has_driver && !may_steer_) return;
   if (program.has_nearer_supervisor || (program.has_driver && !limits_.reaches_library())) {
     limits_.remove(connection);
   } else {

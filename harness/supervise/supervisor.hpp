@@ -72,6 +72,7 @@ class Supervisor {
   const Policy& policy_;
   Listener listener_;
   Follower follower_;
+  Verdicts verdicts_;
   OutsideDriver::Access access_;
   SharedLimits limits_;
   bool may_steer_;  ///< some rule gives a key that is steered

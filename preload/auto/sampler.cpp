@@ -3,8 +3,10 @@
 #include <new>
 
 #include "control/unsent_queue.hpp"
+#include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "socket/driven.hpp"
+#include "sys/kernel.hpp"
 
 namespace nagle::adaptive {
 namespace {
@@ -18,6 +20,7 @@ struct Controllers {
 };
 
 constinit SparseArray<Controllers> controllers;
+constinit Verdicts verdicts;
 
 /// Apart from its caller, so that the stack need not hold the copy while decisions are logged.
 [[gnu::noinline]] bool refresh(Sample& sample, int fd) {
@@ -35,13 +38,41 @@ void Sampler::reset() {
   until_look_ = UINT16_MAX;
   queue_limit_kib_ = 0;
   for (auto* flag : {&options_known_, &distant_, &backlog_, &duplex_}) *flag = false;
+  ceiling_kib_.store(0, std::memory_order_relaxed);
+  looks_before_write_ = verdicts.any_needs_bbr(coarse_now());
 }
 
-void Sampler::sample_if_due(Socket& socket, int fd) {
+void Sampler::restart_all_in_child() { verdicts.restart_in_child(); }
+
+void Sampler::lift_ceiling(int fd) {
+  if (ceiling_kib_ != 0 && ceiling_kib_.exchange(0) != 0)
+    apply_option(fd, option_of(Key::max_rate), Value::of(kUnlimited));
+}
+
+void Sampler::before_long_write(int fd, std::size_t size) {
+  constexpr std::uint64_t kLongestSeconds = 2;
+  const std::uint64_t ceiling = std::uint64_t{ceiling_kib_} * 1024;
+  if (ceiling != 0 && (size == 0 || size > kLongestSeconds * ceiling) && would_block(fd)) lift_ceiling(fd);
+}
+
+void Sampler::before_close(Socket& socket, int fd) {
+  if (distant_ && looks_before_write_) sample(socket, fd);
+}
+
+// Whoever hands the socket on says so first and lifts the ceiling afterwards, so one of the two sees the other.
+void Sampler::note_ceiling(const Socket& socket, int fd, double ceiling) {
+  const auto kib = static_cast<std::uint32_t>(ceiling == Ceiling::kNone ? 0 : ceiling / 1024 + 1);
+  if (kib == ceiling_kib_) return;
+  any_ceiling_ = true;
+  ceiling_kib_ = kib;
+  if (!socket.is_private()) lift_ceiling(fd);
+}
+
+void Sampler::sample_if_due(Socket& socket, int fd, std::size_t offered) {
   // On a short path with no backlog, a sample could only show that nothing needs doing.
   const bool is_calm = !distant_ && !backlog_;
   const bool is_due = coarse_now() - last_sample_.get() >= (is_calm ? 128ms : 8ms);
-  if (is_due) sample(socket, fd);
+  if (is_due) sample(socket, fd, offered);
   const bool is_urgent = is_due ? backlog_ && (distant_ || duplex_) : !is_calm;
   until_look_ = is_urgent ? 4096 : UINT16_MAX;
 }
@@ -51,23 +82,31 @@ bool Sampler::is_distant(Socket& socket, int fd) {
   return distant_;
 }
 
-[[gnu::noinline]] void Sampler::sample(Socket& socket, int fd) {
+[[gnu::noinline]] void Sampler::sample(Socket& socket, int fd, std::size_t offered) {
   if (!process::may_act()) return;
   const SignalsBlocked so_that_no_jump_leaves_it_busy;
   Controllers* state = controllers.at(socket.index());
   if (state == nullptr || busy_.exchange(true, std::memory_order_acquire)) return;
   if (last_sample_.get() == Time{}) new (state) Controllers;
   last_sample_ = coarse_now();
+  const std::uint64_t limited_before = state->sample.info.tcpi_sndbuf_limited;
   if (Sample& sample = state->sample; refresh(sample, fd)) {
+    sample.offered = static_cast<std::uint32_t>(std::min<std::size_t>(offered, INT32_MAX));
     distant_ = sample.min_rtt() >= kDistantPath;
     backlog_ = sample.info.tcpi_notsent_bytes != 0;
     if (backlog_ && !any_backlog_) any_backlog_ = true;
-    if (distant_ && !options_known_) {
+    looks_before_write_ = distant_ && (looks_before_write_ || backlog_);
+    // Autotuning changes the send buffer's size unseen.
+    const bool buffer_limits = sample.info.tcpi_sndbuf_limited != limited_before;
+    if (distant_ && (!options_known_ || buffer_limits)) {
       options_known_ = true;
       read_options(fd, sample);
+      if (sample.peer == Address{}) sample.peer = peer_endpoint(fd).value_or(Endpoint{}).address;
     }
+    sample.bbr_rate = state->path.path().has_chosen_bbr() ? read_bbr_rate(fd) : 0;
     OwnSocket own(socket, fd);
-    if (drive::adapt(own, socket.policy(), state->path, sample)) options_changed();
+    if (drive::adapt(own, socket.policy(), state->path, sample, verdicts)) options_changed();
+    note_ceiling(socket, fd, state->path.path().ceiling());
     const bool may_shorten =
         socket.policy().leaves_to_auto(Key::notsent_lowat) && !socket.has(Fact::own_low_water) && socket.is_private();
     if (may_shorten) {

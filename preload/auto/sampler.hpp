@@ -25,7 +25,24 @@ class Sampler {
     until_look_ = static_cast<std::uint16_t>(left - std::min(left, weight));
     return weight >= left;
   }
-  void sample_if_due(Socket& socket, int fd);
+  /// `offered` is the size of a write that is about to be made.
+  void sample_if_due(Socket& socket, int fd, std::size_t offered = 0);
+
+  /// The first large write of a connection, or after a pause, starts slowly unless the cure comes before it.
+  [[gnu::always_inline]] void before_write(Socket& socket, int fd, std::size_t size) {
+    constexpr std::size_t kLarge = 4096;
+    if (size >= kLarge && looks_before_write_) sample_if_due(socket, fd, size);
+  }
+  /// No sample can be taken during this write, which may block. Its `size` is 0 if that is unknown.
+  void before_long_write(int fd, std::size_t size);
+  /// Takes the last sample, for the sake of later connections to the peer.
+  void before_close(Socket& socket, int fd);
+
+  /// Takes `auto`'s pacing ceiling off, since this process may not be there to raise it.
+  void lift_ceiling(int fd);
+  /// Whether any connection of this process has had one.
+  static bool any_ceiling() { return any_ceiling_; }
+  static void restart_all_in_child();
 
   /// The program has set an option that a sample carries.
   void options_changed() { options_known_ = false; }
@@ -41,18 +58,22 @@ class Sampler {
 
  private:
   /// It does nothing while another thread is at it.
-  void sample(Socket& socket, int fd);
+  void sample(Socket& socket, int fd, std::size_t offered = 0);
+  void note_ceiling(const Socket& socket, int fd, double ceiling);
 
   static inline constinit Relaxed<bool> any_backlog_;
+  static inline constinit std::atomic<bool> any_ceiling_{false};
 
   Relaxed<Time> last_sample_;
-  Relaxed<std::uint16_t> until_look_;  ///< bytes
+  std::atomic<std::uint32_t> ceiling_kib_{0};  ///< in a second, rounded up; 0 if there is none
+  Relaxed<std::uint16_t> until_look_;          ///< bytes
   Relaxed<std::uint16_t> queue_limit_kib_;
   std::atomic<bool> busy_{false};  ///< its owner may use the controllers
   Relaxed<bool> options_known_;
   Relaxed<bool> distant_;
   Relaxed<bool> backlog_;
   Relaxed<bool> duplex_;
+  Relaxed<bool> looks_before_write_;
 };
 
 }  // namespace nagle::adaptive

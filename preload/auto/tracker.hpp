@@ -30,6 +30,7 @@ struct CallTracker {
   [[gnu::always_inline]] AfterWrite before_write(Socket& socket, int fd, std::size_t size, Write kind) {
     queue.restore(socket, fd);
     queue.wrote();
+    sampler.before_write(socket, fd, size);
     return {.guard = stalls.before_write(socket, fd, kind),
             .check_input = socket.may_be_joined() && joiner.before_write(socket, fd, size),
             .sample = sampler.count(size)};

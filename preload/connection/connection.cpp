@@ -42,13 +42,19 @@ void Connection::let_go(int fd, std::string_view reason) {
   own->joiner.end(socket, fd, reason);
 }
 
+void Connection::lift_ceiling(int fd) {
+  if (adaptive::CallTracker* own = tracker(); own != nullptr && !process::sandboxed) own->sampler.lift_ceiling(fd);
+}
+
 void Connection::stop_tracker(int fd) {
+  lift_ceiling(fd);
   let_go(fd, "the program connects it anew");
   socket.set(Fact::auto_alone, false);
   tracker_ = nullptr;
 }
 
 void Connection::restart_all_in_child() {
+  adaptive::Sampler::restart_all_in_child();
   for (std::uint32_t index = 0; index < Socket::indexes().end(); ++index) {
     Connection* connection = records.find(index);
     if (connection == nullptr) continue;

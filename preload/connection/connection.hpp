@@ -35,6 +35,8 @@ struct alignas(16) Connection {
   void start_tracker();
   /// Gives back the options that `auto` has borrowed, since hooks may no longer see what happens to the socket.
   void let_go(int fd, std::string_view reason);
+  /// Takes `auto`'s pacing ceiling off, since another program may go on with the socket.
+  void lift_ceiling(int fd);
   /// The socket is to be connected anew.
   void stop_tracker(int fd);
 

@@ -61,6 +61,7 @@ int forget(int fd) {
     if (connection->descriptors == 1) {
       const bool waits = coalesce::may_delay(connection->pending);
       error = coalesce::flush_before_close(connection->pending, fd, waits ? now() + coalesce::kTailTimeout : Time{});
+      if (adaptive::CallTracker* tracker = connection->tracker()) tracker->sampler.before_close(connection->socket, fd);
       report::publish(connection->socket, fd, report::Moment::end);
     } else {
       coalesce::flush_or_reset(connection->pending);

@@ -100,7 +100,8 @@ bool any_may_need_finishing() {
   if (!Connection::any()) return false;
   const Settings* policy = rules::uniform();
   return policy == nullptr || policy->is_on(Key::nagle) || report::enabled() || adaptive::Joiner::any() ||
-         coalesce::PendingWrites::any_was_enabled() || adaptive::Sampler::any_backlog() || steer::any();
+         coalesce::PendingWrites::any_was_enabled() || adaptive::Sampler::any_backlog() ||
+         adaptive::Sampler::any_ceiling() || steer::any();
 }
 
 void finish_connections() {
@@ -111,6 +112,7 @@ void finish_connections() {
     steer::closing(connection.socket, -1);
     report::publish(connection.socket, fd, report::Moment::end);
     connection.let_go(fd, "the program ends");
+    connection.lift_ceiling(fd);
   });
 }
 

@@ -36,6 +36,8 @@ void end_all_privacy() {
 void let_go_of_all(std::string_view reason) {
   hand_over_handshakes();
   coalesce::end_all_batches();
+  if (adaptive::Sampler::any_ceiling())
+    table::for_each_connection([](Connection& connection, int fd) { connection.lift_ceiling(fd); });
   if (!adaptive::Joiner::any_to_end()) return;
   table::for_each_connection([reason](Connection& connection, int fd) {
     if (connection.socket.has(Fact::joined)) connection.let_go(fd, reason);
@@ -50,6 +52,7 @@ void share(Connection& connection, int fd, std::string_view reason) {
   holders::lose_count(connection.socket);
   handshake::hand_over(connection.socket, fd);
   connection.let_go(fd, reason);
+  connection.lift_ceiling(fd);
   coalesce::end_batch(connection.pending);
 }
 

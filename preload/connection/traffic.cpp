@@ -130,9 +130,10 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   const auto send = [&]() -> ssize_t {
     if (answer.kind == Kind::buffered) return static_cast<ssize_t>(size);
     if (answer.kind == Kind::pass) {
-      return wants_pieces(*connection, fd, outgoing, size)
-                 ? send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags)
-                 : call();
+      if (wants_pieces(*connection, fd, outgoing, size))
+        return send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags);
+      if (adaptive::CallTracker* tracker = connection->tracker()) tracker->sampler.before_long_write(fd, size);
+      return call();
     }
     const ssize_t result = send_under(answer.hold, fd, outgoing, call);
     if (result > 0 && is_still_at(fd, *connection))

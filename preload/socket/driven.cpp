@@ -53,6 +53,7 @@ void note_option(Socket& socket, const Option& option, const Value& asked) {
       break;
     case Key::notsent_lowat: socket.set(Fact::own_low_water, asked.number != 0); break;
     case Key::congestion: socket.set(Fact::own_congestion); break;
+    case Key::rcvbuf: socket.set(Fact::own_receive_buffer); break;
     case Key::tos:
       if (asked.number != 0) socket.set(Fact::marked);
       break;

@@ -10,6 +10,7 @@
 #include "socket/report.hpp"
 #include "sys/errno.hpp"
 #include "sys/kernel.hpp"
+#include "tcp/option.hpp"
 
 namespace nagle::handshake {
 namespace {
@@ -92,9 +93,7 @@ ssize_t connect_within(int fd, milliseconds limit, FunctionRef<ssize_t()> call) 
   return fail_with(ETIMEDOUT);
 }
 
-}  // namespace
-
-ssize_t start(Socket& socket, int fd, std::optional<std::size_t> payload, FunctionRef<ssize_t()> call) {
+ssize_t start_in_time(Socket& socket, int fd, std::optional<std::size_t> payload, FunctionRef<ssize_t()> call) {
   if (!socket.policy().limits(Key::connect_timeout)) return call();
   const Value& wanted = socket.policy()[Key::connect_timeout];
   report::applied(socket, fd, option_of(Key::connect_timeout), wanted, wanted, {});
@@ -110,6 +109,20 @@ ssize_t start(Socket& socket, int fd, std::optional<std::size_t> payload, Functi
   const ssize_t result = waits_here ? connect_within(fd, limit, call) : call();
   // After a success with the handshake still to come, TCP Fast Open sends data that no later call need follow.
   result >= 0 ? hand_over(socket, fd) : settle(socket, fd);
+  return result;
+}
+
+}  // namespace
+
+ssize_t start(Socket& socket, int fd, std::optional<std::size_t> payload, FunctionRef<ssize_t()> call) {
+  // The kernel offers the least window scale that a fixed buffer needs, and the window could never outgrow that. So the
+  // buffer is unlocked while the SYN is made. Its size stays the program's.
+  const Option& buffer = option_of(Key::rcvbuf);
+  const bool unlocks = socket.has(Fact::own_receive_buffer) && socket.policy().leaves_to_auto(buffer.key) &&
+                       apply_option(fd, buffer, Value::of(kAutotune)).error == 0;
+  const std::uint64_t identity = unlocks ? identity_of(fd) : 0;
+  const ssize_t result = start_in_time(socket, fd, payload, call);
+  if (unlocks && identity_of(fd) == identity) lock_buffer(fd, buffer);
   return result;
 }
 

@@ -133,7 +133,9 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
   OptionReport entry;
   {
     const LockGuard guard(socket.lock());
-    OptionReport& kept = report->options[index_of(option.key)];
+    // `auto`'s pacing ceiling comes and goes, so only the log tells of it.
+    OptionReport& kept =
+        option.key == Key::max_rate && !evidence.empty() ? entry : report->options[index_of(option.key)];
     kept.policy = value;
     kept.granted = granted;
     entry = kept;

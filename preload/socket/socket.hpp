@@ -24,6 +24,7 @@ enum class Fact : std::uint32_t {
   own_low_water = 1 << 4,
   own_congestion = 1 << 5,
   marked = 1 << 6,  ///< its TOS byte may not be 0
+  own_receive_buffer = 1 << 7,
   // These it does not.
   stream_reads = 1 << 8,       ///< stdio may read from it
   stream_writes = 1 << 9,      ///< stdio, aio_write or another program may write to it

@@ -17,7 +17,8 @@ from scene import budget
 
 JOBS = ("long", "files", "connections", "bursts", "four")
 VARIANTS = ("cubic", "bbr", "auto")
-DRIVERS = {"library": "nagle run -p auto --", "supervisor": "nagle -q env -u LD_PRELOAD"}
+# The other two cannot outgrow the kernel's send buffer, so `auto` may not either.
+DRIVERS = {"library": "nagle run -p auto,sndbuf=keep --", "supervisor": "nagle -q -p sndbuf=keep env -u LD_PRELOAD"}
 DRIVER = os.environ.get("DRIVER", "library")
 LAUNCHERS = {"cubic": "", "bbr": "nagle run -p off -p congestion=bbr --", "auto": DRIVERS[DRIVER]}
 
@@ -27,11 +28,14 @@ class Link:
     keys: str
     mbit: float
     file_bytes: int
+    buffer_mbit: float = math.inf  # the most that one send buffer can carry
+    cubic_mbit: float = math.inf  # well above what one cubic connection can get
 
 
 def link(mbit: float, ms: float, loss: float, queue: int, more: str = "", file_seconds: float = 0.4) -> Link:
     keys = f"rate={mbit:.3g}Mbit,rtt={ms:.0f}ms,loss={loss:.2f}%,queue={queue}{more}"
-    return Link(keys, mbit, max(round(mbit * 125_000 * file_seconds), 100_000))
+    return Link(keys, mbit, max(round(mbit * 125_000 * file_seconds), 100_000), 30_000 / ms,
+                40 / ms / math.sqrt(loss / 100) if loss >= 0.1 else math.inf)
 
 
 # Calibrated to real paths by Yan and others, "Pantheon: the training ground for Internet congestion-control research".
@@ -77,8 +81,13 @@ class Run:
         variant = f"auto/{DRIVER}" if self.variant == "auto" else self.variant
         return f"{self.link.keys},seed={self.seed} {self.job} {self.link.file_bytes} {self.lead} {variant}"
 
+    def most_mbit(self) -> float:
+        each = min(self.link.buffer_mbit, self.link.cubic_mbit if self.variant == "cubic" else math.inf)
+        connections = 4 if self.job == "four" else 2 if self.lead else 1
+        return min(self.link.mbit, connections * each) / (2 if self.job == "bursts" else 1)
+
     def script(self) -> str:
-        """It prints the Mbit/s of the job and of the neighbour, for the time in which both ran."""
+        """It prints the Mbit/s of whichever starts last, and those of the neighbour in the same time."""
         def upload(seconds: int) -> str:
             return f"{LAUNCHERS[self.variant]} uploads {self.job} {seconds} {self.link.file_bytes}"
 
@@ -97,7 +106,7 @@ class Result:
 
 
 def measure(run: Run) -> Result:
-    with tempfile.TemporaryDirectory(dir=".") as directory, budget.spend(run.link.mbit):
+    with tempfile.TemporaryDirectory(dir=".") as directory, budget.spend(run.most_mbit()):
         lab = subprocess.run(["nagle", "lab", "--link", f"{run.link.keys},seed={run.seed}", "--far", "uploads serve",
                               "--", "sh", "-c", run.script()], cwd=directory, capture_output=True, text=True, check=False)
     if lab.returncode != 0:
@@ -121,7 +130,7 @@ def measure_all(runs: Iterable[Run]) -> dict[Run, Result]:
         return run, result
 
     with ThreadPoolExecutor(40) as pool:
-        results = dict(pool.map(result_of, runs))
+        results = dict(pool.map(result_of, sorted(runs, key=Run.most_mbit, reverse=True)))
     print(f"The emulator was late in {sum(each.was_late for each in results.values())} of {len(results)} runs.\n")
     return results
 
@@ -154,14 +163,15 @@ def speed(seed: int, count: int) -> None:
     def beside_best(pair: tuple[Link, str], variant: str = "auto") -> float:
         return rates[pair][variant] / max(rates[pair]["cubic"], rates[pair]["bbr"])
 
-    heading("beside the better of the two", "cubic", "bbr", "`auto`, ≥ 0.97", "its worst pair, ≥ 0.85",
-            "pairs below 0.85", "its worst beside cubic, ≥ 0.97", "pairs below 0.97 of cubic")
+    heading("beside the better of the two", "cubic", "bbr", "`auto`, ≥ 0.97", "no pair above 1", "worst pair, ≥ 0.85",
+            "pairs below 0.85", "worst beside cubic, ≥ 0.97", "pairs below 0.97 of cubic")
     for job in (*JOBS, "all"):
         chosen = [pair for pair in pairs if job in (pair[1], "all")]
         cubic, bbr, auto = (statistics.geometric_mean(beside_best(pair, each) for pair in chosen) for each in VARIANTS)
         ratios = [beside_best(pair) for pair in chosen]
         gains = [rates[pair]["auto"] / rates[pair]["cubic"] for pair in chosen]
-        row(f"`{job}`", f"{cubic:.2f}", f"{bbr:.2f}", judged(auto, 0.97), judged(min(ratios), 0.85),
+        row(f"`{job}`", f"{cubic:.2f}", f"{bbr:.2f}", judged(auto, 0.97),
+            f"{statistics.geometric_mean(min(ratio, 1) for ratio in ratios):.2f}", judged(min(ratios), 0.85),
             f"{sum(ratio < 0.85 for ratio in ratios)} of {len(chosen)}", judged(min(gains), 0.97),
             sum(gain < 0.97 for gain in gains))
     print()
@@ -170,23 +180,27 @@ def speed(seed: int, count: int) -> None:
         row(f"`{pair[0].keys}`", f"`{pair[1]}`", *rates[pair].values())
 
 
-def known(seed: int, count: int) -> None:
+def among(names: list[str]) -> dict[str, Link]:
+    return {name: path for name, path in KNOWN.items() if not names or any(part in name for part in names)}
+
+
+def known(seed: int, count: int, paths: dict[str, Link]) -> None:
     seeds = range(seed, seed + count)
-    results = measure_all(Run(path, each, "long", variant) for path in KNOWN.values() for each in seeds
+    results = measure_all(Run(path, each, "long", variant) for path in paths.values() for each in seeds
                           for variant in VARIANTS)
     heading("one upload alone: Mbit/s", "link", "cubic", "bbr", "`auto`", "beside the better, ≥ 0.85")
-    for name, path in KNOWN.items():
+    for name, path in paths.items():
         cubic, bbr, auto = (statistics.median(results[Run(path, each, "long", variant)].own for each in seeds)
                             for variant in VARIANTS)
         row(name, f"`{path.keys}`", cubic, bbr, auto, judged(auto / max(cubic, bbr), 0.85))
 
 
-def neighbours(seed: int, count: int) -> None:
+def neighbours(seed: int, count: int, paths: dict[str, Link]) -> None:
     scenes = [(each, (1, 5, -3)[each % 3]) for each in range(seed, seed + count)]
-    results = measure_all(Run(path, each, "long", variant, lead) for path in KNOWN.values() for each, lead in scenes
+    results = measure_all(Run(path, each, "long", variant, lead) for path in paths.values() for each, lead in scenes
                           for variant in VARIANTS)
     heading("a cubic neighbour", "Mbit/s beside cubic", "keeps beside bbr", "beside `auto`, ≥ 0.75", "at worst, ≥ 0.5")
-    for name, path in KNOWN.items():
+    for name, path in paths.items():
         def rate(variant: str, each: int, lead: int, path: Link = path) -> float:
             return results[Run(path, each, "long", variant, lead)].neighbour
 
@@ -199,5 +213,9 @@ def neighbours(seed: int, count: int) -> None:
 
 
 if __name__ == "__main__":
-    {"speed": speed, "known": known, "neighbours": neighbours}[sys.argv[1]](int(sys.argv[2]), int(sys.argv[3]))
+    part, numbers = sys.argv[1], (int(sys.argv[2]), int(sys.argv[3]))
+    if part == "speed":
+        speed(*numbers)
+    else:
+        (known if part == "known" else neighbours)(*numbers, among(sys.argv[4:]))
     sys.exit(1 if misses else 0)

@@ -2,7 +2,8 @@
 # `auto` beside cubic and bbr on paths that are drawn from a seed, and what each leaves a cubic neighbour, as Markdown
 # tables. With 30 paths it takes about twenty minutes, and wants an idle machine. Ends with 1 if a target was missed.
 # docs/figures.md has the method.
-# usage: [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh speed SEED PATHS | known SEED RUNS | neighbours SEED RUNS
+# usage: [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh speed SEED PATHS
+#        [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh known|neighbours SEED RUNS [PART_OF_A_NAME]...
 # Runs that RESULTS holds already are not made again, and new ones are added to it.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)

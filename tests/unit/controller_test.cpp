@@ -1,7 +1,6 @@
-// `auto`'s controller on traces. The paths here are models; the lab's tests use the kernel's own TCP.
+// `auto`'s decisions on buffers and on the unsent queue, on traces.
 #include <gmock/gmock.h>
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,101 +28,21 @@ struct Trace {
     const auto carry_out = [this](const Decision& decision) {
       const Option& option = option_of(decision.key);
       decisions.push_back(std::string(option.name) + '=' + print_value(option, decision.value).c_str());
-      if (decision.key == Key::congestion && grants_bbr)
-        sample.congestion = CongestionName::of(decision.value.name.data());
-      return decision.key != Key::congestion || grants_bbr;
+      if (decision.key == Key::sndbuf && decision.value.number != kAutotune && grants_more)
+        sample.send_buffer = {2 * static_cast<std::uint32_t>(decision.value.number), true};
+      return grants_more;
     };
-    controller.advance(sample, carry_out);
+    controller.advance(sample, true, verdicts, carry_out);
     queue.advance(sample, duplex, carry_out);
   }
 
-  /// Sends for `rounds` round trips. bbr fills the path, and cubic keeps the window that it is given.
-  void upload(int rounds, std::uint32_t cubic_window, const std::function<double(std::uint32_t)>& loss_at) {
-    tcp_info& info = sample.info;
-    for (int round = 0; round < rounds; ++round) {
-      info.tcpi_snd_cwnd = sample.congestion.view() == "bbr" ? 300 : cubic_window;
-      info.tcpi_data_segs_out += info.tcpi_snd_cwnd;
-      lost += info.tcpi_snd_cwnd * loss_at(info.tcpi_snd_cwnd);
-      info.tcpi_total_retrans = static_cast<std::uint32_t>(lost);
-      info.tcpi_busy_time += 40'000;
-      info.tcpi_notsent_bytes = backlog;
-      step(40ms);
-    }
-  }
-
   AutoController controller;
+  Verdicts verdicts;
   UnsentQueue queue;
   Sample sample;
   std::vector<std::string> decisions;
-  double lost = 0;
-  std::uint32_t backlog = 100'000;
-  bool grants_bbr = true;
+  bool grants_more = true;
 };
-
-double random_loss(std::uint32_t /*window*/) { return 0.01; }
-double shallow_queue(std::uint32_t window) { return window > 200 ? 0.033 : 0.002; }
-
-TEST(Controller, LeavesAQuietConnectionAlone) {
-  Trace trace;
-  trace.upload(200, 100, [](auto) { return 0; });
-  EXPECT_THAT(trace.decisions, IsEmpty());
-}
-
-TEST(Controller, KeepsBbrOnceLossHasGoneOnAtALowerRate) {
-  Trace trace;
-  trace.upload(12, 12, random_loss);
-  EXPECT_THAT(trace.decisions, ElementsAre("congestion=bbr"));
-  EXPECT_TRUE(trace.controller.in_trial());
-  trace.upload(2000, 12, random_loss);
-  EXPECT_THAT(trace.decisions, ElementsAre("congestion=bbr", "congestion=cubic", "congestion=bbr"));
-  EXPECT_FALSE(trace.controller.in_trial());
-}
-
-TEST(Controller, TakesBbrBackWhereLossGrowsWithTheRateAndTriesEverLessOften) {
-  Trace trace;
-  int rounds_of_bbr = 0;
-  for (int round = 0; round < 5000; ++round) {
-    trace.upload(1, 80, shallow_queue);
-    rounds_of_bbr += trace.sample.congestion.view() == "bbr" ? 1 : 0;
-  }
-  EXPECT_EQ(rounds_of_bbr, 3 * 18) << "three trials in 200 s, of three windows each";
-  EXPECT_EQ(trace.sample.congestion.view(), "cubic");
-}
-
-TEST(Controller, GivesUpAConfirmedBbrWhenCongestionArrives) {
-  Trace trace;
-  trace.upload(200, 12, random_loss);
-  trace.upload(200, 12, [](std::uint32_t window) { return window > 200 ? 0.06 : 0.01; });
-  EXPECT_EQ(trace.sample.congestion.view(), "cubic");
-}
-
-TEST(Controller, TriesNoBbrBehindAQueueOnAShortPathOrWithNothingToSend) {
-  for (const auto change : {+[](Trace& trace) { trace.sample.info.tcpi_rtt = 80'000; },
-                            +[](Trace& trace) { trace.sample.info.tcpi_rtt = trace.sample.info.tcpi_min_rtt = 500; },
-                            +[](Trace& trace) { trace.backlog = 0; },
-                            +[](Trace& trace) { trace.sample.congestion = CongestionName::of("bbr"); }}) {
-    Trace trace;
-    change(trace);
-    trace.upload(200, 12, random_loss);
-    EXPECT_THAT(trace.decisions, IsEmpty());
-  }
-}
-
-TEST(Controller, TakesNeitherABurstNorReorderingForRandomLoss) {
-  Trace trace;
-  trace.upload(1, 100, [](auto) { return 0.3; });
-  trace.sample.info.tcpi_dsack_dups = 1000;
-  trace.upload(200, 12, random_loss);
-  EXPECT_THAT(trace.decisions, IsEmpty());
-}
-
-TEST(Controller, EndsATrialThatTheKernelRefused) {
-  Trace trace;
-  trace.grants_bbr = false;
-  trace.upload(500, 12, random_loss);
-  EXPECT_THAT(trace.decisions, ElementsAre("congestion=bbr"));
-  EXPECT_FALSE(trace.controller.in_trial());
-}
 
 /// The decisions on a connection with a fixed buffer of 128 KiB that moves so much in a round trip, before and after.
 std::vector<std::string> with_fixed_buffer(Key key, std::uint32_t before, std::uint32_t after) {
@@ -145,6 +64,28 @@ TEST(Controller, UnlocksABufferOnlyIfItIsTheLimitAndRestoresItIfThatGainsNothing
   EXPECT_THAT(with_fixed_buffer(Key::rcvbuf, 60'000, 400'000), ElementsAre("rcvbuf=auto"));
 }
 
+/// The decisions on a connection whose send buffer autotuning has taken to 4 MiB, on a path that holds so many bytes.
+std::vector<std::string> at_autotunings_ceiling(double path, bool grants_more = true) {
+  Trace trace;
+  trace.grants_more = grants_more;
+  trace.sample.send_buffer = {4 << 20, false};
+  for (int round = 0; round < 200; ++round) {
+    const double most = 0.7 * trace.sample.send_buffer.size;
+    trace.sample.info.tcpi_bytes_acked += static_cast<std::uint64_t>(std::min(path, most));
+    if (most < path) trace.sample.info.tcpi_sndbuf_limited += 20'000;
+    trace.step(40ms);
+  }
+  return trace.decisions;
+}
+
+TEST(Controller, DoublesASendBufferBeyondAutotuningOnlyWhileItIsTheLimit) {
+  EXPECT_THAT(at_autotunings_ceiling(2e6), IsEmpty());
+  EXPECT_THAT(at_autotunings_ceiling(5e6), ElementsAre("sndbuf=4M"));
+  EXPECT_THAT(at_autotunings_ceiling(1e9), ElementsAre("sndbuf=4M", "sndbuf=8M", "sndbuf=16M", "sndbuf=32M"));
+  EXPECT_THAT(at_autotunings_ceiling(3e6), ElementsAre("sndbuf=4M", "sndbuf=auto")) << "it gained next to nothing";
+  EXPECT_THAT(at_autotunings_ceiling(1e9, false), ElementsAre("sndbuf=4M")) << "the kernel is asked once";
+}
+
 TEST(Controller, ShortensTheQueueWhileThePeerTalksToAProgramThatListens) {
   Trace trace;
   trace.sample.info.tcpi_notsent_bytes = 500'000;
@@ -164,11 +105,10 @@ TEST(Controller, ReportsEveryDecisionOfOneSample) {
   trace.step(8ms, true);
   tcp_info& info = trace.sample.info;
   info.tcpi_bytes_acked = info.tcpi_bytes_received = 120'000;
-  info.tcpi_data_segs_out = 100;
-  info.tcpi_total_retrans = info.tcpi_data_segs_in = 1;
+  info.tcpi_data_segs_in = 1;
   info.tcpi_notsent_bytes = 500'000;
   trace.step(80ms, true);
-  EXPECT_THAT(trace.decisions, ElementsAre("congestion=bbr", "sndbuf=auto", "rcvbuf=auto", "notsent_lowat=16K"));
+  EXPECT_THAT(trace.decisions, ElementsAre("sndbuf=auto", "rcvbuf=auto", "notsent_lowat=16K"));
 }
 
 }  // namespace

@@ -49,12 +49,13 @@ struct RecordedSocket final : DrivenSocket {
 /// A send buffer that seems fixed and used up, and whose trial would gain nothing.
 void run_buffer_trial(RecordedSocket& socket) {
   AutoController controller;
+  Verdicts verdicts;
   Sample sample{.time = Time{1h}, .send_buffer = {131072, true}};
   sample.info.tcpi_rtt = sample.info.tcpi_min_rtt = 40'000;
   for (int round = 0; round < 100; ++round) {
     sample.time += 40ms;
     sample.info.tcpi_bytes_acked += 100'000;
-    drive::adapt(socket, {.adaptive = true}, controller, sample);
+    drive::adapt(socket, {.adaptive = true}, controller, sample, verdicts);
   }
   drive::abandon_trials(socket, {.adaptive = true}, controller);
 }

@@ -1,0 +1,41 @@
+#include "control/buffer_growth.hpp"
+
+#include "control/predicates.hpp"
+
+namespace nagle {
+
+void BufferGrowth::advance(const Sample& sample, DecisionSink sink) {
+  constexpr std::uint32_t kLeastCeiling = 1 << 20;  // a smaller buffer is still being tuned
+  constexpr std::uint32_t kLargest = 64 << 20;      // 1 Gbit/s at 300 ms
+  constexpr std::uint8_t kTrialWindows = 24;
+  const std::uint32_t size = sample.send_buffer.size;
+  const Span period = sample.time - window_start_;
+  if (is_over_ || size < kLeastCeiling || sample.min_rtt() < kDistantPath || period < 2 * sample.min_rtt()) return;
+
+  window_start_ = sample.time;
+  const std::uint64_t bytes = sample.bytes_delivered();
+  const std::uint64_t limited_us = sample.info.tcpi_sndbuf_limited;
+  const double per_rtt =
+      static_cast<double>(bytes - std::exchange(bytes_at_start_, bytes)) * (sample.min_rtt() / period);
+  const std::chrono::microseconds limited{limited_us - std::exchange(limited_us_at_start_, limited_us)};
+  if (std::exchange(size_at_start_, size) != size) return;
+
+  if (per_rtt > 0.9 * autotuned_size_) windows_left_ = 0;  // autotuning could not have carried that
+  if (windows_left_ > 0) {
+    is_over_ = --windows_left_ == 0;
+    if (is_over_) decide(sink, Key::sndbuf, Value::of(kAutotune), "a larger buffer did not raise the rate");
+    return;
+  }
+  if ((sample.send_buffer.fixed && !has_grown()) || limited < 0.1 * period || !fills_window(per_rtt, 0.75 * size) ||
+      is_queued(sample.rtt(), sample.min_rtt())) {
+    return;
+  }
+  // The kernel doubles the size that it is asked for.
+  is_over_ = 2 * size > kLargest || !decide(sink, Key::sndbuf, Value::of(size), "its ", size,
+                                            " bytes are used up within a round trip, and autotuning goes no further");
+  if (is_over_ || has_grown()) return;
+  autotuned_size_ = size;
+  windows_left_ = kTrialWindows;
+}
+
+}  // namespace nagle

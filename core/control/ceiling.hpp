@@ -1,0 +1,48 @@
+// The pacing ceiling after congestion. It has the shape of cubic's window:
+//
+//   rate(t) = level * (1 + cut * (t / recovery - 1)^3)
+//
+// So it starts below the level at which the path was full, is back there after `recovery`, and then rises ever faster
+// until it ends. It is a function of the time alone, and needs no evidence to rise.
+#pragma once
+
+#include <limits>
+
+#include "control/path_loss.hpp"
+
+namespace nagle {
+
+enum class Congestion : std::uint8_t {
+  queue,            ///< packets wait, and none is lost
+  loss_with_queue,  ///< no more is lost than the path explains, but packets wait too
+  excess_loss,      ///< more is lost than the path explains
+  slower_link,      ///< a tenth is lost for round trips on end, which no neighbour that slows down at loss could cause
+};
+
+class Ceiling {
+ public:
+  static constexpr double kNone = std::numeric_limits<double>::infinity();
+
+  /// In bytes a second, or kNone.
+  [[nodiscard]] double at(Time time) const;
+  /// The rate at which the path was last full; 0 if it has not been.
+  [[nodiscard]] double level() const { return level_; }
+
+  /// Starts anew after the period that `sample` ends. `in_force` is the ceiling that held in it.
+  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force);
+  /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
+  void relax(const Period& period, Time time, const PathLoss& loss);
+
+ private:
+  /// The part of the level that a cubic neighbour could use on this path.
+  [[nodiscard]] double room_for_neighbour(const Period& period, const PathLoss& loss) const;
+  /// The time that it takes to grow back after a loss.
+  [[nodiscard]] Span neighbours_recovery(const Period& period, const PathLoss& loss) const;
+
+  double level_ = 0;
+  double cut_ = 0;
+  Span recovery_{};
+  Time start_{};
+};
+
+}  // namespace nagle
