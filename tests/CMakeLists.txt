@@ -52,7 +52,7 @@ if(NAGLE_HARNESS)
   endif()
   # These need user namespaces, and a core for the emulated link.
   nagle_tests(lab_tests lab integration/lab PROCESSORS 2)
-  add_dependencies(lab_tests host other_kernel)
+  add_dependencies(lab_tests host other_kernel uploads)
   if(NAGLE_SLOW_TESTS)
     nagle_tests(slow_tests slow integration/slow PROCESSORS 2)
   endif()

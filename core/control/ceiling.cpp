@@ -62,7 +62,7 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   recovery_ = neighbours_recovery(period, loss);
 
   // A path that is full below its last level has another sender on it. One that is full at the same level has none.
-  const bool is_contested = in_force < 0.98 * last_level;
+  const bool is_contested = in_force < 0.98 * last_level && (period.is_full_time || !loss.is_proven());
   const bool is_as_before = level_ > 0.97 * last_level && level_ < 1.1 * last_level;
   if (!is_contested && (is_as_before || !period.is_full_time)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.

@@ -38,9 +38,9 @@ void IdlePath::count_losses(const Period& period, const Sample& sample, PathLoss
   const bool was_full = burst || period.had_queue();
   has_seen_burst_ = has_seen_burst_ || burst;
   if (period.lost > 0) last_loss_was_lone_ = !was_full;
-  if (was_full) return;
-  // Nobody watched the queue in a connection's past, so its totals are a hint and no proof.
-  const double weight = is_past && period.lost > kLossesOfAHint ? kLossesOfAHint / period.lost : 1;
+  if (period.had_queue() || (burst && period.loss() > PathLoss::kHighest)) return;
+  // Nobody watched the queue in a connection's past, and a small burst may be chance. Both are a hint and no proof.
+  const double weight = (is_past || burst) && period.lost > kLossesOfAHint ? kLossesOfAHint / period.lost : 1;
   loss.learn(weight * period.sent, weight * period.lost);
 }
 

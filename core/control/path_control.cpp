@@ -18,6 +18,9 @@ constexpr double kRoundsOfAStep = 1.5;
 /// The first ceiling has run out by then, and bbr has shown what it does without one.
 constexpr double kRoundsOfATrial = 60;
 
+/// A neighbour needs a while to fill the path up from this part of the level.
+constexpr double kSurelyRoom = 0.88;
+
 /// bbr sets the threshold when it stops doubling its rate.
 bool bbr_is_starting(const Sample& sample) { return sample.info.tcpi_snd_ssthresh >= INT32_MAX; }
 
@@ -43,6 +46,8 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
   const std::optional<Period> period = meter_.advance(sample, phase_ == Phase::climbing ? kRoundsOfAStep : 1);
   if (period && phase_ == before) {
     best_rate_ = std::max(best_rate_, period->rate);
+    has_met_queue_ = has_met_queue_ || (has_chosen_bbr() && period->had_queue());
+    calm_periods_ = period->had_trace_of_queue() ? 0 : calm_periods_ + 1;
     switch (phase_) {
       case Phase::watching: watch(*period, sample, sink); break;
       case Phase::climbing: climb(*period, sample, sink); break;
@@ -99,18 +104,31 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
     return back_off(period.lost > 0 ? Congestion::loss_with_queue : Congestion::queue, period, sample, sink);
 
   const bool is_bold = loss.seems_high() && !period.had_queue();
-  const double reached = period.is_full_time ? std::max(period.rate, static_cast<double>(sample.bbr_rate)) : in_force_;
-  const double next = (is_bold ? kBoldGain : kCarefulGain) * reached;
-  if (is_free || next <= in_force_) {
-    if (!bbr_is_starting(sample)) phase_ = Phase::sharing;  // it has found the path's rate by itself
-    return;
+  const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
+  const double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_full_time ? seen : in_force_);
+  const bool rises = !is_free && next > in_force_;
+  if (rises) {
+    const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2 && !idle_path_.has_seen_burst());
+    const bool is_out_of_reach = next > 6 * best_rate_;
+    set_ceiling(loss_is_random || is_out_of_reach ? Ceiling::kNone : next, sink, "the last step met no congestion");
   }
-  const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2 && !idle_path_.has_seen_burst());
-  const bool is_out_of_reach = next > 6 * best_rate_;
-  set_ceiling(loss_is_random || is_out_of_reach ? Ceiling::kNone : next, sink, "the last step met no congestion");
-  // bbr takes a ceiling that lasts for the path's own rate, and would need seconds to outgrow it.
-  if (!bbr_is_starting(sample) && decide(sink, Key::congestion, Value::named(former_), "to restart bbr"))
-    decide(sink, Key::congestion, Value::named("bbr"), "it starts again, under the new ceiling");
+  if (bbr_is_starting(sample)) return;
+
+  // bbr stops doubling when its rate stalls, as it does under a ceiling or during a recovery. If the path has shown no
+  // sign of being full, it would then need seconds to find the rest.
+  if (!rises && (has_met_queue_ || seen < 1.25 * rate_at_restart_)) {
+    phase_ = Phase::sharing;
+  } else if (decide(sink, Key::congestion, Value::named(former_), "to restart bbr")) {
+    decide(sink, Key::congestion, Value::named("bbr"), "it had stopped doubling before the path was full");
+    rate_at_restart_ = seen;
+  }
+}
+
+/// A path that queues when it is full has room while it shows no trace of a queue. Of any other that is known only well
+/// below its level.
+bool PathControl::has_room(const Period& period) const {
+  if (period.had_queue()) return false;
+  return in_force_ <= kSurelyRoom * verdict_.ceiling.level() || (has_met_queue_ && calm_periods_ >= 2);
 }
 
 bool PathControl::cubic_would_do(const Period& period, Time time) const {
@@ -118,8 +136,14 @@ bool PathControl::cubic_would_do(const Period& period, Time time) const {
          verdict_.loss.lets_cubic_keep(1.5 * period.window_at(period.rate));
 }
 
+/// Congestion ends when the sender slows down. If the same share is lost well below the level, the estimate was wrong.
+bool PathControl::loss_goes_on(const Period& period) const {
+  return period.lost >= 4 && verdict_.loss.cannot_explain(period) && !period.had_trace_of_queue() &&
+         period.rate <= kSurelyRoom * verdict_.ceiling.level() && period.loss() > last_excess_ / 2 &&
+         period.loss() < std::min(2 * last_excess_, 2 * PathLoss::kHighest);
+}
+
 void PathControl::share(const Period& period, const Sample& sample, DecisionSink sink) {
-  constexpr double kSurelyRoom = 0.88;  // of the level
   constexpr double kLossOfASlowerLink = 0.1;
   PathLoss& loss = verdict_.loss;
   Ceiling& ceiling = verdict_.ceiling;
@@ -128,13 +152,22 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
   if (std::exchange(has_overflowed_, false)) return;
+  if (period.lost == 0) last_excess_ = 0;
 
-  if (in_force_ <= kSurelyRoom * ceiling.level() && !period.had_queue() && !loss.cannot_explain(period)) {
+  if (has_room(period) && !loss.cannot_explain(period)) {
     const bool was_proven = loss.is_proven();
     loss.learn_warily(period.sent, period.lost);
-    if (!was_proven && loss.is_proven()) ceiling.relax(period, sample.time, loss);
+    if (!was_proven && loss.is_proven() && in_force_ < ceiling.level()) ceiling.relax(period, sample.time, loss);
+  } else if (loss_goes_on(period)) {
+    loss = {};
+    loss.learn(period.sent, period.lost);
+    ceiling = {};
+    phase_ = Phase::climbing;
+    rate_at_restart_ = last_excess_ = 0;
+    has_caused_loss_ = has_met_queue_ = false;
+    set_ceiling(Ceiling::kNone, sink, "the loss goes on at a lower rate, so it is the path's own");
   } else if (excess_.add(period, loss)) {
-    has_caused_loss_ = has_caused_loss_ || period.loss() > 2.5 * loss.share();
+    has_caused_loss_ = has_caused_loss_ || (loss.is_proven() && period.loss() > 2 * loss.highest_share());
     const bool is_slower = period.is_full_time && period.had_queue() && period.loss() > kLossOfASlowerLink &&
                            period.rate < 0.8 * ceiling.level();
     back_off(is_slower ? Congestion::slower_link : Congestion::excess_loss, period, sample, sink);
@@ -147,14 +180,16 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
 
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
   phase_ = Phase::sharing;
-  if (period.loss() > 0.02 + 2 * verdict_.loss.share()) has_overflowed_ = true;
+  has_overflowed_ = period.loss() > 0.04 + verdict_.loss.share();
+  last_excess_ = sign == Congestion::excess_loss ? period.loss() : 0;
   verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_);
   const Evidence evidence =
       Evidence::of("the path is full: ", whole(period.lost), " of ", whole(period.sent), " segments lost, ",
                    whole((period.peak_rtt - period.min_rtt) / 1ms), " ms of queue");
   if (set_ceiling(verdict_.ceiling.at(sample.time), sink, evidence)) return;
   end_bbr(sink, "bbr causes loss, and cannot be held back on this socket");
-  retry_.start(sample.time, 20s);
+  const bool rests_on_few_losses = verdict_.loss.lost() < 12;
+  retry_.start(sample.time, rests_on_few_losses ? 2s : 20s);
 }
 
 bool PathControl::in_trial() const { return has_chosen_bbr() && !has_caused_loss_ && rounds_shared_ < kRoundsOfATrial; }
@@ -176,8 +211,8 @@ void PathControl::begin_bbr(double first_step, const Sample& sample, DecisionSin
     return;
   }
   phase_ = Phase::climbing;
-  rounds_shared_ = 0;
-  has_caused_loss_ = false;
+  rounds_shared_ = rate_at_restart_ = 0;
+  has_caused_loss_ = has_met_queue_ = false;
   set_ceiling(first_step, sink, "bbr's first step");
 }
 

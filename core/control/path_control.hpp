@@ -44,6 +44,8 @@ class PathControl {
   void climb(const Period& period, const Sample& sample, DecisionSink sink);
   void share(const Period& period, const Sample& sample, DecisionSink sink);
   void back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink);
+  [[nodiscard]] bool has_room(const Period& period) const;
+  [[nodiscard]] bool loss_goes_on(const Period& period) const;
   [[nodiscard]] bool cubic_would_do(const Period& period, Time time) const;
 
   void begin_bbr(double first_step, const Sample& sample, DecisionSink sink, std::string_view evidence);
@@ -56,6 +58,8 @@ class PathControl {
   bool was_refused_ = false;      ///< bbr was, so it is asked for again only if loss is proven
   bool has_caused_loss_ = false;  ///< while sharing
   bool has_overflowed_ = false;   ///< in the last period, whose losses go on showing for a round trip
+  bool has_met_queue_ = false;    ///< under bbr
+  int calm_periods_ = 0;          ///< in a row, with no trace of a queue
   PeriodMeter meter_;
   IdlePath idle_path_;
   Pauses pauses_;
@@ -63,6 +67,8 @@ class PathControl {
   ExcessLoss excess_;
   double in_force_ = Ceiling::kNone;
   double best_rate_ = 0;
+  double rate_at_restart_ = 0;
+  double last_excess_ = 0;  ///< the share that was lost when the ceiling last fell; 0 after a period with no loss
   double rounds_shared_ = 0;
   CongestionName former_;
   Backoff retry_;

@@ -8,6 +8,9 @@ namespace nagle {
 
 class PathLoss {
  public:
+  /// More is taken for congestion, unless it has been proven.
+  static constexpr double kHighest = 0.05;
+
   /// Counts a period in which the path was not full.
   void learn(double sent, double lost) {
     // This many give the share within a tenth or so. Beyond them, old evidence fades.
@@ -30,6 +33,8 @@ class PathLoss {
   [[nodiscard]] bool is_proven() const { return lost_ >= 4; }
   /// 0 until it is proven.
   [[nodiscard]] double share() const { return is_proven() ? lost_ / sent_ : 0; }
+  /// The same, and one standard error more.
+  [[nodiscard]] double highest_share() const { return is_proven() ? (lost_ + root<2>(lost_)) / sent_ : 0; }
   /// Whether the losses so far, however few, would hold a cubic neighbour to a window that grows back at once.
   [[nodiscard]] bool seems_high() const { return lost_ > 0 && lost_ >= sent_ / 400; }
 
@@ -42,8 +47,7 @@ class PathLoss {
 
   /// Whether a period lost more than the path's own loss could explain, even at the highest that the evidence allows.
   [[nodiscard]] bool cannot_explain(const Period& period) const {
-    constexpr double kMostWithoutProof = 0.05;
-    const double highest = std::min((lost_ + 1 + root<2>(lost_)) / (sent_ + 1), std::max(kMostWithoutProof, share()));
+    const double highest = std::min((lost_ + 1 + root<2>(lost_)) / (sent_ + 1), std::max(kHighest, share()));
     const double expected = highest * period.sent;
     const double by_chance = 2 * root<2>(expected) + 1;
     return period.lost > 1.5 * expected + by_chance;
@@ -62,10 +66,10 @@ class ExcessLoss {
  public:
   /// Returns whether there is congestion. On a path with no proven loss of its own, one lost segment is.
   bool add(const Period& period, const PathLoss& path) {
-    // cubic's rate goes with the inverse root of the loss, so a neighbour keeps three quarters at this growth.
-    constexpr double kToleratedGrowth = 1.75;
+    // cubic's rate goes with the inverse root of the loss, so a neighbour keeps over three quarters at this growth.
+    constexpr double kToleratedGrowth = 1.6;
     constexpr double kBeyondChance = 6;
-    excess_ = std::max(excess_ + period.lost - kToleratedGrowth * path.share() * period.sent, 0.0);
+    excess_ = std::max(excess_ + period.lost - kToleratedGrowth * path.highest_share() * period.sent, 0.0);
     if (excess_ < (path.is_proven() ? kBeyondChance : 1)) return false;
     excess_ = 0;
     return true;

@@ -34,7 +34,7 @@ std::optional<Period> PeriodMeter::advance(const Sample& sample, double least_ro
   const bool has_backlog = info.tcpi_notsent_bytes > 0;
   const double delivered = info.tcpi_delivered - std::exchange(delivered_, info.tcpi_delivered);
   const Period period{
-      .sent = static_cast<double>(info.tcpi_data_segs_out - std::exchange(sent_, info.tcpi_data_segs_out)),
+      .sent = delivered + lost,
       .lost = static_cast<double>(lost),
       .rate = delivered * info.tcpi_snd_mss / (busy > 0.8 * length ? length : busy).count(),
       .rounds = busy / round,

@@ -7,7 +7,7 @@ namespace nagle {
 
 /// What a sender did and met in a round trip or more.
 struct Period {
-  double sent = 0;  ///< segments
+  double sent = 0;  ///< segments whose fate has become known
   double lost = 0;
   double rate = 0;    ///< bytes delivered in a second of sending
   double rounds = 0;  ///< its time of sending, in round trips
@@ -27,6 +27,7 @@ struct Period {
   [[nodiscard]] bool exceeds(Span rtt, double part) const {
     return rtt - min_rtt > std::max<Span>(part * min_rtt + std::chrono::milliseconds{2}, Span(2 * mss / rate));
   }
+  [[nodiscard]] bool had_trace_of_queue() const { return exceeds(peak_rtt, 0.02); }
   /// Whether packets waited somewhere, so that the path was full.
   [[nodiscard]] bool had_queue() const { return exceeds(peak_rtt, 0.1); }
   /// Whether so many did that cubic would keep the path full, even just after a loss.
@@ -41,8 +42,7 @@ class PeriodMeter {
 
  private:
   Time start_{};
-  std::uint32_t sent_ = 0;  ///< these five are the kernel's totals at the start
-  std::uint32_t lost_ = 0;
+  std::uint32_t lost_ = 0;  ///< these four are the kernel's totals at the start
   std::uint32_t delivered_ = 0;
   std::uint64_t busy_us_ = 0;
   std::uint64_t held_us_ = 0;

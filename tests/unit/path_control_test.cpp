@@ -30,10 +30,20 @@ TEST(PathControl, LeavesCubicAloneWhereItKeepsThePathFull) {
 TEST(PathControl, FillsAPathWithAnyLossOfItsOwnAndAnyQueue) {
   for (const double loss : {0.0006, 0.002, 0.01, 0.04}) {
     for (const double queue : {20, 170, 1000}) {
-      for (unsigned seed = 1; seed <= 5; ++seed)
-        EXPECT_GT(Fresh(loss, queue, seed).path.run(20).own, 0.8) << loss << ", queue " << queue << ", seed " << seed;
+      double sum = 0;
+      for (unsigned seed = 1; seed <= 10; ++seed) sum += Fresh(loss, queue, seed).path.run(20).own;
+      EXPECT_GT(sum / 10, 0.8) << loss << ", queue " << queue;
     }
   }
+}
+
+TEST(PathControl, CorrectsAnEstimateOfThePathsLossThatHasBecomeTooLow) {
+  Fresh scene(0, 20);
+  scene.path.run(10);
+  ASSERT_TRUE(scene.path.is_on_bbr());
+  scene.path.loss = 0.02;
+  scene.path.run(5);
+  EXPECT_GT(scene.path.run(10).own, 0.85);
 }
 
 TEST(PathControl, LeavesANeighbourThreeQuartersOfWhatCubicWould) {

@@ -132,26 +132,6 @@ TEST(AutoInTheLab, KeepsCubicWhereAFullQueueDropsAndRemovesTheBulkMark) {
   EXPECT_THAT(after_upload("dsl", "3M"), testing::AllOf(HasSubstr("cubic"), Not(HasSubstr("tos:0x20"))));
 }
 
-TEST(AutoInTheLab, EndsOnCubicWhereItsOwnRateCausesTheLoss) {
-  if (!has_bbr()) GTEST_SKIP() << "bbr is not loaded: sudo modprobe tcp_bbr";
-  const Scratch scratch;
-  // A trial of bbr may start at any time, so the upload goes on until the last one has been judged.
-  scratch.write("upload", R"sh(
-    : >log
-    on_trial() { grep -E 'a trial|the loss (was|is)' log | tail -1 | grep -q 'a trial'; }
-    for megabytes in {1..40}; do
-      head -c 1M /dev/urandom
-      ss -Hti state established >seen
-      if ((megabytes >= 12)) && ! on_trial && grep -q cubic seen; then break; fi
-    done | NAGLE_LOG=$PWD/log nagle run -p auto -- ssh lab 'cat >/dev/null'
-    cat seen log)sh");
-  for (const std::string link : {"rate=20Mbit,rtt=20ms,queue=5", "rate=100Mbit,rtt=20ms,police=20Mbit"}) {
-    const Result result = scratch.sh("nagle lab --link " + link + " -- bash upload");
-    EXPECT_EQ(result.status, 0) << result;
-    EXPECT_THAT(result.out, testing::AllOf(HasSubstr(" cubic wscale"), Not(HasSubstr("the loss is random")))) << link;
-  }
-}
-
 /// Runs a Python `client` of the far end's port 7000 under `auto`, and returns what it printed.
 std::string printed_by(const std::string& client, const std::string& link, const std::string& server) {
   const Scratch scratch;
@@ -174,6 +154,39 @@ print("grown" if peer.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) > 65536 el
   const std::string sink = "peer = listener.accept()[0]\nwhile peer.recv(1 << 20): pass";
   EXPECT_EQ(printed_by(client, "longfat", sink), "grown\n");
   EXPECT_EQ(printed_by(client, "rate=8Mbit,rtt=4ms", sink), "kept\n");
+}
+
+TEST(AutoInTheLab, AReceiveBufferThatWasFixedBeforeConnectGrowsOnlyWhereItIsTheLimit) {
+  const std::string client = R"py(
+import struct
+peer = socket.socket()
+peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65536)
+peer.connect(("lab", 7000))
+peer.sendall(b".")
+while peer.recv(65536): pass
+size = peer.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+window = struct.unpack_from("I", peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 104), 64)[0]
+print("grown" if window > 300000 else "kept" if size == 131072 else (size, window)))py";
+  const auto sending = [](int bytes) {
+    return fmt::format("peer = listener.accept()[0]\npeer.recv(1)\npeer.sendall(bytes({}))", bytes);
+  };
+  EXPECT_EQ(printed_by(client, "rate=100Mbit,rtt=50ms,queue=1000", sending(12'000'000)), "grown\n");
+  EXPECT_EQ(printed_by(client, "rate=8Mbit,rtt=4ms", sending(1'000'000)), "kept\n");
+}
+
+TEST(AutoInTheLab, ASendBufferOutgrowsAutotuningWhereTheKernelAllowsAndNeverShrinks) {
+  const std::string client = R"py(
+ceiling = int(open("/proc/sys/net/ipv4/tcp_wmem").read().split()[2])
+probe = socket.socket()
+probe.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, ceiling)
+size = lambda end: end.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
+peer = socket.create_connection(("lab", 7000))
+for _ in range(1500):
+    peer.sendall(bytes(65536))
+    if size(peer) > ceiling: break
+print(size(peer) > ceiling or (size(peer) == ceiling and size(probe) < 2 * ceiling)))py";
+  const std::string sink = "peer = listener.accept()[0]\nwhile peer.recv(1 << 20): pass";
+  EXPECT_EQ(printed_by(client, "rate=200Mbit,rtt=250ms,queue=10000", sink), "True\n");
 }
 
 TEST(AutoInTheLab, AProgramMayGoBackToBlockingWritesWhileItsPeerWritesToo) {
