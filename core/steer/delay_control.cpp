@@ -11,6 +11,8 @@ namespace {
 using namespace std::chrono_literals;
 using Dip = BaseDelay::Dip;
 
+constexpr int kRoundsBeyondAFade = 3;
+
 bool sends(const Flow& flow) { return flow.end() == Flow::End::sender; }
 
 /// A sender keeps to its window by a pacing rate that would fill what is left of it in this time. The path then
@@ -22,6 +24,7 @@ Span lag_of(const Flow& flow) { return sends(flow) ? 60ms : 0ms; }
 void DelayControl::advance(const Flow& flow, const Flow& reverse, Span max_delay, Duration calendar) {
   const Flow::Step& step = flow.step();
   age_ceiling(flow);
+  update_allowance(flow, max_delay);
   const bool was_dipping = base_.dip() != Dip::none;
   base_.advance(flow, max_delay, calendar, window_ != kNoCeiling);
   if (base_.dip() != Dip::none) {
@@ -58,6 +61,19 @@ void DelayControl::age_ceiling(const Flow& flow) {
   gives_way_ = false;
 }
 
+void DelayControl::update_allowance(const Flow& flow, Span max_delay) {
+  // Less leaves a fading radio idle for over a tenth of the time, and more takes from a neighbour as it starts.
+  constexpr double kQueuePerUnevenness = 5;
+  // A neighbour's queue must stand out from it, and `max_delay` must still bound the delay.
+  constexpr double kMostInMaxDelays = 4;
+  // A wire shows up to this much, since timestamps count milliseconds and packets take their time on the link.
+  const Span on_a_wire = 1500us + base_.segment_time();
+  // Where packets keep being lost, the buffer is shallow or a neighbour is too slow to fill it. Either way it builds no
+  // queue to give way to, and would pay for the longer round trip with its rate.
+  const Span most = flow.is_lossy() ? Span{} : kMostInMaxDelays * max_delay;
+  allowance_ = std::clamp<Span>(kQueuePerUnevenness * (flow.unevenness() - on_a_wire), 0ms, most);
+}
+
 void DelayControl::begin_round(const Flow& flow) {
   const Flow::Step& step = flow.step();
   round_ = {.start = step.time, .first_delivery = std::max(step.last_delivery, step.time - 500ms)};
@@ -76,16 +92,20 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
   const Span rtt = round_.rtt.value();
   const double rate = round_.delivered / Span(flow.step().last_delivery - round_.first_delivery).count();
   usage_ = rate * (rtt + lag_of(flow)).count();
+  best_usage_ = std::max(usage_, is_uneven() ? 0.9 * best_usage_ : 0);
 
   // Beside a standing queue, so much of the link could not be had without adding as much to the round trip.
-  if (rate > 0.4 * peak_rate_ && rtt < base_.value() + max_delay) base_.accept_rise();
+  // A radio's standing queue swings with its rate, and leaves more room now and then.
+  const double much = (is_uneven() ? 0.6 : 0.4) * peak_rate_;
+  if (rate > much && rtt < base_.value() + max_delay) base_.accept_rise();
   if (!base_.has_risen(max_delay)) peak_rate_ /= 1 + length / 60s;
   if (round_.delivered >= 8 * flow.mss()) peak_rate_ = std::max(peak_rate_, std::min(rate, flow.rate()));
   if (peak_rate_ > 0) base_.set_segment_time(flow, Span(flow.mss() / peak_rate_));
 
   const Span wanted = target(max_delay, rate);
-  const Span doubt = std::max<Span>(2 * flow.error_of_mean(round_.rtt.samples()) - max_delay / 2, 0ms);
+  const Span doubt = std::max<Span>(2 * flow.error_of_mean(round_.rtt.samples()) - max_delay / 2 - allowance_, 0ms);
   const Span queue = std::max<Span>(rtt - base_.value() - doubt, 0ms);
+  long_rounds_ = queue > wanted ? std::min(long_rounds_ + 1, kRoundsBeyondAFade) : 0;
   if (queue < wanted / 2) {
     grow(flow, queue, wanted);
   } else {
@@ -94,14 +114,14 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
   }
   queue_ = queue;
   window_ = std::max(window_, least_window(flow));
-  gives_way_ = rate < peak_rate_ / (gives_way_ ? 2 : 4) && (gives_way_ || queue_ > 2 * max_delay);
+  gives_way_ = rate < peak_rate_ / (gives_way_ ? 2 : 4) && (gives_way_ || queue_ > 2 * max_delay + allowance_);
 }
 
 Span DelayControl::target(Span max_delay, double rate) const {
   // A faster connection aims lower, by a twenty-fifth for each doubling, so that those which share a link even out.
   const auto doublings = std::bit_width(static_cast<std::uint64_t>(rate / 16'000));
   const Span wanted = max_delay * (0.9 - 0.04 * std::min(static_cast<int>(doublings), 8)) -
-                      std::min(base_.segment_time(), max_delay) / 4;
+                      std::min(base_.segment_time(), max_delay) / 4 + allowance_;
   // A connection's share of a link is its share of the round trip. It keeps that small while the link may be another's.
   return !base_.has_risen(max_delay) ? wanted : std::min(wanted, std::max<Span>(0.06 * base_.value(), 1500us));
 }
@@ -117,8 +137,11 @@ void DelayControl::grow(const Flow& flow, Span queue, Span target) {
   widen(std::max(window_ * gain * (loop(flow, target) / loop(flow, queue)), window_ + flow.mss() / 2));
 }
 
-/// A window that is not being filled has not been tested.
-void DelayControl::widen(double window) { window_ = std::max(window_, std::min(window, 4 * usage_)); }
+/// A window that is not being filled has not been tested. A radio's bursts never quite fill one, and what is left
+/// over would leave as one burst.
+void DelayControl::widen(double window) {
+  window_ = std::max(window_, std::min(window, (is_uneven() ? 1.75 : 4) * best_usage_));
+}
 
 /// There is a queue, so the link is full, and the round's rate is this connection's share of it.
 void DelayControl::hold(const Flow& flow, Span queue, Span target) {
@@ -134,9 +157,16 @@ void DelayControl::hold(const Flow& flow, Span queue, Span target) {
     window_ = std::min(window_, usage_ * ratio);
     return;
   }
-  window_ = std::min(window_, 1.15 * usage_ + flow.mss()) * ratio;
-  const bool is_anothers = std::min(queue_, queue) > 2 * target + base_.segment_time() && queue > 0.75 * queue_;
-  if (is_anothers) window_ /= 2;
+  window_ = std::min(window_, 1.15 * best_usage_ + flow.mss()) * ratio;
+  if (is_anothers(queue, target)) window_ /= 2;
+}
+
+/// Whether the queue is well above the target, and has not shrunk as this connection slowed down.
+bool DelayControl::is_anothers(Span queue, Span target) const {
+  // A fade alone makes a queue that takes two rounds to drain.
+  if (is_uneven() && long_rounds_ < kRoundsBeyondAFade) return false;
+  const Span too_long = 2 * std::max<Span>(target - allowance_, 0ms) + allowance_ + base_.segment_time();
+  return std::min(queue_, queue) > too_long && queue > 0.75 * queue_;
 }
 
 /// It keeps the connection alive and the samples coming. A sender's also gets what has been written out in 30 s or so,
@@ -150,10 +180,10 @@ double DelayControl::least_window(const Flow& flow) const {
 }
 
 double DelayControl::dipped(const Flow& flow, Span max_delay) const {
-  const double used = std::min(window_, 1.1 * usage_);
+  const double used = std::min(window_, 1.1 * best_usage_);
   if (base_.dip() == Dip::deep) return used / 8;
   const Span whole = flow.rtt() + lag_of(flow);
-  return used * std::max(1 - 2.5 * max_delay / whole, 0.7 * (loop(flow, {}) / whole));
+  return used * std::max(1 - (2.5 * max_delay + allowance_) / whole, 0.7 * (loop(flow, {}) / whole));
 }
 
 void DelayControl::put_in_force(const Flow& flow) {
@@ -162,7 +192,9 @@ void DelayControl::put_in_force(const Flow& flow) {
   ceiling_ = window;
   if (!sends(flow) || window == kNoCeiling) return;
   const double slowest = 0.5 * window / (flow.rtt() + lag_of(flow)).count();
-  const double fastest = std::max(1.1 * window / loop(flow, {}).count(), slowest);
+  // After a radio's pause it has to catch up.
+  const double haste = 1.1 * (1 + allowance_ / loop(flow, {}));
+  const double fastest = std::max(haste * window / loop(flow, {}).count(), slowest);
   ceiling_ =
       std::max(std::clamp((window - flow.in_flight()) / lag_of(flow).count(), slowest, fastest), least_rate(flow));
 }

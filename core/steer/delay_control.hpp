@@ -3,6 +3,10 @@
 // It keeps a window at either end. It acts once in a round: a round trip in which the last change takes effect, and a
 // little more in which to measure. A queue that does not shrink when this connection slows down is another's, so the
 // connection goes on slowing down.
+//
+// A radio delivers in bursts, at a rate that changes faster than rounds can follow, so it stays busy only if a queue
+// feeds it. The more uneven the round trip is, the more queue the connection therefore allows itself beyond
+// `max_delay`. A neighbour that fills the link's buffer queues far more than that, so the connection still gives way.
 #pragma once
 
 #include <limits>
@@ -41,6 +45,8 @@ class DelayControl {
   };
 
   void age_ceiling(const Flow& flow);
+  void update_allowance(const Flow& flow, Span max_delay);
+  [[nodiscard]] bool is_uneven() const { return allowance_ > Span{}; }
   void begin_round(const Flow& flow);
   [[nodiscard]] bool round_is_over(const Flow& flow) const;
   void end_round(const Flow& flow, Span max_delay);
@@ -50,6 +56,7 @@ class DelayControl {
   void grow(const Flow& flow, Span queue, Span target);
   void widen(double window);
   void hold(const Flow& flow, Span queue, Span target);
+  [[nodiscard]] bool is_anothers(Span queue, Span target) const;
   [[nodiscard]] double least_rate(const Flow& flow) const;
   [[nodiscard]] double least_window(const Flow& flow) const;
   [[nodiscard]] double dipped(const Flow& flow, Span max_delay) const;
@@ -61,10 +68,13 @@ class DelayControl {
   double dipped_ = kNoCeiling;  ///< during one
   double ceiling_ = kNoCeiling;
   double usage_ = kNoCeiling;  ///< the window that the last round's rate would have filled
+  double best_usage_ = 0;      ///< the same, but of the last few rounds on an uneven link, where one says little
   double peak_rate_ = 0;
+  Span allowance_{};  ///< the queue beyond `max_delay` that an uneven link needs; none on a wire
   Span queue_{};
   Time last_queue_{};  ///< when a round last showed one
   int empty_rounds_ = 0;
+  int long_rounds_ = 0;  ///< in a row, with a queue above the target
   bool was_full_ = false;
   bool gives_way_ = false;
 };

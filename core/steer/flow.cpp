@@ -23,6 +23,11 @@ double root_of(double count) {
   return root;
 }
 
+/// Moves an estimate by at most `factor`. Upward it may move a little more, so that it can leave zero.
+Span toward_median(Span estimate, Span seen, double factor) {
+  return seen > estimate ? std::min<Span>(seen, factor * estimate + (factor - 1) * 3ms) : estimate / factor;
+}
+
 double in_flight_of(const tcp_info& info) {
   const double unacknowledged =
       static_cast<double>(info.tcpi_bytes_sent - info.tcpi_bytes_retrans) - static_cast<double>(info.tcpi_bytes_acked);
@@ -35,11 +40,12 @@ double in_flight_of(const tcp_info& info) {
 Flow::Counters Flow::counters_of(const Sample& sample) const {
   const tcp_info& info = sample.info;
   if (end_ == End::receiver) {
-    return {info.tcpi_bytes_received, info.tcpi_bytes_received, info.tcpi_data_segs_in, info.tcpi_rcv_rtt * 1us};
+    return {info.tcpi_bytes_received, info.tcpi_bytes_received, info.tcpi_data_segs_in, info.tcpi_rcv_rtt * 1us,
+            info.tcpi_rcv_ooopack};
   }
   return {std::max<std::uint64_t>(sample.bytes_delivered() + info.tcpi_bytes_retrans, last_.delivered),
           std::max<std::uint64_t>(info.tcpi_bytes_sent - info.tcpi_bytes_retrans, last_.payload), info.tcpi_segs_in,
-          sample.rtt()};
+          sample.rtt(), sample.segments_lost()};
 }
 
 void Flow::advance(const Sample& sample) {
@@ -60,6 +66,7 @@ void Flow::advance(const Sample& sample) {
   unsent_ = sends ? info.tcpi_notsent_bytes : 0;
   in_flight_ = sends ? in_flight_of(info) : 0;
   min_rtt_ = sample.min_rtt();
+  update_losses(counters);
   update_rate();
   last_ = counters;
 }
@@ -84,13 +91,25 @@ void Flow::update_rtt(const Sample& sample, const Counters& counters) {
 
 Span Flow::error_of_mean(double samples) const { return jitter_ / root_of(samples); }
 
-/// It moves toward the median of how much a change differs from the one before. A queue that fills or drains evenly
-/// does not count, and nor does a sudden step.
+/// Both figures move toward the median of how much a change differs from the one before. A queue that fills or drains
+/// evenly does not count, and nor does a sudden step.
 void Flow::update_jitter(Span rtt) {
   const Span change = rtt - rtt_;
   const double averaged = std::min(step_.rtt_samples, 16.0);  // the kernel's estimate remembers no more
-  const Span seen = std::chrono::abs(change - std::exchange(rtt_change_, change)) * root_of(averaged) / 1.65;
-  jitter_ = seen > jitter_ ? std::min<Span>(seen, 1.1 * jitter_ + 300us) : jitter_ / 1.1;
+  const Span jump = std::chrono::abs(change - std::exchange(rtt_change_, change));
+  jitter_ = toward_median(jitter_, jump * root_of(averaged) / 1.65, 1.1);
+  // The first rounds need a figure soon. Later it moves slowly, since it is to describe the link and not the moment.
+  constexpr int kFirstSteps = 40;
+  timed_steps_ = std::min(timed_steps_ + 1, kFirstSteps);
+  unevenness_ = toward_median(unevenness_, jump, timed_steps_ < kFirstSteps ? 1.1 : 1.03);
+}
+
+/// Seconds count and not segments, since a pause or one burst can cause many retransmissions on a link that loses none.
+void Flow::update_losses(const Counters& counters) {
+  lossy_seconds_ /= 1 + step_.length / 10s;
+  if (counters.losses <= last_.losses || step_.time - lossy_second_ < 1s) return;
+  lossy_second_ = step_.time;
+  ++lossy_seconds_;
 }
 
 /// A moving mean that starts afresh after a pause, so that it is right from a transfer's first step.

@@ -35,6 +35,11 @@ class Flow {
   [[nodiscard]] Span rtt() const { return rtt_; }
   /// How far the mean of so many samples may be off through jitter.
   [[nodiscard]] Span error_of_mean(double samples) const;
+  /// How much the round trip has jumped from step to step in the last seconds. A queue that fills or drains evenly does
+  /// not count.
+  [[nodiscard]] Span unevenness() const { return unevenness_; }
+  /// Whether segments were lost, or reached a receiver out of order, in about three of the last ten seconds or more.
+  [[nodiscard]] bool is_lossy() const { return lossy_seconds_ > 2; }
   /// The payload's recent rate, in bytes a second.
   [[nodiscard]] double rate() const { return recent_time_ > Span{} ? recent_payload_ / recent_time_.count() : 0; }
   [[nodiscard]] double mss() const { return mss_; }
@@ -51,11 +56,13 @@ class Flow {
     std::uint64_t payload = 0;
     std::uint32_t segments_in = 0;
     Span smoothed_rtt{};
+    std::uint32_t losses = 0;
   };
 
   [[nodiscard]] Counters counters_of(const Sample& sample) const;
   void update_rtt(const Sample& sample, const Counters& counters);
   void update_jitter(Span rtt);
+  void update_losses(const Counters& counters);
   void update_rate();
 
   End end_;
@@ -64,6 +71,10 @@ class Flow {
   Span rtt_{};
   Span rtt_change_{};
   Span jitter_{};  ///< of one sample
+  Span unevenness_{};
+  int timed_steps_ = 0;  ///< counted only while unevenness_ is young
+  double lossy_seconds_ = 0;
+  Time lossy_second_{};  ///< the start of the last
   double mss_ = 0;
   double unsent_ = 0;
   double in_flight_ = 0;

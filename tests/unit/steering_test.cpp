@@ -30,6 +30,11 @@ class Path {
   double rate = 16 * kMbit;
   Span rtt = 20ms;
   Span jitter{};
+  /// As in the lab: a radio passes packets on in bursts, after pauses of this mean length in each direction, and twice
+  /// a second its rate is drawn anew, up to `fade` lower.
+  Span pause{};
+  double fade = 0;
+  double losses_each_second = 0;  ///< they show in the counters, and slow nothing
   double neighbours_window = 0;
 
   Path(End end, const Settings& settings, std::size_t connections = 1)
@@ -80,6 +85,14 @@ class Path {
     Ceilings ceilings;
   };
 
+  /// The first of a direction's bursts from `time` on. Times must come in order.
+  Span burst_after(Span time, std::size_t direction) {
+    if (pause == Span{}) return time;
+    Span& burst = bursts_.at(direction);
+    while (burst < time) burst += pause * std::exponential_distribution(1.0)(pausing_.at(direction));
+    return burst;
+  }
+
   [[nodiscard]] Span wait() const { return std::max(busy_until_ - time_, Span{}); }
 
   void send(Stream& stream, double window) {
@@ -88,8 +101,8 @@ class Path {
     const double bytes = kMss * std::floor(std::min(window - (stream.sent - stream.delivered), stream.credit) / kMss);
     if (bytes <= 0) return;
     stream.credit -= bytes;
-    busy_until_ = time_ + wait() + Span(bytes / rate);
-    stream.on_path.push_back({time_, busy_until_ + rtt, bytes});
+    busy_until_ = time_ + wait() + Span(bytes / (rate * strength_));
+    stream.on_path.push_back({time_, burst_after(burst_after(busy_until_, 0) + rtt, 1), bytes});
     stream.sent += bytes;
   }
 
@@ -117,6 +130,7 @@ class Path {
     info.tcpi_last_ack_recv = info.tcpi_last_data_recv =
         static_cast<std::uint32_t>((time_ - stream.last_delivery) / 1ms);
     info.tcpi_segs_in = info.tcpi_data_segs_in = stream.segments;
+    info.tcpi_total_retrans = info.tcpi_rcv_ooopack = static_cast<std::uint32_t>(losses_each_second * time_.count());
     const auto smoothed = static_cast<std::uint32_t>(stream.smoothed / 1us);
     if (end_ == End::receiver) {
       info.tcpi_bytes_received = static_cast<std::uint64_t>(stream.delivered);
@@ -149,6 +163,7 @@ class Path {
   void advance() {
     if (ticks_ == 0) first_rtt_ = rtt;
     if (ticks_ % 20 == 0) steer();
+    if (ticks_ % 500 == 0) strength_ = 1 - fade * std::uniform_real_distribution(0.0, 1.0)(fading_);
     time_ = ++ticks_ * kTick;
     receive(neighbour_);
     send(neighbour_, neighbours_window);
@@ -163,7 +178,13 @@ class Path {
   std::vector<Stream> connections_;
   Stream neighbour_;
   std::optional<RateLimit> limit_;
-  std::mt19937 random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the trace must repeat
+  // NOLINTBEGIN(cert-msc32-c,cert-msc51-cpp): the trace must repeat
+  std::mt19937 random_{1};
+  std::mt19937 fading_{2};
+  std::array<std::mt19937, 2> pausing_{std::mt19937{3}, std::mt19937{4}};
+  // NOLINTEND(cert-msc32-c,cert-msc51-cpp)
+  std::array<Span, 2> bursts_{};
+  double strength_ = 1;
   std::int64_t ticks_ = 0;
   Span time_{};
   Span first_rtt_{};
@@ -244,6 +265,38 @@ TEST_P(EitherEnd, DoesNotTakeJitterForAQueue) {
   path.jitter = 20ms;
   path.run(5s);
   EXPECT_GT(path.run(30s).mbit, 0.8 * 16);
+}
+
+Path radio(End end, const Settings& settings) {
+  Path path(end, settings);
+  path.rate = 20 * kMbit;
+  path.rtt = 60ms;
+  path.pause = 10ms;
+  path.fade = 0.6;
+  return path;
+}
+
+TEST_P(EitherEnd, KeepsARadioBusyWithAPartOfAPlainTransfersQueue) {
+  const Path::Means plain = radio(GetParam(), {}).run(60s);
+  const Path::Means steered = radio(GetParam(), kTenMilliseconds).run(60s);
+  EXPECT_GT(steered.mbit, 0.85 * plain.mbit);
+  EXPECT_LT(steered.queue_ms, plain.queue_ms / 4);
+}
+
+TEST_P(EitherEnd, GivesWayOnARadioWhicheverCameFirst) {
+  for (const Span alone_for : {0s, 5s}) {
+    Path path = radio(GetParam(), kTenMilliseconds);
+    if (alone_for > 0s) path.run(alone_for);
+    path.neighbours_window = 400'000;
+    path.run(3s);
+    EXPECT_LT(path.run(60s).mbit, 0.15 * 14) << alone_for.count();
+  }
+}
+
+TEST_P(EitherEnd, AllowsItselfNoLongerQueueOnARadioThatLosesPackets) {
+  Path lossy = radio(GetParam(), kTenMilliseconds);
+  lossy.losses_each_second = 1;
+  EXPECT_LT(lossy.run(60s).queue_ms, 0.7 * radio(GetParam(), kTenMilliseconds).run(60s).queue_ms);
 }
 
 TEST_P(EitherEnd, ALimitHoldsTheTotalAndPassesOnWhatOneLeaves) {
