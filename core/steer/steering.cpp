@@ -40,4 +40,10 @@ bool Steering::has_traffic() const {
   return sending_.step().delivered > 0 || sending_.unsent() > 0 || receiving_.step().delivered > 0;
 }
 
+bool Steering::is_busy() const {
+  const auto is_bulk = [](const Flow& flow) { return flow.step().delivered >= flow.mss() || flow.unsent() > 0; };
+  const bool has_ceiling = std::min(sending_delay_.ceiling(), receiving_delay_.ceiling()) != kNoCeiling;
+  return has_traffic() && (has_ceiling || is_bulk(sending_) || is_bulk(receiving_));
+}
+
 }  // namespace nagle

@@ -33,6 +33,8 @@ class Steering {
   [[nodiscard]] const Flow& receiving() const { return receiving_; }
   /// Whether data moved or waited in the last step.
   [[nodiscard]] bool has_traffic() const;
+  /// The same, but a few bytes count only under a ceiling.
+  [[nodiscard]] bool is_busy() const;
   [[nodiscard]] bool gives_way() const { return sending_delay_.gives_way() || receiving_delay_.gives_way(); }
 
  private:

@@ -76,7 +76,7 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
   if (socket.role() == Role::listener && option->timing != Timing::handshake && rules::uniform() == nullptr) return 0;
   enforce(socket, fd, *option);
   if (option->key == Key::tos) enforce(socket, fd, option_of(Key::priority));
-  if (option->key == Key::max_rate) steer::rate_was_set(socket);
+  if (option->key == Key::max_rate) steer::rate_was_set(socket, fd);
   if (option->key == Key::nagle && socket.role() == Role::connected && connection.pending.was_enabled() &&
       process::may_act())
     claim_thread(socket, fd, thread::Caller::sets_up);

@@ -73,7 +73,7 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
   enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
-  if (connection.socket.policy().steers()) steer::attend(connection.socket, fd);
+  steer::opened(connection.socket, fd);
 }
 
 /// Gives `fd` a new record, unless another thread was first.
@@ -125,7 +125,7 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
 }  // namespace
 
 void claim_thread(Socket& socket, int fd, thread::Caller caller) {
-  const bool needs_it = socket.policy().coalesce() != Coalesce::off || socket.policy().steers();
+  const bool needs_it = socket.policy().coalesce() != Coalesce::off || steer::needs_thread_at_once(socket);
   if (!needs_it || socket.has(Fact::uses_thread) || Socket::indexes().is_inherited(socket.index()) ||
       can_wait_for_thread(socket, fd))
     return;
@@ -205,7 +205,7 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
     enforce_where(socket, fd, [](const Option& option) { return option.timing == Timing::after_connect; });
     claim_thread(socket, fd, thread::Caller::sets_up);
     report::publish(socket, fd, report::Moment::start);
-    if (socket.policy().steers()) steer::attend(socket, fd);
+    steer::opened(socket, fd);
   }
   return result;
 }

@@ -1,16 +1,20 @@
 #include "steer/schedule.hpp"
 
+#include <sys/single_threaded.h>
+
 #include <new>
 
 #include "drive/steerer.hpp"
 #include "runtime/log.hpp"
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
+#include "runtime/signals.hpp"
 #include "runtime/spare_stack.hpp"
 #include "runtime/sparse_array.hpp"
 #include "socket/driven.hpp"
 #include "socket/report.hpp"
 #include "steer/shares.hpp"
+#include "steer/traffic_meter.hpp"
 #include "sys/errno.hpp"
 
 namespace nagle::steer {
@@ -29,12 +33,13 @@ struct Entry {
   Relaxed<Time> last_call;  ///< that attend() has acted on
   Relaxed<Time> last_step;
   Relaxed<Time> next_step;  ///< Time::max() if it can wait for the program's next call
-  Time last_traffic;
+  Relaxed<Time> last_traffic;
   Time alone_since;  ///< busy under a limit that no supervisor shares out
   drive::Steerer steerer;
 };
 
 constinit SparseArray<Entry> entries;
+constinit SparseArray<TrafficMeter> meters;  ///< apart, so that a connection that is never busy touches no Entry
 constinit std::atomic<std::uint32_t> generation{1};  ///< the child of a fork has the next
 constinit Relaxed<bool> has_steered;
 constinit Relaxed<WindowClamp> window_clamp;
@@ -77,6 +82,37 @@ bool is_still_open(const Entry& entry) {
   return entry.generation == generation && entry.identity == identity_of(entry.fd);
 }
 
+bool is_steered(const Socket& socket) {
+  return socket.role() == Role::connected && socket.policy().steers() && !process::sandboxed;
+}
+
+/// Whether it may move data where no hook sees it.
+bool is_unseen(const Socket& socket) {
+  return socket.has(Fact::stream_reads) || socket.has(Fact::stream_writes) || Socket::async_io();
+}
+
+/// Whether it needs no steps while it is not busy. A rate holds from the first byte.
+bool may_rest(const Socket& socket) {
+  const Settings& policy = socket.policy();
+  return !policy.limits(Key::upload) && !policy.limits(Key::download) && !policy[Key::max_rate].is_set() &&
+         !is_unseen(socket);
+}
+
+bool counts_as_busy(const Socket& socket, std::size_t bytes) {
+  TrafficMeter* meter = may_rest(socket) ? meters.at(socket.index()) : nullptr;
+  return meter == nullptr || meter->add(bytes, coarse_now());
+}
+
+/// Whether a later read or write can be expected to prove that it is in no signal handler. Other threads often block
+/// signals for good, and beside them one more thread costs nothing.
+bool thread_can_start_later() {
+  if (__libc_single_threaded == 0 || blocks_a_signal()) return false;
+  // To look at every handler takes 64 system calls, so a good answer is kept.
+  static constinit Relaxed<bool> handlers_allow_it;
+  if (!handlers_allow_it) handlers_allow_it = is_surely_outside_handler();
+  return handlers_allow_it;
+}
+
 /// Warns if two connections are each using a limit that was meant for their total.
 void watch_total(SteeredSocket& steered, Entry& entry, const Shares& shares, Time time) {
   const Settings& policy = entry.socket.load()->policy();
@@ -102,8 +138,7 @@ void watch_total(SteeredSocket& steered, Entry& entry, const Shares& shares, Tim
 
 /// An idle connection is looked at ever less often. In the end it waits for a call, so that the thread can rest.
 Time next_step_of(const Socket& socket, Duration idle, Time time) {
-  const bool is_unseen = socket.has(Fact::stream_reads) || socket.has(Fact::stream_writes) || Socket::async_io();
-  if (!socket.policy().steers() || idle > (is_unseen ? 10min : Duration(DelayControl::kCeilingLife + 1s)))
+  if (!socket.policy().steers() || idle > (is_unseen(socket) ? 10min : Duration(DelayControl::kCeilingLife + 1s)))
     return Time::max();
   // Connections share their moments, so that one wake-up serves them all.
   const Time next = time + std::clamp<Duration>(idle / 8, kStepEvery, 500ms);
@@ -121,7 +156,8 @@ void begin(Socket& socket, Entry& entry, int fd) {
   entry.socket = &socket;
   entry.fd = fd;
   entry.identity = identity;
-  entry.last_traffic = entry.alone_since = now();
+  entry.alone_since = now();
+  entry.last_traffic = entry.alone_since;
   entry.generation = generation.load();
   has_steered = true;
 }
@@ -147,9 +183,9 @@ void step(Socket& socket, Entry& entry, int own_fd) {
   drive::watch_max_rate(steered, policy, sample);
   if (policy.steers()) entry.steerer.step(steered, policy, sample, shares);
   watch_total(steered, entry, shares, sample.time);
-  if (steering.has_traffic()) entry.last_traffic = sample.time;
+  if (may_rest(socket) ? steering.is_busy() : steering.has_traffic()) entry.last_traffic = sample.time;
   entry.last_step = sample.time;
-  entry.next_step = next_step_of(socket, sample.time - entry.last_traffic, sample.time);
+  entry.next_step = next_step_of(socket, sample.time - entry.last_traffic.get(), sample.time);
   const bool gives_way = steering.gives_way();
   guard.reset();
 
@@ -199,20 +235,44 @@ void leave(drive::Steerer& steerer, DrivenSocket& socket, const Settings& policy
 
 }  // namespace
 
-void attend(Socket& socket, int fd) {
+bool needs_thread_at_once(const Socket& socket) {
+  return socket.policy().steers() && !(may_rest(socket) && thread_can_start_later());
+}
+
+void opened(Socket& socket, int fd) {
+  if (!socket.policy().steers()) return;
+  if (TrafficMeter* meter = meters.find(socket.index())) meter->reset();
+  // A first step learns the program's own pacing rate, and lifts one that another process's steering has left.
+  const bool may_have_rate = socket.has(Fact::reads_back) || !socket.is_private();
+  attend(socket, fd, may_have_rate ? kAnyAmount : 0);
+}
+
+void attend(Socket& socket, int fd, std::size_t bytes) {
   const Entry* known = entry_of(socket);
+  const bool is_busy = counts_as_busy(socket, bytes);
+  const bool rests = socket.policy().steers() && (known == nullptr || known->next_step.get() == Time::max());
+  if (rests && !is_busy) return;
   const Duration patience = socket.policy().steers() ? 2 * kStepEvery : Duration(250ms);
-  if (known != nullptr && coarse_now() - known->last_call.get() < patience) return;
+  if (!rests && known != nullptr && coarse_now() - known->last_call.get() < patience) return;
   Entry* entry = process::may_act() ? entries.at(socket.index()) : nullptr;
   if (entry == nullptr) return;
   const KeepErrno keep;
   entry->last_call = coarse_now();
-  if (known == nullptr || now() - known->last_step.get() >= patience) on_spare_stack([&] { step(socket, *entry, fd); });
+  // The kernel has yet to see a write's bytes, and a long write makes no further call.
+  if (is_busy) entry->last_traffic = now();
+  if (rests || known == nullptr || now() - known->last_step.get() >= patience)
+    on_spare_stack([&] { step(socket, *entry, fd); });
   if (const Time next = entry->next_step; next != Time::max() && thread::is_available(now()))
     schedule(next, thread::Caller::anything);
 }
 
-void rate_was_set(Socket& socket) {
+void lost_sight(Socket& socket, int fd) {
+  if (is_steered(socket)) attend(socket, fd);
+}
+
+void rate_was_set(Socket& socket, int fd) {
+  // Once the socket is shared, a first step could not tell this rate from another process's steering.
+  if (is_steered(socket) && entry_of(socket) == nullptr) attend(socket, fd);
   with_steerer(entry_of(socket), [](drive::Steerer& steerer, DrivenSocket& own, const Settings& /*policy*/) {
     steerer.throttle().program_set_rate(own);
   });
