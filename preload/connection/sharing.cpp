@@ -73,6 +73,7 @@ void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::strin
   handshake::hand_over(connection.socket, fd);
   coalesce::end_batch(connection.pending);
   connection.let_go(fd, reason.empty() ? "the program is done with it" : reason);
+  if (fact == Fact::stream_writes) steer::lost_sight(connection.socket, fd);
 }
 
 void began_async_io() {
@@ -80,6 +81,7 @@ void began_async_io() {
   note_end_of_all_buffering("the process uses asynchronous I/O");
   Socket::async_io() = true;
   let_go_of_all("the process uses asynchronous I/O");
+  table::for_each_connection([](Connection& connection, int fd) { steer::lost_sight(connection.socket, fd); });
 }
 
 void note_standard_stream(Socket& socket, int fd) {

@@ -117,10 +117,10 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   Connection* connection = follow(fd);
   if (connection == nullptr) return call();
   const Settings& policy = connection->socket.policy();
-  if (policy.steers()) steer::attend(connection->socket, fd);
+  const std::size_t size = outgoing.size();
+  if (policy.steers()) steer::attend(connection->socket, fd, size != 0 ? size : steer::kAnyAmount);
 
   using Kind = coalesce::Answer::Kind;
-  const std::size_t size = outgoing.size();
   const coalesce::Answer answer = coalesce::offer(connection->pending, fd, outgoing, size);
   if (answer.kind == Kind::failed) return fail_with(answer.error);
   if (answer.kind == Kind::stale) {
@@ -180,11 +180,12 @@ ssize_t receive_followed(int fd, int flags, Call call) {
     turn_to(fd);
     tracker->before_read(connection->socket, fd, flags);
   }
-  if (steer::wants(policy)) steer::attend(connection->socket, fd);
+  if (steer::wants(policy)) steer::attend(connection->socket, fd, (flags & MSG_WAITALL) != 0 ? steer::kAnyAmount : 0);
   const ssize_t result = call();
   if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
   known_input::was_read(fd, static_cast<std::size_t>(result));
   if (!is_still_at(fd, *connection) || process::sandboxed) return result;
+  if (policy.steers()) steer::attend(connection->socket, fd, static_cast<std::size_t>(result));
   connection->pending.predictor().input_arrived(connection->socket.has(Fact::nodelay));
   // The kernel clears this option. Setting it also sends the ACK that is being delayed.
   if (policy.is_on(Key::quickack)) kernel::set_option(fd, IPPROTO_TCP, TCP_QUICKACK, 1);
