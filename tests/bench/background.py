@@ -2,8 +2,14 @@
 import functools
 import itertools
 import math
+import os
+import shlex
+import statistics
+import subprocess
 import sys
+import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from scene import PAYLOAD, WARM_UP, launcher, play, side_by_side, transfer
 
@@ -17,6 +23,23 @@ class Link:
     def __str__(self):
         packets = max(self.mbit * max(250, 2 * self.rtt) // 12, 100)
         return f"rate={self.mbit}Mbit,rtt={self.rtt}ms,queue={packets}"
+
+    @property
+    def title(self):
+        return f"{self.mbit} Mbit/s, {self.rtt} ms"
+
+
+@dataclass(frozen=True)
+class Radio:
+    keys: str
+    mbit: int  # the most that it carries
+
+    def __str__(self):
+        return self.keys
+
+    @property
+    def title(self):
+        return f"`{self.keys}`"
 
 
 @functools.cache
@@ -50,6 +73,11 @@ TARGETS = {
     "back": Target("s to 90% after it, ≤ 10", most=10),
     "new rate": Target("s to 90% of a new rate, ≤ 10", most=10),
     "new rtt": Target("s to 90% at a new round trip, ≤ 10", most=10),
+    "on radio": Target("alone: % of the plain rate, ≥ 85", least=85),
+    "radio ping": Target("ms added to ping"),
+    "plain ping": Target("the same by a plain transfer"),
+    "later on radio": Target("a later neighbour: % of its rate alone, ≥ 85", least=85),
+    "earlier on radio": Target("an earlier one, ≥ 85", least=85),
     "total": Target("% of the link"),
     "silence": Target("longest silence, s", most=10),
     "of auto": Target("% of `auto`'s rate, ≥ 70", least=70),
@@ -145,6 +173,33 @@ def ten_minutes(link, direction, driver):
             "total": 100 * scene.rate("own", 0, 600) / full(link)}
 
 
+@functools.cache
+def plain_on_radio(link, direction, start):
+    """A radio's rate depends on the time, so a transfer is compared with one that ran over the same seconds."""
+    return play(str(link), link.mbit, transfer(direction, "own", start, 30))
+
+
+def radio_alone(link, direction, driver):
+    scene, other = play(str(link), link.mbit, own(direction, driver, 0, 30)), plain_on_radio(link, direction, 0)
+    idle = other.ping(-WARM_UP, 0)
+    return {"on radio": 100 * scene.rate("own", 0, 30) / other.rate("own", 0, 30),
+            "radio ping": scene.ping(0, 30) - idle, "plain ping": other.ping(0, 30) - idle}
+
+
+def radio_later(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 0, 30), transfer(direction, "neighbour", 6, 30))
+    return {"later on radio": 100 * scene.rate("neighbour", 9, 30) / plain_on_radio(link, direction, 6).rate("own", 9, 30)}
+
+
+def radio_earlier(link, direction, driver):
+    scene = play(str(link), link.mbit, own(direction, driver, 4, 30), transfer(direction, "neighbour", 0, 30))
+    return {"earlier on radio": 100 * scene.rate("neighbour", 7, 30) / plain_on_radio(link, direction, 0).rate("own", 7, 30)}
+
+
+RADIOS = [Radio("rate=30Mbit,rtt=45ms,queue=300,pause=5ms,fade=50%", 30),
+          Radio("rate=20Mbit,rtt=60ms,queue=300,pause=10ms,fade=60%", 20),
+          Radio("rate=50Mbit,rtt=25ms,queue=400,pause=3ms,fade=30%", 50),
+          Radio("cable", 200), Radio("lte", 60), Radio("satellite", 150)]
 LINKS = [Link(2, 5), Link(2, 150), Link(16, 20), Link(200, 5), Link(200, 150)]
 GROUPS = {
     "alone": ([alone], LINKS),
@@ -153,6 +208,7 @@ GROUPS = {
     "several": ([eight, two], LINKS[:4]),
     "lossy": ([lossy], [Link(100, 40)]),
     "jitter": ([jitter], [Link(16, 20), Link(50, 40)]),
+    "radio": ([radio_alone, radio_later, radio_earlier], RADIOS),
     "shallow": ([shallow], [Link(50, 40)]),
     "long": ([ten_minutes], [Link(16, 20)]),
 }
@@ -166,22 +222,64 @@ def cell(target, values):
     return text if all(map(target.is_met, worst)) else f"{text} **missed**"
 
 
+def markdown(rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def table(scenes, links, results):
     columns = list(dict.fromkeys(key for scene in scenes for key in results[scene, links[0], *WAYS[0]]))
     rows = [["upload, download", *(TARGETS[key].title for key in columns)], ["---"] * (len(columns) + 1)]
     for link in links:
         found = [(way, results[scene, link, *way]) for scene in scenes for way in WAYS]
-        rows.append([f"{link.mbit} Mbit/s, {link.rtt} ms",
+        rows.append([link.title,
                      *(cell(TARGETS[key], [(way, each[key]) for way, each in found if key in each]) for key in columns)])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(rows)
+
+
+CHATTER = shlex.join([sys.executable, "-S", str(Path(__file__).resolve().parent.parent / "programs/chatter.py")])
+
+
+def spent(command):
+    """Seconds of CPU, in all of the command's processes, and seconds in all."""
+    start = time.monotonic()
+    _, status, usage = os.wait4(os.posix_spawnp("sh", ["sh", "-c", command], os.environ), 0)
+    if status != 0:
+        raise RuntimeError(f"{command}: status {status}")
+    return usage.ru_utime + usage.ru_stime, time.monotonic() - start
+
+
+def cost():
+    """Medians of five runs, which take turns."""
+    launchers = {"no library": "", **{f"`{policy}`, {driver}": launcher(driver, policy)
+                                      for driver in ("library", "supervisor", "both") for policy in ("auto", "background")}}
+    with subprocess.Popen([*shlex.split(CHATTER), "serve"], stdout=subprocess.PIPE) as server:
+        try:
+            port = int(server.stdout.readline())
+            runs = [{name: (spent(f"{under} {CHATTER} idle {port} 5")[0], spent(f"{under} {CHATTER} brief {port} 5000")[1])
+                     for name, under in launchers.items()} for _ in range(5)]
+        finally:
+            server.terminate()
+    rows = [["under", "900 nearly idle connections for 5 s: ms of CPU", "5,000 brief ones: ms"], ["---"] * 3]
+    rows += [[name, *(f"{1000 * statistics.median(column):.0f}" for column in zip(*(run[name] for run in runs)))]
+             for name in launchers]
+    return markdown(rows)
+
+
+def in_labs(names):
+    groups = [GROUPS[name] for name in names]
+    all_links = {link for _, links in groups for link in links}
+    side_by_side(plain, [(link,) for link in all_links if isinstance(link, Link)])
+    side_by_side(plain_on_radio, itertools.product(all_links & set(RADIOS), ("up", "down"), (0, 6)))
+    cases = [(scene, link, *way) for scenes, links in reversed(groups) for link in links for scene in scenes for way in WAYS]
+    results = dict(zip(cases, side_by_side(lambda scene, *rest: scene(*rest), cases)))
+    return {name: table(*group, results) for name, group in zip(names, groups)}
 
 
 def main(names):
-    groups = [GROUPS[name] for name in names]
-    side_by_side(plain, {(link,) for _, links in groups for link in links})
-    cases = [(scene, link, *way) for scenes, links in reversed(groups) for link in links for scene in scenes for way in WAYS]
-    results = dict(zip(cases, side_by_side(lambda scene, *rest: scene(*rest), cases)))
-    text = "\n\n".join(f"{name}:\n\n{table(*group, results)}" for name, group in zip(names, groups))
+    tables = in_labs([name for name in names if name != "cost"])
+    if "cost" in names:
+        tables["cost"] = cost()
+    text = "\n\n".join(f"{name}:\n\n{rows}" for name, rows in tables.items())
     print(text)
     return "missed" in text
 

@@ -73,6 +73,51 @@ TEST_P(Background, FillsTheLinkWithoutAQueueAndGivesWay) {
   EXPECT_GT(final_rate("neighbour", 2), 12);
 }
 
+TEST_P(Background, KeepsARadioBusy) {
+  const Result result = lab("rate=16Mbit,rtt=40ms,queue=300,pause=15ms",
+                            fmt::format("{} stream.py {} own 14", GetParam().launcher, GetParam().direction));
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_GT(final_rate("own", 10), 11);
+}
+
+class QuietConnection : public testing::Test, public SteeredLab {
+ protected:
+  /// `program` is Python, to which `peer` is a connection whose far end records its arrivals in the file `own`.
+  void write_client(const std::string& program) const {
+    write("client.py", R"(
+import socket, time
+peer = socket.create_connection(("lab", 9100))
+peer.sendall(b"up own 0".ljust(64))
+)" + program);
+  }
+};
+
+TEST_F(QuietConnection, IsSteeredThroughOneLongWriteAfterItHasRested) {
+  write_client("peer.sendall(bytes(20000)); time.sleep(8); peer.sendall(bytes(30_000_000))");
+  const Result result = lab(kHomeLine, R"(
+    NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE python3 client.py &
+    sleep 15; cp ping ping.busy; cp own busy; mv ping.busy ping)");
+  ASSERT_EQ(result.status, 0) << result;
+  EXPECT_GT(final_rate("busy", 3), 10);
+  EXPECT_LT(final_ping(), 50);
+}
+
+TEST_F(QuietConnection, LosesItsCeilingOnceTheNeighbourHasGone) {
+  write_client(R"(
+start, rates = time.monotonic(), []
+while (age := time.monotonic() - start) < 16:
+    peer.sendall(bytes(20000 if age < 4 else 1000))
+    rates.append(peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 120)[112:])
+    time.sleep(0.1)
+unlimited = rates[0]
+print(rates.count(unlimited) < len(rates), rates[-1] == unlimited, end="")
+)");
+  const Result result = lab(kHomeLine, R"(
+    (sleep 1; stream.py up neighbour 4) &
+    NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE python3 client.py)");
+  EXPECT_EQ(result.out, "True True") << result;
+}
+
 class Limits : public testing::Test, public SteeredLab {};
 
 TEST_F(Limits, HoldTheTotalOfBothDriversProcessesAndPassOnWhatOneLeaves) {

@@ -81,6 +81,43 @@ TEST(Steering, TheThreadEndsOnceTheSocketIsClosed) {
   EXPECT_EQ(said(kMegabyte, "connect:PORT write:10 say-threads close sleep:1000000 say-threads"), "2 1");
 }
 
+TEST(Steering, MaxDelayStartsNoThreadUntilAConnectionIsBusy) {
+  EXPECT_EQ(said("background", "connect:PORT say-threads write:100:20 say-threads write:20000 say-threads"), "1 1 2");
+  EXPECT_EQ(said("background", "connect:PORT write:100:200 say-threads"), "2");
+}
+
+TEST(Steering, BriefConnectionsDoNotAddUpToABusyOne) {
+  EXPECT_EQ(said("background", "connect:PORT write:10000 close socket connect:PORT write:10000 say-threads"), "1");
+}
+
+TEST(Steering, ADownloadIsBusyToo) {
+  Session session("background", "connect:PORT say-threads read-up-to:100000 say-threads");
+  const std::jthread sender = flood(session.peer());
+  EXPECT_TRUE(ended_saying(session, "1 2"));
+}
+
+TEST(Steering, AConnectionIsWatchedWhereItsWritesCannotBeCounted) {
+  for (const std::string write : {"sendfile:10", "stdio:10", "aio:10"})
+    EXPECT_GE(said("background", "connect:PORT " + write + " say-threads"), "2") << write;
+}
+
+TEST(Steering, AConnectionRestsAgainOnceItOnlyTrickles) {
+  EXPECT_EQ(said("background", "connect:PORT write:20000 say-threads sleep:4000000 write:10 sleep:4500000 say-threads"),
+            "2 1");
+}
+
+TEST(Steering, TheThreadStartsAtOnceWhereAWriteCouldNotStartIt) {
+  const Scratch scratch;
+  scratch.write("masked.py", R"(
+import os, signal, socket
+server = socket.create_server(("127.0.0.1", 0))
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+peer = socket.create_connection(server.getsockname())
+print(len(os.listdir("/proc/self/task")), end="")
+)");
+  EXPECT_EQ(scratch.sh("NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE python3 masked.py").out, "2");
+}
+
 TEST(Steering, WhatTakesTheSocketsNumberIsLeftAlone) {
   Session file(kMegabyte, "connect:PORT write:10 raw-close open:HERE/file write:10 sleep:1000000 write:10 say-threads");
   EXPECT_TRUE(ended_saying(file, "1"));
@@ -113,7 +150,7 @@ TEST(Steering, TheThreadDoesNotOutliveTheProgramsOwn) {
 
 TEST(Steering, TheThreadGivesUpAUserThatWasDroppedPastTheHooks) {
   if (geteuid() != 0) GTEST_SKIP() << "changing user needs root";
-  Session session("background", "connect:PORT write:10 become-unseen:54321 write-for:10:1000 say-users");
+  Session session("background", "connect:PORT write:20000 become-unseen:54321 write-for:10:1000 say-users");
   session.peer().receive_all();
   EXPECT_TRUE(ended_saying(session, "54321"));
 }
