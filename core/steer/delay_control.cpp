@@ -123,7 +123,10 @@ Span DelayControl::target(Span max_delay, double rate) const {
   const Span wanted = max_delay * (0.9 - 0.04 * std::min(static_cast<int>(doublings), 8)) -
                       std::min(base_.segment_time(), max_delay) / 4 + allowance_;
   // A connection's share of a link is its share of the round trip. It keeps that small while the link may be another's.
-  return !base_.has_risen(max_delay) ? wanted : std::min(wanted, std::max<Span>(0.06 * base_.value(), 1500us));
+  // On an uneven link the least base is a lucky one, so a rise must be larger to count.
+  return !base_.has_risen(max_delay + 0.75 * allowance_)
+             ? wanted
+             : std::min(wanted, std::max<Span>(0.06 * base_.value(), 1500us));
 }
 
 Span DelayControl::loop(const Flow& flow, Span queue) const { return base_.value() + queue + lag_of(flow); }

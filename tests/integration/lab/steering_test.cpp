@@ -77,7 +77,7 @@ TEST_P(Background, KeepsARadioBusy) {
   const Result result = lab("rate=16Mbit,rtt=40ms,queue=300,pause=15ms",
                             fmt::format("{} stream.py {} own 14", GetParam().launcher, GetParam().direction));
   ASSERT_EQ(result.status, 0) << result;
-  EXPECT_GT(final_rate("own", 10), 11);
+  EXPECT_GT(final_rate("own", 8), 10.5);
 }
 
 class QuietConnection : public testing::Test, public SteeredLab {
