@@ -31,8 +31,9 @@ void BufferGrowth::advance(const Sample& sample, DecisionSink sink) {
     return;
   }
   // The kernel doubles the size that it is asked for.
-  is_over_ = 2 * size > kLargest || !decide(sink, Key::sndbuf, Value::of(size), "its ", size,
-                                            " bytes are used up within a round trip, and autotuning goes no further");
+  Decision larger{Key::sndbuf, Value::of(size), {}, /*is_optional=*/true};
+  larger.evidence.add("its ", size, " bytes are used up within a round trip, and autotuning goes no further");
+  is_over_ = 2 * size > kLargest || !sink(larger);
   if (is_over_ || has_grown()) return;
   autotuned_size_ = size;
   windows_left_ = kTrialWindows;

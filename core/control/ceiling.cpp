@@ -10,9 +10,19 @@ constexpr double kLeastCut = 0.06;
 /// In round trips. A writer that fills its buffer gives a sample only every six or so.
 constexpr double kShortestRecovery = 12;
 
-/// The rate at which the path was full.
-double full_rate(const Period& period, const Sample& sample, const PathLoss& loss, double in_force) {
+/// A neighbour that had to start from nothing would fill the path in so many of its recoveries.
+constexpr double kRecoveriesToFill = 3;
+/// Segments. An estimate of the path's loss from fewer may rest on a policer's drops, and only a deep cut would show
+/// that.
+constexpr double kWellFounded = 3000;
+
+/// The rate at which the path was full. `is_steady` unless the sender was still climbing to it.
+double full_rate(const Period& period, const Sample& sample, const PathLoss& loss, double in_force, bool is_steady) {
   const double delivered = std::max(period.rate, static_cast<double>(sample.bbr_rate)) / (1 - loss.share());
+  // A policer's bucket lets a burst through, so the highest rate is not one that lasts.
+  if (period.is_full_time && period.loss() > PathLoss::kHighest && !period.had_queue() && period.rounds > 4 &&
+      is_steady)
+    return std::min({delivered, 1.05 * period.rate / (1 - loss.share()), in_force});
   if (period.is_full_time) return std::min(delivered, in_force);
   // A flight that is shorter than a round trip leaves faster than its mean rate shows.
   const double paced = static_cast<double>(sample.info.tcpi_pacing_rate) * (1 - period.loss());
@@ -35,6 +45,10 @@ double Ceiling::at(Time time) const {
   return share < kEndsAt ? level_ * share : kNone;
 }
 
+double Ceiling::left_of_top(Time time) const {
+  return top_ == 0 ? 0 : top_ * (1 - Span(time - top_found_) / top_lasts_);
+}
+
 double Ceiling::room_for_neighbour(const Period& period, const PathLoss& loss) const {
   const double window = period.window_at(level_);
   return std::max(loss.cubic_window(window) / window / 2, kLeastCut);
@@ -52,26 +66,41 @@ Span Ceiling::neighbours_recovery(const Period& period, const PathLoss& loss) co
 void Ceiling::back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
                        double in_force) {
   const double last_level = level_;
-  level_ = std::max(full_rate(period, sample, loss, in_force), least_level(period, sample));
+  level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
+  recovery_ = neighbours_recovery(period, loss);
+  // The mean of a period, since a policer's bucket lets a burst through at any rate.
+  if (const double carried = std::min(period.rate, level_); carried >= left_of_top(start_)) {
+    top_ = carried;
+    top_found_ = start_;
+    top_lasts_ = kRecoveriesToFill * recovery_;
+  }
   if (sign == Congestion::queue || sign == Congestion::slower_link) {
     recovery_ = kShortestRecovery * period.min_rtt;
     return;
   }
-  recovery_ = neighbours_recovery(period, loss);
 
-  // A path that is full below its last level has another sender on it. One that is full at the same level has none.
+  // A path that is full below its last level has another sender on it. One that is full at the same level has none, if
+  // its queue is still there: a neighbour would have backed off by now.
   const bool is_contested = in_force < 0.98 * last_level && (period.is_full_time || !loss.is_proven());
-  const bool is_as_before = level_ > 0.97 * last_level && level_ < 1.1 * last_level;
+  const bool is_as_before =
+      level_ > 0.97 * last_level && level_ < 1.1 * last_level && period.exceeds(period.last_rtt, 0.02);
   if (!is_contested && (is_as_before || !period.is_full_time)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.
   cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), kLeastCut);
-  if (!is_contested || sign != Congestion::excess_loss) cut_ = std::min(cut_, room_for_neighbour(period, loss));
+  const bool is_in_doubt = is_contested || (loss.sent() < kWellFounded && !period.had_trace_of_queue());
+  if (!is_in_doubt || sign != Congestion::excess_loss) cut_ = std::min(cut_, room_for_neighbour(period, loss));
+  if (!is_contested || loss.is_proven()) return;
+  // cubic's fast convergence: a sender whose share is falling comes only half of the way back.
+  const double back_to = 1 - cut_ / 2;
+  level_ *= back_to;
+  cut_ = 1 - (1 - cut_) / back_to;
 }
 
 void Ceiling::relax(const Period& period, Time time, const PathLoss& loss) {
   start_ = time;
+  level_ = assured_level(time);
   cut_ = std::min(cut_, room_for_neighbour(period, loss));
   recovery_ = neighbours_recovery(period, loss);
 }

@@ -28,12 +28,16 @@ class Ceiling {
   /// The rate at which the path was last full; 0 if it has not been.
   [[nodiscard]] double level() const { return level_; }
 
+  /// The least rate at which it can be full at `time`, since a neighbour takes a while to fill what was left free.
+  [[nodiscard]] double assured_level(Time time) const { return std::max(level_, left_of_top(time)); }
+
   /// Starts anew after the period that `sample` ends. `in_force` is the ceiling that held in it.
   void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
 
  private:
+  [[nodiscard]] double left_of_top(Time time) const;
   /// The part of the level that a cubic neighbour could use on this path.
   [[nodiscard]] double room_for_neighbour(const Period& period, const PathLoss& loss) const;
   /// The time that it takes to grow back after a loss.
@@ -43,6 +47,9 @@ class Ceiling {
   double cut_ = 0;
   Span recovery_{};
   Time start_{};
+  double top_ = 0;  ///< the highest rate that the path has lately carried when it was full
+  Time top_found_{};
+  Span top_lasts_{};
 };
 
 }  // namespace nagle

@@ -18,7 +18,7 @@ struct Decision {
   Key key;
   Value value;  ///< unset: the key goes back to the program
   Text<127> evidence;
-  bool is_optional = false;  ///< the evidence is too slight to trouble the user if the kernel refuses
+  bool is_optional = false;  ///< the user need not hear of it if the kernel would not grant it in full
 };
 
 /// Returns whether the decision was carried out. The policy or the kernel may refuse it.

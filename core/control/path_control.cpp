@@ -29,7 +29,7 @@ int whole(double count) { return static_cast<int>(count + 0.5); }
 }  // namespace
 
 void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdicts, DecisionSink sink) {
-  if (sample.min_rtt() < kDistantPath || sample.congestion.empty()) return;
+  if (!has_chosen_bbr() && (sample.min_rtt() < kDistantPath || sample.congestion.empty())) return;
   // The owner may have lifted the ceiling, and the program may have set a rate or an algorithm of its own.
   if (static_cast<double>(sample.max_rate()) != in_force_) in_force_ = Ceiling::kNone;
   may_pace_ = may_pace && (in_force_ != Ceiling::kNone || sample.max_rate() == kUnlimited);
@@ -39,6 +39,8 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     return;
   }
 
+  if (!may_pace_) set_ceiling(Ceiling::kNone, sink, "it might not be raised any more");
+
   const Phase before = phase_;
   if (verdict_.time == Time{} && sample.info.tcpi_notsent_bytes + sample.offered > 0) {
     if (const std::optional<PathVerdict> known = verdicts.find(sample.peer, sample.time)) adopt(*known, sample, sink);
@@ -46,7 +48,7 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
   const std::optional<Period> period = meter_.advance(sample, phase_ == Phase::climbing ? kRoundsOfAStep : 1);
   if (period && phase_ == before) {
     best_rate_ = std::max(best_rate_, period->rate);
-    has_met_queue_ = has_met_queue_ || (has_chosen_bbr() && period->had_queue());
+    if (has_chosen_bbr() && period->had_queue()) queued_periods_ = std::min(queued_periods_ + 1, 2);
     calm_periods_ = period->had_trace_of_queue() ? 0 : calm_periods_ + 1;
     switch (phase_) {
       case Phase::watching: watch(*period, sample, sink); break;
@@ -98,17 +100,19 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
     phase_ = Phase::sharing;
     return;
   }
-  if (!period.had_queue()) loss.learn(period.sent, period.lost);
+  // A path that has dropped a burst may be doing so again, since a policer shows no queue.
+  const bool is_wary = idle_path_.has_seen_burst() && !loss.is_proven();
+  if (!period.had_queue()) is_wary ? loss.learn_warily(period.sent, period.lost) : loss.learn(period.sent, period.lost);
   if (!is_free && period.is_full_time && period.had_queue() &&
       (period.rate < 0.85 * in_force_ || period.had_deep_queue()))
     return back_off(period.lost > 0 ? Congestion::loss_with_queue : Congestion::queue, period, sample, sink);
 
-  const bool is_bold = loss.seems_high() && !period.had_queue();
+  const bool is_bold = loss.seems_high() && !period.had_queue() && !is_wary;
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
   const double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_full_time ? seen : in_force_);
   const bool rises = !is_free && next > in_force_;
   if (rises) {
-    const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2 && !idle_path_.has_seen_burst());
+    const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
     const bool is_out_of_reach = next > 6 * best_rate_;
     set_ceiling(loss_is_random || is_out_of_reach ? Ceiling::kNone : next, sink, "the last step met no congestion");
   }
@@ -116,7 +120,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
 
   // bbr stops doubling when its rate stalls, as it does under a ceiling or during a recovery. If the path has shown no
   // sign of being full, it would then need seconds to find the rest.
-  if (!rises && (has_met_queue_ || seen < 1.25 * rate_at_restart_)) {
+  if (!rises && (queued_periods_ > 0 || seen < 1.25 * rate_at_restart_)) {
     phase_ = Phase::sharing;
   } else if (decide(sink, Key::congestion, Value::named(former_), "to restart bbr")) {
     decide(sink, Key::congestion, Value::named("bbr"), "it had stopped doubling before the path was full");
@@ -125,10 +129,11 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
 }
 
 /// A path that queues when it is full has room while it shows no trace of a queue. Of any other that is known only well
-/// below its level.
-bool PathControl::has_room(const Period& period) const {
+/// below its level. One long round trip is no proof of a queue, since a recovery from heavy loss gives that too.
+bool PathControl::has_room(const Period& period, Time time) const {
   if (period.had_queue()) return false;
-  return in_force_ <= kSurelyRoom * verdict_.ceiling.level() || (has_met_queue_ && calm_periods_ >= 2);
+  return in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time) ||
+         (queued_periods_ >= 2 && calm_periods_ >= 2);
 }
 
 bool PathControl::cubic_would_do(const Period& period, Time time) const {
@@ -136,11 +141,11 @@ bool PathControl::cubic_would_do(const Period& period, Time time) const {
          verdict_.loss.lets_cubic_keep(1.5 * period.window_at(period.rate));
 }
 
-/// Congestion ends when the sender slows down. If the same share is lost well below the level, the estimate was wrong.
-bool PathControl::loss_goes_on(const Period& period) const {
-  return period.lost >= 4 && verdict_.loss.cannot_explain(period) && !period.had_trace_of_queue() &&
-         period.rate <= kSurelyRoom * verdict_.ceiling.level() && period.loss() > last_excess_ / 2 &&
-         period.loss() < std::min(2 * last_excess_, 2 * PathLoss::kHighest);
+void PathControl::climb_again(const PathLoss& loss, DecisionSink sink) {
+  verdict_.loss = loss;
+  verdict_.ceiling = {};
+  begin_climb();
+  set_ceiling(Ceiling::kNone, sink, "the loss goes on at a lower rate, so it is the path's own");
 }
 
 void PathControl::share(const Period& period, const Sample& sample, DecisionSink sink) {
@@ -151,23 +156,16 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   // cubic inherits bbr's window, so that must be no more than is in flight.
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
+  if (const std::optional<PathLoss> lasting = streak_.add(period, loss)) return climb_again(*lasting, sink);
   if (std::exchange(has_overflowed_, false)) return;
-  if (period.lost == 0) last_excess_ = 0;
+  loss.doubt(period);
 
-  if (has_room(period) && !loss.cannot_explain(period)) {
+  if (has_room(period, sample.time) && !loss.cannot_explain(period)) {
     const bool was_proven = loss.is_proven();
     loss.learn_warily(period.sent, period.lost);
-    if (!was_proven && loss.is_proven() && in_force_ < ceiling.level()) ceiling.relax(period, sample.time, loss);
-  } else if (loss_goes_on(period)) {
-    loss = {};
-    loss.learn(period.sent, period.lost);
-    ceiling = {};
-    phase_ = Phase::climbing;
-    rate_at_restart_ = last_excess_ = 0;
-    has_caused_loss_ = has_met_queue_ = false;
-    set_ceiling(Ceiling::kNone, sink, "the loss goes on at a lower rate, so it is the path's own");
+    if (!was_proven && loss.is_proven() && in_force_ < ceiling.assured_level(sample.time))
+      ceiling.relax(period, sample.time, loss);
   } else if (excess_.add(period, loss)) {
-    has_caused_loss_ = has_caused_loss_ || (loss.is_proven() && period.loss() > 2 * loss.highest_share());
     const bool is_slower = period.is_full_time && period.had_queue() && period.loss() > kLossOfASlowerLink &&
                            period.rate < 0.8 * ceiling.level();
     back_off(is_slower ? Congestion::slower_link : Congestion::excess_loss, period, sample, sink);
@@ -180,8 +178,11 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
 
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
   phase_ = Phase::sharing;
-  has_overflowed_ = period.loss() > 0.04 + verdict_.loss.share();
-  last_excess_ = sign == Congestion::excess_loss ? period.loss() : 0;
+  has_overflowed_ = sign == Congestion::excess_loss || sign == Congestion::slower_link;
+  if (has_overflowed_) {
+    const double explained = verdict_.loss.is_proven() ? 2 * verdict_.loss.highest_share() : PathLoss::kHighest;
+    has_caused_loss_ = has_caused_loss_ || (period.loss() > explained && !period.had_deep_queue());
+  }
   verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_);
   const Evidence evidence =
       Evidence::of("the path is full: ", whole(period.lost), " of ", whole(period.sent), " segments lost, ",
@@ -200,6 +201,14 @@ void PathControl::abandon(DecisionSink sink) {
   set_ceiling(Ceiling::kNone, sink, "nobody would raise it any more");
 }
 
+void PathControl::begin_climb() {
+  phase_ = Phase::climbing;
+  rounds_shared_ = rate_at_restart_ = 0;
+  has_caused_loss_ = has_overflowed_ = false;
+  queued_periods_ = 0;
+  streak_ = {};
+}
+
 void PathControl::begin_bbr(double first_step, const Sample& sample, DecisionSink sink, std::string_view evidence) {
   const bool is_needed = verdict_.loss.is_proven();
   if (!retry_.is_over(sample.time) || (was_refused_ && !is_needed)) return;
@@ -210,9 +219,7 @@ void PathControl::begin_bbr(double first_step, const Sample& sample, DecisionSin
     if (is_needed) retry_.start(sample.time, 1min);
     return;
   }
-  phase_ = Phase::climbing;
-  rounds_shared_ = rate_at_restart_ = 0;
-  has_caused_loss_ = has_met_queue_ = false;
+  begin_climb();
   set_ceiling(first_step, sink, "bbr's first step");
 }
 

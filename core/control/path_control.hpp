@@ -42,12 +42,13 @@ class PathControl {
   void adopt(const PathVerdict& verdict, const Sample& sample, DecisionSink sink);
   void watch(const Period& period, const Sample& sample, DecisionSink sink);
   void climb(const Period& period, const Sample& sample, DecisionSink sink);
+  void climb_again(const PathLoss& loss, DecisionSink sink);
   void share(const Period& period, const Sample& sample, DecisionSink sink);
   void back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink);
-  [[nodiscard]] bool has_room(const Period& period) const;
-  [[nodiscard]] bool loss_goes_on(const Period& period) const;
+  [[nodiscard]] bool has_room(const Period& period, Time time) const;
   [[nodiscard]] bool cubic_would_do(const Period& period, Time time) const;
 
+  void begin_climb();
   void begin_bbr(double first_step, const Sample& sample, DecisionSink sink, std::string_view evidence);
   void end_bbr(DecisionSink sink, std::string_view evidence);
   /// Returns whether the kernel has that ceiling now.
@@ -56,19 +57,19 @@ class PathControl {
   Phase phase_ = Phase::watching;
   bool may_pace_ = false;
   bool was_refused_ = false;      ///< bbr was, so it is asked for again only if loss is proven
-  bool has_caused_loss_ = false;  ///< while sharing
+  bool has_caused_loss_ = false;  ///< at a short queue or a policer
   bool has_overflowed_ = false;   ///< in the last period, whose losses go on showing for a round trip
-  bool has_met_queue_ = false;    ///< under bbr
+  int queued_periods_ = 0;        ///< under bbr, up to two
   int calm_periods_ = 0;          ///< in a row, with no trace of a queue
   PeriodMeter meter_;
   IdlePath idle_path_;
   Pauses pauses_;
   PathVerdict verdict_;
   ExcessLoss excess_;
+  LossStreak streak_;
   double in_force_ = Ceiling::kNone;
   double best_rate_ = 0;
   double rate_at_restart_ = 0;
-  double last_excess_ = 0;  ///< the share that was lost when the ceiling last fell; 0 after a period with no loss
   double rounds_shared_ = 0;
   CongestionName former_;
   Backoff retry_;

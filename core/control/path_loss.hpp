@@ -1,6 +1,8 @@
 // The loss that a path has of its own, at any rate, and whether a sender meets more than that.
 #pragma once
 
+#include <utility>
+
 #include "control/period.hpp"
 #include "sys/roots.hpp"
 
@@ -10,6 +12,8 @@ class PathLoss {
  public:
   /// More is taken for congestion, unless it has been proven.
   static constexpr double kHighest = 0.05;
+  /// Fewer may all have been the congestion of a moment.
+  static constexpr double kLossesOfProof = 4;
 
   /// Counts a period in which the path was not full.
   void learn(double sent, double lost) {
@@ -27,10 +31,17 @@ class PathLoss {
   /// for little more than one.
   void learn_warily(double sent, double lost) { learn(sent, std::min(lost, 1 + 1.5 * sent * lost_ / (sent_ + 1))); }
 
+  /// Forgets the estimate if far less is lost for long, whether or not the path is full.
+  void doubt(const Period& period) {
+    constexpr double kFarLess = 0.4;
+    const double beyond_chance = 4 + lost_ / 8;  // a well-founded estimate outlasts the gaps between bursts of loss
+    missing_ = std::max(missing_ + kFarLess * share() * period.sent - period.lost, 0.0);
+    if (missing_ > beyond_chance) *this = {};
+  }
+
   [[nodiscard]] double sent() const { return sent_; }
   [[nodiscard]] double lost() const { return lost_; }
-  /// Fewer losses may all have been the congestion of a moment.
-  [[nodiscard]] bool is_proven() const { return lost_ >= 4; }
+  [[nodiscard]] bool is_proven() const { return lost_ >= kLossesOfProof; }
   /// 0 until it is proven.
   [[nodiscard]] double share() const { return is_proven() ? lost_ / sent_ : 0; }
   /// The same, and one standard error more.
@@ -59,15 +70,17 @@ class PathLoss {
 
   double sent_ = 0;
   double lost_ = 0;
+  double missing_ = 0;  ///< losses that the estimate has lately promised in vain
 };
+
+/// cubic's rate goes with the inverse root of the loss, so a neighbour keeps over three quarters at this growth.
+inline constexpr double kToleratedGrowth = 1.6;
 
 /// Adds up the losses beyond what is tolerated, so that a slight excess shows once it has lasted (Page's CUSUM).
 class ExcessLoss {
  public:
   /// Returns whether there is congestion. On a path with no proven loss of its own, one lost segment is.
   bool add(const Period& period, const PathLoss& path) {
-    // cubic's rate goes with the inverse root of the loss, so a neighbour keeps over three quarters at this growth.
-    constexpr double kToleratedGrowth = 1.6;
     constexpr double kBeyondChance = 6;
     excess_ = std::max(excess_ + period.lost - kToleratedGrowth * path.highest_share() * period.sent, 0.0);
     if (excess_ < (path.is_proven() ? kBeyondChance : 1)) return false;
@@ -77,6 +90,40 @@ class ExcessLoss {
 
  private:
   double excess_ = 0;
+};
+
+/// Congestion ends when the sender slows down. Loss that goes on, period after period, is the path's own after all.
+class LossStreak {
+ public:
+  /// Gives a new estimate if the period completes such a streak, and `known` does not explain it.
+  std::optional<PathLoss> add(const Period& period, const PathLoss& known) {
+    // A neighbour's overflow shows in two periods at most, and a cut then leaves it room for two more.
+    constexpr int kBeyondCongestion = 4;
+    constexpr double kClearlySlower = 0.8;
+    if (period.lost == 0 || period.had_trace_of_queue()) {
+      *this = {};
+      return std::nullopt;
+    }
+    top_rate_ = std::max(top_rate_, period.rate);
+    periods_ = period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
+    const double sent = period.sent + std::exchange(last_sent_, period.sent);
+    const double lost = period.lost + std::exchange(last_lost_, period.lost);
+    if (periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_ ||
+        lost <= kToleratedGrowth * known.highest_share() * sent) {
+      return std::nullopt;
+    }
+    // The last two periods give the share, and all of them the proof.
+    const double weight = std::max(PathLoss::kLossesOfProof / lost, 1.0);
+    PathLoss estimate;
+    estimate.learn(weight * sent, std::max(lost, PathLoss::kLossesOfProof));
+    return estimate;
+  }
+
+ private:
+  int periods_ = 0;
+  double top_rate_ = 0;
+  double last_sent_ = 0;
+  double last_lost_ = 0;
 };
 
 }  // namespace nagle

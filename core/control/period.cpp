@@ -39,7 +39,7 @@ std::optional<Period> PeriodMeter::advance(const Sample& sample, double least_ro
       .rate = delivered * info.tcpi_snd_mss / (busy > 0.8 * length ? length : busy).count(),
       .rounds = busy / round,
       .mss = static_cast<double>(info.tcpi_snd_mss),
-      .min_rtt = sample.min_rtt(),
+      .min_rtt = std::max<Span>(sample.min_rtt(), 1ms),
       .peak_rtt = std::exchange(peak_rtt_, {}),
       .last_rtt = rtt_without_jitter(sample),
       .is_full_time = std::exchange(had_backlog_, has_backlog) && has_backlog && free_to_send > 0.8 * length};

@@ -17,18 +17,24 @@ bool set(DrivenSocket& socket, const Option& option, const Value& value, std::st
   return outcome.error == 0;
 }
 
-/// A ceiling is harmless only while its owner is there to raise it, and nobody else sets the pacing rate.
 bool may_pace(const DrivenSocket& socket, const Settings& policy) {
-  return policy.leaves_to_auto(Key::max_rate) && !policy.steers() && !socket.is_shared();
+  return policy.leaves_to_auto(Key::max_rate) && !policy.steers() && socket.may_be_paced();
 }
 
-bool carry_out(DrivenSocket& socket, const Settings& policy, const Decision& decision) {
+/// Whether the program has set a pacing rate since the sample.
+bool has_other_rate(DrivenSocket& socket, double ceiling) {
+  const Value expected = Value::of(ceiling == Ceiling::kNone ? kUnlimited : static_cast<std::int64_t>(ceiling));
+  return read_option(socket.fd(), option_of(Key::max_rate)) != expected;
+}
+
+bool carry_out(DrivenSocket& socket, const Settings& policy, const AutoController& controller,
+               const Decision& decision) {
   const Option& option = option_of(decision.key);
   if (!policy.leaves_to_auto(option.key) || (option.key == Key::congestion && socket.has_own_congestion()))
     return false;
+  if (option.key == Key::max_rate && has_other_rate(socket, controller.path().ceiling())) return false;
   // The kernel would clamp too large a size, perhaps to less than the buffer has now.
-  if (option.type == Type::buffer && decision.value.number != kAutotune && !grants_buffer(option, decision.value))
-    return false;
+  if (option.type == Type::buffer && decision.is_optional && !grants_buffer(option, decision.value)) return false;
   // From outside, that a buffer is fixed is a guess. Taking such a trial back would lock one that never was.
   if (option.type == Type::buffer && socket.read(option) == decision.value) return false;
   // A kernel that cannot unlock a buffer does not say whether it is locked either, so `auto` has nothing to report.
@@ -50,7 +56,7 @@ bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& control
            Verdicts& verdicts) {
   bool has_changed = false;
   controller.advance(sample, may_pace(socket, policy), verdicts, [&](const Decision& decision) {
-    const bool is_done = carry_out(socket, policy, decision);
+    const bool is_done = carry_out(socket, policy, controller, decision);
     has_changed |= is_done && decision.key != Key::max_rate;  // which the counters show
     return is_done;
   });
@@ -58,7 +64,7 @@ bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& control
 }
 
 void abandon_trials(DrivenSocket& socket, const Settings& policy, AutoController& controller) {
-  controller.abandon([&](const Decision& decision) { return carry_out(socket, policy, decision); });
+  controller.abandon([&](const Decision& decision) { return carry_out(socket, policy, controller, decision); });
 }
 
 }  // namespace nagle::drive

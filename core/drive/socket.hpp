@@ -23,6 +23,9 @@ class DrivenSocket {
   /// Whether another process may be driving it too.
   [[nodiscard]] virtual bool is_shared() const { return false; }
 
+  /// Whether this owner is sure to be there to raise a pacing ceiling, and the program has set no rate of its own.
+  [[nodiscard]] virtual bool may_be_paced() const { return !is_shared(); }
+
   /// The kernel has taken a value. `evidence` is given for a decision of `auto`.
   virtual void changed(const Option& /*option*/, const Value& /*wanted*/, const Value& /*granted*/,
                        std::string_view /*evidence*/) {}

@@ -76,7 +76,11 @@ class Attachment {
       if (!records_.contains(connection.cookie)) continue;
       Record& record = records_.at(connection.cookie);
       const bool had_bbr = record.driver.has_chosen_bbr();
-      record.driver.leave(connection);
+      try {
+        record.driver.leave(connection);
+      } catch (const Unreachable& refusal) {
+        add_once(shortfalls_, std::string(refusal.what()));
+      }
       record.lost_bbr = had_bbr && !record.driver.has_chosen_bbr();
     }
   }
@@ -208,15 +212,12 @@ int attach_command(const AttachOptions& options) {
   catch_interrupts();
   try {
     attachment.apply();
-    attachment.leave();
-  } catch (const Interrupted&) {
-    attachment.leave();
-    attachment.print();
-    throw;
   } catch (...) {
+    attachment.leave();
     attachment.print();  // the user needs the values from before to undo what was done
     throw;
   }
+  attachment.leave();
   attachment.print();
   print_limits(settings);
   if (settings.adaptive) {

@@ -163,11 +163,13 @@ void OutsideDriver::leave(Connection& connection) {
   loan.end();
 }
 
-void OutsideDriver::note_other_driver(Connection& connection) {
-  if (std::exchange(is_shared_, true) || controller_.path().ceiling() == Ceiling::kNone) return;
-  Loan loan(*this, connection);
-  loan.set(option_of(Key::max_rate), Value::of(kUnlimited));
-  loan.end();
+void OutsideDriver::note_other_driver(const std::function<Descriptor()>& borrow) {
+  const double ceiling = controller_.path().ceiling();
+  if (std::exchange(is_shared_, true) || ceiling == Ceiling::kNone) return;
+  const Descriptor socket = borrow();
+  const Option& rate = option_of(Key::max_rate);
+  if (read_option(socket.get(), rate) == Value::of(static_cast<std::int64_t>(ceiling)))
+    apply_option(socket.get(), rate, Value::of(kUnlimited));
 }
 
 void OutsideDriver::change_settings(Connection& connection, const Settings& settings) {

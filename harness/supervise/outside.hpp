@@ -49,8 +49,8 @@ class OutsideDriver {
   /// The keys of the new settings are applied at the next advance(). Throws Unreachable.
   void change_settings(Connection& connection, const Settings& settings);
   /// Another driver has the socket for now, so a rate that is found on it later is not the program's. That driver would
-  /// never lift `auto`'s ceiling. Throws Unreachable.
-  void note_other_driver(Connection& connection);
+  /// never lift `auto`'s ceiling, so this does, and only then calls `borrow`. Throws Unreachable.
+  void note_other_driver(const std::function<Descriptor()>& borrow);
 
   /// Each option that was to be set, even if the program had the same value or the kernel refused.
   [[nodiscard]] std::span<const Change> changes() const { return changes_; }

@@ -89,7 +89,8 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
   }
   connection.has_other_driver = program.has_driver;
   // The other driver finds the socket as it is, since even a trial may not be taken back from under it.
-  if (program.has_driver && entry.driver) entry.driver->note_other_driver(connection);
+  if (program.has_driver && entry.driver)
+    entry.driver->note_other_driver([&] { return borrow_socket(*connection.owner, connection.descriptor); });
   const Resolution resolution = resolve(connection, program);
   connection.has_auto = resolution.settings.leaves_to_auto(Key::max_rate);
   if (program.has_driver && !may_steer_) return;

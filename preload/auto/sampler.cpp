@@ -38,34 +38,51 @@ void Sampler::reset() {
   until_look_ = UINT16_MAX;
   queue_limit_kib_ = 0;
   for (auto* flag : {&options_known_, &distant_, &backlog_, &duplex_}) *flag = false;
-  ceiling_kib_.store(0, std::memory_order_relaxed);
+  forget_ceiling();
   looks_before_write_ = verdicts.any_needs_bbr(coarse_now());
 }
 
 void Sampler::restart_all_in_child() { verdicts.restart_in_child(); }
 
-void Sampler::lift_ceiling(int fd) {
-  if (ceiling_kib_ != 0 && ceiling_kib_.exchange(0) != 0)
-    apply_option(fd, option_of(Key::max_rate), Value::of(kUnlimited));
+bool Sampler::forget_ceiling() {
+  if (ceiling_kib_ == 0 || ceiling_kib_.exchange(0) == 0) return false;
+  --ceilings_;
+  return true;
 }
 
-void Sampler::before_long_write(int fd, std::size_t size) {
+void Sampler::lift_ceiling(int fd) {
+  if (forget_ceiling()) apply_option(fd, option_of(Key::max_rate), Value::of(kUnlimited));
+}
+
+void Sampler::before_long_write(Socket& socket, int fd, std::size_t size) {
   constexpr std::uint64_t kLongestSeconds = 2;
   const std::uint64_t ceiling = std::uint64_t{ceiling_kib_} * 1024;
-  if (ceiling != 0 && (size == 0 || size > kLongestSeconds * ceiling) && would_block(fd)) lift_ceiling(fd);
+  if (ceiling == 0 || (size != 0 && size <= kLongestSeconds * ceiling) || !would_block(fd)) return;
+  socket.set(Fact::unpaced);
+  lift_ceiling(fd);
+}
+
+void Sampler::before_own_rate(Socket& socket, int fd) {
+  socket.set(Fact::unpaced);
+  // Another thread's sample may be about to set one. It has signals blocked, so it is not this thread's.
+  for (const Time end = now() + 100ms; busy_ && now() < end;) kernel::call(SYS_sched_yield);
+  lift_ceiling(fd);
 }
 
 void Sampler::before_close(Socket& socket, int fd) {
-  if (distant_ && looks_before_write_) sample(socket, fd);
+  if (distant_ && looks_before_write_ && socket.is_private()) sample(socket, fd);
+  lift_ceiling(fd);
 }
 
 // Whoever hands the socket on says so first and lifts the ceiling afterwards, so one of the two sees the other.
 void Sampler::note_ceiling(const Socket& socket, int fd, double ceiling) {
-  const auto kib = static_cast<std::uint32_t>(ceiling == Ceiling::kNone ? 0 : ceiling / 1024 + 1);
-  if (kib == ceiling_kib_) return;
-  any_ceiling_ = true;
-  ceiling_kib_ = kib;
-  if (!socket.is_private()) lift_ceiling(fd);
+  if (ceiling == Ceiling::kNone) {
+    forget_ceiling();
+    return;
+  }
+  ++ceilings_;
+  if (ceiling_kib_.exchange(static_cast<std::uint32_t>(ceiling / 1024 + 1)) != 0) --ceilings_;
+  if (!socket.may_be_paced()) lift_ceiling(fd);
 }
 
 void Sampler::sample_if_due(Socket& socket, int fd, std::size_t offered) {
@@ -86,7 +103,7 @@ bool Sampler::is_distant(Socket& socket, int fd) {
   if (!process::may_act()) return;
   const SignalsBlocked so_that_no_jump_leaves_it_busy;
   Controllers* state = controllers.at(socket.index());
-  if (state == nullptr || busy_.exchange(true, std::memory_order_acquire)) return;
+  if (state == nullptr || busy_.exchange(true)) return;
   if (last_sample_.get() == Time{}) new (state) Controllers;
   last_sample_ = coarse_now();
   const std::uint64_t limited_before = state->sample.info.tcpi_sndbuf_limited;

@@ -34,14 +34,16 @@ class Sampler {
     if (size >= kLarge && looks_before_write_) sample_if_due(socket, fd, size);
   }
   /// No sample can be taken during this write, which may block. Its `size` is 0 if that is unknown.
-  void before_long_write(int fd, std::size_t size);
-  /// Takes the last sample, for the sake of later connections to the peer.
+  void before_long_write(Socket& socket, int fd, std::size_t size);
+  /// The program is about to set a pacing rate, which no ceiling may replace.
+  void before_own_rate(Socket& socket, int fd);
+  /// Takes the last sample, for the sake of later connections to the peer, and lifts the ceiling.
   void before_close(Socket& socket, int fd);
 
   /// Takes `auto`'s pacing ceiling off, since this process may not be there to raise it.
   void lift_ceiling(int fd);
-  /// Whether any connection of this process has had one.
-  static bool any_ceiling() { return any_ceiling_; }
+  /// Whether any connection of this process has one.
+  static bool any_ceiling() { return ceilings_ != 0; }
   static void restart_all_in_child();
 
   /// The program has set an option that a sample carries.
@@ -59,10 +61,12 @@ class Sampler {
  private:
   /// It does nothing while another thread is at it.
   void sample(Socket& socket, int fd, std::size_t offered = 0);
+  /// Returns whether there was one.
+  bool forget_ceiling();
   void note_ceiling(const Socket& socket, int fd, double ceiling);
 
   static inline constinit Relaxed<bool> any_backlog_;
-  static inline constinit std::atomic<bool> any_ceiling_{false};
+  static inline constinit std::atomic<int> ceilings_{0};
 
   Relaxed<Time> last_sample_;
   std::atomic<std::uint32_t> ceiling_kib_{0};  ///< in a second, rounded up; 0 if there is none

@@ -117,6 +117,7 @@ int duplicated(int fd, int copy) {
     allow_unhooked_writes(*connection, fd, copy == STDIN_FILENO ? Fact::unhooked_writes : Fact::stream_writes,
                           "stdio can write to it");
     note_standard_stream(connection->socket, copy);
+    if (copy == STDIN_FILENO) steer::lost_sight(connection->socket, fd);
   }
   return copy;
 }

@@ -60,6 +60,9 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
   coalesce::try_flush(connection.pending);
   if (governs_holding(level, name)) connection.let_go(fd, "the program sets an option itself");
   const Option* option = option_for(level, name);
+  if (option != nullptr && option->key == Key::max_rate) {
+    if (adaptive::CallTracker* tracker = connection.tracker()) tracker->sampler.before_own_rate(socket, fd);
+  }
   Value asked;
   {
     const std::optional<LockGuard> guard = lock_for(socket, level, name);

@@ -76,6 +76,7 @@ void allow_unhooked_writes(Connection& connection, int fd, Fact fact, std::strin
   handshake::hand_over(connection.socket, fd);
   coalesce::end_batch(connection.pending);
   connection.let_go(fd, reason.empty() ? "the program is done with it" : reason);
+  connection.lift_ceiling(fd);
   if (fact == Fact::stream_writes) steer::lost_sight(connection.socket, fd);
 }
 

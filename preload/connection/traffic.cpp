@@ -132,7 +132,8 @@ ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
     if (answer.kind == Kind::pass) {
       if (wants_pieces(*connection, fd, outgoing, size))
         return send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags);
-      if (adaptive::CallTracker* tracker = connection->tracker()) tracker->sampler.before_long_write(fd, size);
+      if (adaptive::CallTracker* tracker = connection->tracker())
+        tracker->sampler.before_long_write(connection->socket, fd, size);
       return call();
     }
     const ssize_t result = send_under(answer.hold, fd, outgoing, call);

@@ -39,6 +39,7 @@ enum class Fact : std::uint32_t {
   auto_alone = 1 << 17,  ///< its traffic concerns `auto`, and no other layer
   auto_joins = 1 << 18,  ///< `auto` may turn Nagle's algorithm on
   auto_pushes = 1 << 19,
+  unpaced = 1 << 20,  ///< the program has set a pacing rate, or makes writes too long for `auto` to keep one right
 };
 
 class Socket {
@@ -98,6 +99,8 @@ class Socket {
   [[nodiscard]] bool sees_own_writes() const;
   /// Whether there are no others either, as buffering requires.
   [[nodiscard]] bool sees_every_write() const { return is_private() && sees_own_writes(); }
+  /// Whether `auto` may keep a pacing ceiling on it, which only this process's hooks would raise.
+  [[nodiscard]] bool may_be_paced() const { return sees_every_write() && !has(Fact::unpaced); }
   /// Whether the process can write to any socket, present or future, through io_uring or asynchronous I/O.
   static std::atomic<bool>& async_io() { return async_io_; }
 

@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Real backups and restores in the lab, under `nagle CMD` and with sshd followed, each beside its target, as a Markdown
-# table. It runs as an ordinary user and verifies every copy. About five minutes; it wants an idle machine.
+# table. It runs as an ordinary user and verifies every copy. About ten minutes; it wants an idle machine.
 # Ends with 1 if a target was missed.
-# usage: [RUNS=3] backups.sh [go|restore|level]...
+# usage: [RUNS=3] backups.sh [go|restore|level|paths]...
 # shellcheck disable=SC2016  # jq's variables
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=../../examples/support/common.sh
 source "$here/../../examples/support/common.sh"
-readonly all=(go restore level) runs=${RUNS:-3}
+readonly all=(go restore level paths) runs=${RUNS:-3}
 (($# > 0)) || set -- "${all[@]}"
 require_among "${all[*]}" "$@"
 require_bbr
@@ -18,6 +18,10 @@ drop_root
 
 declare -rA mebibytes=([rclone-webdav]=32 [rclone-sftp]=32 [restic]=64 [lossy]=20 [wifi-qos]=8)
 readonly go_jobs=(rclone-webdav rclone-sftp restic) restores=(borg-extract rsync-pull git-clone)
+# A link, and the mebibytes to send over it.
+readonly paths=('rate=50Mbit,rtt=30ms,loss=0.2%,queue=200 40' 'rate=50Mbit,rtt=40ms,loss=0.5%,queue=20 16'
+  'rate=100Mbit,rtt=30ms,police=20Mbit,loss=0.3% 12' 'cable 12' 'lte 12' 'satellite 12')
+readonly path_jobs=(ssh rsync borg restic rclone-webdav rsync-pull)
 
 # timed FILE JOB LINK MEBIBYTES plain|followed [PREFIX]...
 # Adds the job's seconds to FILE.
@@ -43,6 +47,7 @@ start_plain_restore() {
 }
 
 start_plain_level() { :; }
+start_plain_paths() { :; }
 
 run_go() {
   for job in "${go_jobs[@]}"; do
@@ -61,6 +66,32 @@ run_level() {
   for job in ssh rsync borg; do
     timed "$job.nagle" $job "lossy,seed=$run" "${mebibytes[lossy]}" plain nagle
     timed "$job.run" $job "lossy,seed=$run" "${mebibytes[lossy]}" plain nagle run -p auto --
+  done
+}
+
+run_paths() {
+  local path link size job
+  for path in "${paths[@]}"; do
+    read -r link size <<<"$path"
+    for job in "${path_jobs[@]}"; do
+      local ours=(plain nagle)
+      if [[ $job == *-pull ]]; then ours=(followed); fi
+      start_job 6 timed "$job-$link.nagle" "$job" "$link,seed=$((run + 2))" "$size" "${ours[@]}"
+      start_job 6 timed "$job-$link.bbr" "$job" "$link,seed=$((run + 2)),congestion=bbr" "$size" plain
+    done
+  done
+}
+
+report_paths() {
+  local path link size job
+  echo
+  heading 'time beside bbr, ≤ 1.15' "${path_jobs[@]}"
+  for path in "${paths[@]}"; do
+    read -r link size <<<"$path"
+    for job in "${path_jobs[@]}"; do
+      jq -n --slurpfile ours "$job-$link.nagle" --slurpfile bbr "$job-$link.bbr" '{$ours, $bbr}'
+    done | rows --slurp --arg link "$link" --arg size "$size" '["\($link | code), \($size) MiB"]
+      + map(((.ours | median) / (.bbr | median)) as $ratio | "\($ratio | hundredths)" | judged($ratio <= 1.15))'
   done
 }
 
@@ -90,6 +121,6 @@ for ((run = 1; run <= runs; run++)); do
   for part; do "run_$part"; done
 done
 await_jobs
-heading case time against 'its time' speed-up target result
+if [[ $* != paths ]]; then heading case time against 'its time' speed-up target result; fi
 for part; do "report_$part"; done | tee table
 ! grep -q missed table

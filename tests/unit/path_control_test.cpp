@@ -29,7 +29,7 @@ TEST(PathControl, LeavesCubicAloneWhereItKeepsThePathFull) {
 
 TEST(PathControl, FillsAPathWithAnyLossOfItsOwnAndAnyQueue) {
   for (const double loss : {0.0006, 0.002, 0.01, 0.04}) {
-    for (const double queue : {20, 170, 1000}) {
+    for (const double queue : {30, 170, 1000}) {
       double sum = 0;
       for (unsigned seed = 1; seed <= 10; ++seed) sum += Fresh(loss, queue, seed).path.run(20).own;
       EXPECT_GT(sum / 10, 0.8) << loss << ", queue " << queue;

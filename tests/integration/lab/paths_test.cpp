@@ -28,10 +28,10 @@ class Paths : public testing::Test {
     return result.out;
   }
 
-  /// The same for Python under `auto`. `upload(peer, until)` sends until that holds, and says whether it did.
-  std::string printed_by(const std::string& link, const std::string& program) {
+  /// In Python. `upload(peer, until)` sends until that holds, and says whether it did.
+  void write_client(const std::string& program) {
     scratch_.write("client.py", R"py(
-import os, socket, struct, time
+import ctypes, os, socket, struct, sys, time
 def connect():
     peer = socket.create_connection(("lab", 9000))
     peer.sendall(struct.pack("QQ", 1 << 50, 0))
@@ -43,6 +43,10 @@ def upload(peer, until, seconds=30):
     while time.monotonic() < end and not until(peer): peer.sendall(bytes(16384))
     return until(peer)
 )py" + program);
+  }
+
+  std::string printed_by(const std::string& link, const std::string& program) {
+    write_client(program);
     return in_lab(link, "nagle run -p auto -- python3 client.py");
   }
 
@@ -101,18 +105,47 @@ print(has_ceiling(peer), upload(peer, has_ceiling, 4)))py"),
             "True\nFalse False\n");
 }
 
-TEST_F(Paths, NoCeilingIsLeftToTheNextProgramOrToAWriteThatCannotBeWatched) {
+TEST_F(Paths, NoCeilingIsLeftToTheNextProgram) {
   EXPECT_EQ(printed_by(kShortQueue, R"py(
-import tempfile
 peer = connect()
-upload(peer, has_ceiling)
-with tempfile.TemporaryFile() as file:
-    file.truncate(1000)
-    os.sendfile(peer.fileno(), file.fileno(), 0, 1 << 30)
 print(upload(peer, has_ceiling), flush=True)
-os.dup2(peer.fileno(), 9)
-os.execvpe("python3", ["python3", "-c", "import socket; print(socket.socket(fileno=9).getsockopt(1, 47))"], {}))py"),
+peer.set_inheritable(True)
+os.execve(sys.executable, [sys.executable, "-c", f"import socket; print(socket.socket(fileno={peer.fileno()}).getsockopt(1, 47))"], {}))py"),
             "True\n-1\n");
+}
+
+TEST_F(Paths, NoCeilingIsLeftToWritesThatCannotBeWatched) {
+  for (const std::string step : {"os.sendfile(peer.fileno(), os.open(__file__, os.O_RDONLY), 0, 1 << 30)",
+                                 "ctypes.CDLL(None).fdopen(peer.fileno(), b'w')"}) {
+    EXPECT_EQ(printed_by(kShortQueue, "peer = connect()\nprint(upload(peer, has_ceiling))\n" + step +
+                                          "\nprint(has_ceiling(peer), upload(peer, has_ceiling, 2))"),
+              "True\nFalse False\n")
+        << step;
+  }
+}
+
+TEST_F(Paths, AProgramsOwnPacingRateOutlastsTheCeiling) {
+  EXPECT_EQ(printed_by(kShortQueue, R"py(
+peer = connect()
+print(upload(peer, has_ceiling), flush=True)
+peer.setsockopt(socket.SOL_SOCKET, 47, 2_400_001)
+if os.fork() == 0: os._exit(0)
+upload(peer, lambda peer: False, 2)
+print(peer.getsockopt(socket.SOL_SOCKET, 47)))py"),
+            "True\n2400001\n");
+}
+
+TEST_F(Paths, TheSupervisorLiftsItsCeilingWhenTheLibraryTakesOver) {
+  write_client(R"py(
+if sys.argv[1:]:
+    peer = socket.socket(fileno=int(sys.argv[1]))
+    print(upload(peer, lambda peer: not has_ceiling(peer), 20))
+else:
+    peer = connect()
+    print(upload(peer, has_ceiling), flush=True)
+    peer.set_inheritable(True)
+    os.execve(sys.executable, [sys.executable, __file__, str(peer.fileno())], os.environ | {"LD_PRELOAD": os.environ["LIBNAGLE"]}))py");
+  EXPECT_EQ(in_lab(kShortQueue, "nagle -q env -u LD_PRELOAD python3 client.py"), "True\nTrue\n");
 }
 
 TEST_F(Paths, AttachSeesATrialThroughOnADistantPathAndLeavesNoCeiling) {
