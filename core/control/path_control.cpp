@@ -12,8 +12,6 @@ using Evidence = decltype(Decision::evidence);
 /// The second is for a path whose own loss keeps any neighbour small.
 constexpr double kCarefulGain = 1.5;
 constexpr double kBoldGain = 2.5;
-/// A step's losses show a round trip after it.
-constexpr double kRoundsOfAStep = 1.5;
 
 /// The first ceiling has run out by then, and bbr has shown what it does without one.
 constexpr double kRoundsOfATrial = 60;
@@ -45,7 +43,7 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
   if (verdict_.time == Time{} && sample.info.tcpi_notsent_bytes + sample.offered > 0) {
     if (const std::optional<PathVerdict> known = verdicts.find(sample.peer, sample.time)) adopt(*known, sample, sink);
   }
-  const std::optional<Period> period = meter_.advance(sample, phase_ == Phase::climbing ? kRoundsOfAStep : 1);
+  const std::optional<Period> period = meter_.advance(sample, rounds_of_period(sample));
   if (period && phase_ == before) {
     best_rate_ = std::max(best_rate_, period->rate);
     if (has_chosen_bbr() && period->had_queue()) queued_periods_ = std::min(queued_periods_ + 1, 2);
@@ -67,6 +65,13 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     verdict_.time = sample.time;
     verdicts.store(sample.peer, verdict_);
   }
+}
+
+/// A change's losses show a round trip after it. While sharing, a period is about as long as a writer that fills its
+/// buffer makes it anyway, so that the supervisor, which could look more often, judges alike.
+double PathControl::rounds_of_period(const Sample& sample) const {
+  if (phase_ == Phase::sharing) return std::clamp(1s / Span(sample.rtt()), 2.0, 4.0);
+  return phase_ == Phase::climbing ? 1.5 : 1;
 }
 
 void PathControl::adopt(const PathVerdict& verdict, const Sample& sample, DecisionSink sink) {

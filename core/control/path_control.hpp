@@ -39,6 +39,7 @@ class PathControl {
  private:
   enum class Phase : std::uint8_t { watching, climbing, sharing };
 
+  [[nodiscard]] double rounds_of_period(const Sample& sample) const;
   void adopt(const PathVerdict& verdict, const Sample& sample, DecisionSink sink);
   void watch(const Period& period, const Sample& sample, DecisionSink sink);
   void climb(const Period& period, const Sample& sample, DecisionSink sink);

@@ -106,7 +106,6 @@ bool Sampler::is_distant(Socket& socket, int fd) {
   if (state == nullptr || busy_.exchange(true)) return;
   if (last_sample_.get() == Time{}) new (state) Controllers;
   last_sample_ = coarse_now();
-  const std::uint64_t limited_before = state->sample.info.tcpi_sndbuf_limited;
   if (Sample& sample = state->sample; refresh(sample, fd)) {
     sample.offered = static_cast<std::uint32_t>(std::min<std::size_t>(offered, INT32_MAX));
     distant_ = sample.min_rtt() >= kDistantPath;
@@ -114,8 +113,9 @@ bool Sampler::is_distant(Socket& socket, int fd) {
     if (backlog_ && !any_backlog_) any_backlog_ = true;
     looks_before_write_ = distant_ && (looks_before_write_ || backlog_);
     // Autotuning changes the send buffer's size unseen.
-    const bool buffer_limits = sample.info.tcpi_sndbuf_limited != limited_before;
-    if (distant_ && (!options_known_ || buffer_limits)) {
+    const bool may_outgrow = std::uint64_t{sample.info.tcpi_snd_cwnd} * sample.info.tcpi_snd_mss >=
+                             std::max(BufferGrowth::kLeastCeiling, sample.send_buffer.size) && sample.info.tcpi_unacked > 0;
+    if (distant_ && (!options_known_ || may_outgrow)) {
       options_known_ = true;
       read_options(fd, sample);
       if (sample.peer == Address{}) sample.peer = peer_endpoint(fd).value_or(Endpoint{}).address;

@@ -72,7 +72,7 @@ std::vector<std::string> at_autotunings_ceiling(double path, bool grants_more = 
   for (int round = 0; round < 200; ++round) {
     const double most = 0.7 * trace.sample.send_buffer.size;
     trace.sample.info.tcpi_bytes_acked += static_cast<std::uint64_t>(std::min(path, most));
-    if (most < path) trace.sample.info.tcpi_sndbuf_limited += 20'000;
+    trace.sample.info.tcpi_snd_cwnd = static_cast<std::uint32_t>(1.5 * std::min(path, 2 * most) / 1448);
     trace.step(40ms);
   }
   return trace.decisions;

@@ -181,7 +181,7 @@ probe = socket.socket()
 probe.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, ceiling)
 size = lambda end: end.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
 peer = socket.create_connection(("lab", 7000))
-for _ in range(1500):
+for _ in range(3000):
     peer.sendall(bytes(65536))
     if size(peer) > ceiling: break
 print(size(peer) > ceiling or (size(peer) == ceiling and size(probe) < 2 * ceiling)))py";
