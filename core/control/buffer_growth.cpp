@@ -5,7 +5,7 @@
 namespace nagle {
 
 void BufferGrowth::advance(const Sample& sample, DecisionSink sink) {
-  constexpr std::uint32_t kLargest = 64 << 20;      // 1 Gbit/s at 300 ms
+  constexpr std::uint32_t kLargest = 64 << 20;  // 1 Gbit/s at 300 ms
   constexpr std::uint8_t kTrialWindows = 24;
   const std::uint32_t size = sample.send_buffer.size;
   const Span period = sample.time - window_start_;

@@ -23,7 +23,7 @@ double full_rate(const Period& period, const Sample& sample, const PathLoss& los
   if (period.is_full_time && period.loss() > PathLoss::kHighest && !period.had_queue() && period.rounds > 4 &&
       is_steady)
     return std::min({delivered, 1.05 * period.rate / (1 - loss.share()), in_force});
-  if (period.is_full_time) return std::min(delivered, in_force);
+  if (period.is_unbroken) return std::min(delivered, in_force);
   // A flight that is shorter than a round trip leaves faster than its mean rate shows.
   const double paced = static_cast<double>(sample.info.tcpi_pacing_rate) * (1 - period.loss());
   return std::min(std::clamp(paced, delivered, 1.5 * delivered), in_force);
@@ -83,10 +83,10 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
 
   // A path that is full below its last level has another sender on it. One that is full at the same level has none, if
   // its queue is still there: a neighbour would have backed off by now.
-  const bool is_contested = in_force < 0.98 * last_level && (period.is_full_time || !loss.is_proven());
+  const bool is_contested = in_force < 0.98 * last_level && (period.is_unbroken || !loss.is_proven());
   const bool is_as_before =
       level_ > 0.97 * last_level && level_ < 1.1 * last_level && period.exceeds(period.last_rtt, 0.02);
-  if (!is_contested && (is_as_before || !period.is_full_time)) return;
+  if (!is_contested && (is_as_before || !period.is_unbroken)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.
   cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), kLeastCut);
   const bool is_in_doubt = is_contested || (loss.sent() < kWellFounded && !period.had_trace_of_queue());

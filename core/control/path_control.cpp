@@ -108,13 +108,13 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
   // A path that has dropped a burst may be doing so again, since a policer shows no queue.
   const bool is_wary = idle_path_.has_seen_burst() && !loss.is_proven();
   if (!period.had_queue()) is_wary ? loss.learn_warily(period.sent, period.lost) : loss.learn(period.sent, period.lost);
-  if (!is_free && period.is_full_time && period.had_queue() &&
+  if (!is_free && period.is_unbroken && period.had_queue() &&
       (period.rate < 0.85 * in_force_ || period.had_deep_queue()))
     return back_off(period.lost > 0 ? Congestion::loss_with_queue : Congestion::queue, period, sample, sink);
 
   const bool is_bold = loss.seems_high() && !period.had_queue() && !is_wary;
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
-  const double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_full_time ? seen : in_force_);
+  const double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_unbroken ? seen : in_force_);
   const bool rises = !is_free && next > in_force_;
   if (rises) {
     const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
@@ -142,7 +142,7 @@ bool PathControl::has_room(const Period& period, Time time) const {
 }
 
 bool PathControl::cubic_would_do(const Period& period, Time time) const {
-  return period.is_full_time && period.had_deep_queue() && !pauses_.has_recent(time) &&
+  return period.is_unbroken && period.had_deep_queue() && !pauses_.has_recent(time) &&
          verdict_.loss.lets_cubic_keep(1.5 * period.window_at(period.rate));
 }
 

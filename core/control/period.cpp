@@ -31,6 +31,7 @@ std::optional<Period> PeriodMeter::advance(const Sample& sample, double least_ro
   const auto lost = std::max(static_cast<std::int32_t>(sample.segments_lost() - lost_), 0);
   const std::uint64_t held_us = info.tcpi_rwnd_limited + info.tcpi_sndbuf_limited;
   const Span free_to_send = busy - (held_us - std::exchange(held_us_, held_us)) * 1us;
+  const bool has_flight = info.tcpi_unacked > 0;
   const bool has_backlog = info.tcpi_notsent_bytes > 0;
   const double delivered = info.tcpi_delivered - std::exchange(delivered_, info.tcpi_delivered);
   const Period period{
@@ -42,6 +43,7 @@ std::optional<Period> PeriodMeter::advance(const Sample& sample, double least_ro
       .min_rtt = std::max<Span>(sample.min_rtt(), 1ms),
       .peak_rtt = std::exchange(peak_rtt_, {}),
       .last_rtt = rtt_without_jitter(sample),
+      .is_unbroken = std::exchange(had_flight_, has_flight) && has_flight && busy > 0.8 * length,
       .is_full_time = std::exchange(had_backlog_, has_backlog) && has_backlog && free_to_send > 0.8 * length};
   lost_ += static_cast<std::uint32_t>(lost);
   busy_us_ = info.tcpi_busy_time;

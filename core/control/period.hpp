@@ -16,6 +16,8 @@ struct Period {
   /// The smoothed round trip, less what jitter explains: the highest of the period's samples, and that of its last.
   Span peak_rtt{};
   Span last_rtt{};
+  /// The path never ran empty, as it does between files.
+  bool is_unbroken = false;
   /// The program always had data waiting and the peer had room, so `rate` is what the sender and the path allowed.
   bool is_full_time = false;
 
@@ -48,6 +50,7 @@ class PeriodMeter {
   std::uint64_t held_us_ = 0;
   Span peak_rtt_{};
   bool had_backlog_ = false;
+  bool had_flight_ = false;
 };
 
 }  // namespace nagle
