@@ -17,7 +17,7 @@ packages_of() {
       echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
       echo restic systemd wget tmux iputils-ping dropbear-bin musl-tools python3-grpcio
       ;;
-    lint) echo clang-format clang-tidy shellcheck python3 git libbenchmark-dev ;;
+    lint) echo clang-format clang-tidy shellcheck python3 flake8 mypy git libbenchmark-dev ;;
     slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
     bench) echo valgrind libbenchmark-dev stunnel4 websockify jq rclone restic git trickle iputils-ping ;;
     programs)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs clang-format, shellcheck and clang-tidy on all code, or on the FILEs named from the project's root.
+# Runs clang-format, clang-tidy, shellcheck, flake8 and mypy on all code, or on the FILEs named from the project's root.
 # usage: scripts/lint.sh [FILE]...
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -10,9 +10,15 @@ files=("$@")
 ((${#files[@]} > 0)) || mapfile -t files < <(find .ci core examples harness packaging preload scripts tests -type f)
 code=()
 shell=()
+python=()
+typed=()
 for file in "${files[@]}"; do
   if [[ $file == *.[ch]pp ]]; then
     code+=("$file")
+  elif [[ $file == *.py ]]; then
+    if grep -qxF "$file" scripts/unlinted.txt; then continue; fi
+    python+=("$file")
+    if [[ $file != tests/* ]]; then typed+=("$file"); fi
   elif [[ $file == *.sh ]] || head -n1 "$file" | grep -qaE '^(#!.*\b(ba)?sh\b|# shellcheck)'; then
     shell+=("$file")
   fi
@@ -29,6 +35,8 @@ tidy() {
 
 failed=()
 if ((${#shell[@]} > 0)); then shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}" || failed+=(shellcheck); fi
+if ((${#python[@]} > 0)); then flake8 --max-line-length 120 "${python[@]}" || failed+=(flake8); fi
+if ((${#typed[@]} > 0)); then mypy --strict --cache-dir build-lint/mypy "${typed[@]}" || failed+=(mypy); fi
 if ((${#code[@]} > 0)); then
   clang-format --dry-run --Werror "${code[@]}" || failed+=(clang-format)
   tidy "${code[@]}" || failed+=(clang-tidy)
@@ -37,4 +45,4 @@ if ((${#failed[@]} > 0)); then
   echo "lint failed: ${failed[*]}" >&2
   exit 1
 fi
-echo "lint: ${#code[@]} C++ files and ${#shell[@]} scripts are clean"
+echo "lint: ${#code[@]} C++ files and $((${#shell[@]} + ${#python[@]})) scripts are clean"

@@ -32,7 +32,11 @@ class Link:
 @dataclass(frozen=True)
 class Radio:
     keys: str
-    mbit: int  # the most that it carries
+    down: int  # the most that it carries, in Mbit/s
+    up: int
+
+    def mbit(self, direction):
+        return self.up if direction == "up" else self.down
 
     def __str__(self):
         return self.keys
@@ -176,30 +180,30 @@ def ten_minutes(link, direction, driver):
 @functools.cache
 def plain_on_radio(link, direction, start):
     """A radio's rate depends on the time, so a transfer is compared with one that ran over the same seconds."""
-    return play(str(link), link.mbit, transfer(direction, "own", start, 30))
+    return play(str(link), link.mbit(direction), transfer(direction, "own", start, 30))
 
 
 def radio_alone(link, direction, driver):
-    scene, other = play(str(link), link.mbit, own(direction, driver, 0, 30)), plain_on_radio(link, direction, 0)
+    scene, other = play(str(link), link.mbit(direction), own(direction, driver, 0, 30)), plain_on_radio(link, direction, 0)
     idle = other.ping(-WARM_UP, 0)
     return {"on radio": 100 * scene.rate("own", 0, 30) / other.rate("own", 0, 30),
             "radio ping": scene.ping(0, 30) - idle, "plain ping": other.ping(0, 30) - idle}
 
 
 def radio_later(link, direction, driver):
-    scene = play(str(link), link.mbit, own(direction, driver, 0, 30), transfer(direction, "neighbour", 6, 30))
+    scene = play(str(link), link.mbit(direction), own(direction, driver, 0, 30), transfer(direction, "neighbour", 6, 30))
     return {"later on radio": 100 * scene.rate("neighbour", 9, 30) / plain_on_radio(link, direction, 6).rate("own", 9, 30)}
 
 
 def radio_earlier(link, direction, driver):
-    scene = play(str(link), link.mbit, own(direction, driver, 4, 30), transfer(direction, "neighbour", 0, 30))
+    scene = play(str(link), link.mbit(direction), own(direction, driver, 4, 30), transfer(direction, "neighbour", 0, 30))
     return {"earlier on radio": 100 * scene.rate("neighbour", 7, 30) / plain_on_radio(link, direction, 0).rate("own", 7, 30)}
 
 
-RADIOS = [Radio("rate=30Mbit,rtt=45ms,queue=300,pause=5ms,fade=50%", 30),
-          Radio("rate=20Mbit,rtt=60ms,queue=300,pause=10ms,fade=60%", 20),
-          Radio("rate=50Mbit,rtt=25ms,queue=400,pause=3ms,fade=30%", 50),
-          Radio("cable", 200), Radio("lte", 60), Radio("satellite", 150)]
+RADIOS = [Radio("rate=30Mbit,rtt=45ms,queue=300,pause=5ms,fade=50%", 30, 30),
+          Radio("rate=20Mbit,rtt=60ms,queue=300,pause=10ms,fade=60%", 20, 20),
+          Radio("rate=50Mbit,rtt=25ms,queue=400,pause=3ms,fade=30%", 50, 50),
+          Radio("lte", 60, 24)]
 LINKS = [Link(2, 5), Link(2, 150), Link(16, 20), Link(200, 5), Link(200, 150)]
 GROUPS = {
     "alone": ([alone], LINKS),

@@ -107,8 +107,9 @@ class Result:
 
 def measure(run: Run) -> Result:
     with tempfile.TemporaryDirectory(dir=".") as directory, budget.spend(run.most_mbit()):
-        lab = subprocess.run(["nagle", "lab", "--link", f"{run.link.keys},seed={run.seed}", "--far", "uploads serve",
-                              "--", "sh", "-c", run.script()], cwd=directory, capture_output=True, text=True, check=False)
+        command = ["nagle", "lab", "--link", f"{run.link.keys},seed={run.seed}", "--far", "uploads serve", "--",
+                   "sh", "-c", run.script()]
+        lab = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     if lab.returncode != 0:
         raise RuntimeError(f"{run.name()}: {lab.stderr}")
     own, neighbour = map(float, lab.stdout.split())
@@ -158,7 +159,8 @@ def speed(seed: int, count: int) -> None:
     chance = random.Random(seed)
     pairs = [(each, job) for each in (*(draw(chance) for _ in range(count)), *PANTHEON) for job in JOBS]
     results = measure_all(Run(each, seed, job, variant) for each, job in pairs for variant in VARIANTS)
-    rates = {pair: {variant: results[Run(pair[0], seed, pair[1], variant)].own for variant in VARIANTS} for pair in pairs}
+    rates = {(each, job): {variant: results[Run(each, seed, job, variant)].own for variant in VARIANTS}
+             for each, job in pairs}
 
     def beside_best(pair: tuple[Link, str], variant: str = "auto") -> float:
         return rates[pair][variant] / max(rates[pair]["cubic"], rates[pair]["bbr"])
