@@ -6,7 +6,6 @@
 #include "runtime/probe.hpp"
 #include "runtime/process.hpp"
 #include "socket/driven.hpp"
-#include "sys/kernel.hpp"
 
 namespace nagle::adaptive {
 namespace {
@@ -65,7 +64,8 @@ void Sampler::before_long_write(Socket& socket, int fd, std::size_t size) {
 void Sampler::before_own_rate(Socket& socket, int fd) {
   socket.set(Fact::unpaced);
   // Another thread's sample may be about to set one. It has signals blocked, so it is not this thread's.
-  for (const Time end = now() + 100ms; busy_ && now() < end;) kernel::call(SYS_sched_yield);
+  FutexWord never_woken{0};
+  for (int tries = 0; busy_ && tries < 100; ++tries) futex_wait(never_woken, 0, 1ms);
   lift_ceiling(fd);
 }
 
