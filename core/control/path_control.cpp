@@ -202,7 +202,8 @@ bool PathControl::in_trial() const { return has_chosen_bbr() && !has_caused_loss
 
 void PathControl::abandon(DecisionSink sink) {
   if (!has_chosen_bbr()) return;
-  if (!verdict_.loss.is_proven() || has_caused_loss_) return end_bbr(sink, "nobody would hold bbr back any more");
+  if (in_trial() || !verdict_.loss.is_proven() || has_caused_loss_)
+    return end_bbr(sink, "nobody would hold bbr back any more");
   set_ceiling(Ceiling::kNone, sink, "nobody would raise it any more");
 }
 

@@ -27,7 +27,8 @@ class PathControl {
   /// Unless it `may_pace`, it sets no ceiling. It then uses bbr only for proven loss or a pause, and only until that
   /// causes loss.
   void advance(const Sample& sample, bool may_pace, Verdicts& verdicts, DecisionSink sink);
-  /// Nobody will steer any more. The ceiling ends, and bbr stays only where it cures loss and has caused none.
+  /// Nobody will steer any more. The ceiling ends, and bbr stays only after a trial in which it cured loss and caused
+  /// none.
   void abandon(DecisionSink sink);
 
   [[nodiscard]] bool has_chosen_bbr() const { return phase_ != Phase::watching; }

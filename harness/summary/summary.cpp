@@ -47,18 +47,15 @@ std::string what_bbr_did(const Totals& totals) {
   const auto is_rate = [](const Stretch& stretch) { return stretch.time >= 100ms && stretch.bytes > 0; };
   const char* subject = totals.connections == 1 ? "the upload" : "the busiest connection";
   if (!is_rate(after)) return "";
-  // Much of the loss was then the sender's own, so it is no figure of the path.
-  if (was_held_back || !is_lossy(loss)) {
-    return fmt::format("{} left the path idle; under bbr {} ran at {}{}.", former, subject, format_rate(after.rate()),
-                       was_held_back ? ", paced to leave others room" : "");
-  }
+  const std::string rate = format_rate(after.rate()) + (was_held_back ? ", paced to leave others room" : "");
+  if (!is_lossy(loss)) return fmt::format("{} left the path idle; under bbr {} ran at {}.", former, subject, rate);
   if (!is_rate(before)) {
     return fmt::format("The path loses {:.1f}% of packets, which slows {}; under bbr {} ran at {}.", loss * 100, former,
-                       subject, format_rate(after.rate()));
+                       subject, rate);
   }
   // A short stretch still has the speed of slow start, so its rate is not the one that would have lasted.
   return fmt::format("With {:.1f}% of packets lost, {} held {} at {} for {}; bbr took it to {}.", loss * 100, former,
-                     subject, format_rate(before.rate()), format_time(before.time), format_rate(after.rate()));
+                     subject, format_rate(before.rate()), format_time(before.time), rate);
 }
 
 std::string what_limits(const RunSummary& summary) {

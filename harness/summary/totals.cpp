@@ -1,5 +1,6 @@
 #include "summary/totals.hpp"
 
+#include "stats/statistics.hpp"
 #include "support/lists.hpp"
 
 namespace nagle {
@@ -24,6 +25,20 @@ bool is_change(Key key, const OptionReport& option) {
 
 }  // namespace
 
+void UsualLoss::read(const Sample& sample) {
+  constexpr std::uint32_t kRun = 500;
+  constexpr std::size_t kKept = 63;
+  const std::uint32_t sent = sample.info.tcpi_data_segs_out;
+  const std::uint32_t lost = std::max(sample.segments_lost(), lost_);
+  whole_ = lost / std::max<double>(1, sent);
+  if (sent - sent_ < kRun) return;
+  if (shares_.size() == kKept) shares_.erase(shares_.begin());
+  const double run = sent - std::exchange(sent_, sent);
+  shares_.push_back((lost - std::exchange(lost_, lost)) / run);
+}
+
+double UsualLoss::share() const { return shares_.size() < 3 ? whole_ : median(shares_); }
+
 void Accountant::count(Account& account, const tcp_info& info) {
   account.connected = account.connected || has_connected(info);
   account.sent = std::max(account.sent, payload_sent(info));
@@ -36,7 +51,7 @@ void Accountant::read(Connection& connection) {
   account.monitored = true;
   if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
   count(account, sample.info);
-  account.loss = sample.segments_lost() / std::max<double>(1, sample.info.tcpi_data_segs_out);
+  account.loss.read(sample);
 
   const std::uint64_t delivered = std::max(sample.bytes_delivered(), account.delivered);
   const bool backlog = sample.info.tcpi_notsent_bytes > 0;
@@ -133,8 +148,12 @@ void Accountant::close_account(const Account& account) {
   for (const auto& change : changes) ++totals_.changes[change];
   if (tried_bbr && account.sent > most_sent_) {
     most_sent_ = account.sent;
-    totals_.story = {
-        account.first_congestion.c_str(), account.loss, account.before, account.after, kept, account.was_held_back};
+    totals_.story = {account.first_congestion.c_str(),
+                     account.loss.share(),
+                     account.before,
+                     account.after,
+                     kept,
+                     account.was_held_back};
   }
 }
 

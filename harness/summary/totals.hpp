@@ -18,10 +18,24 @@ struct Stretch {
   [[nodiscard]] double rate() const { return bytes / time.count(); }
 };
 
+/// The median of a connection's loss over runs of segments. That leaves out the bursts of the sender's own overshoot.
+class UsualLoss {
+ public:
+  void read(const Sample& sample);
+  /// That of its whole life, if it has sent too little for a median.
+  [[nodiscard]] double share() const;
+
+ private:
+  std::vector<double> shares_;  ///< of the latest runs
+  std::uint32_t sent_ = 0;      ///< the totals when this run began
+  std::uint32_t lost_ = 0;
+  double whole_ = 0;
+};
+
 /// What a move to bbr did for one connection.
 struct CongestionStory {
   std::string former;
-  double loss = 0;  ///< over its whole life
+  double loss = 0;
   Stretch before;
   Stretch after;
   bool kept = false;
@@ -63,7 +77,7 @@ class Accountant {
     std::vector<std::pair<Key, std::string>> changes;
     std::vector<Key> refused;  ///< steered keys that the library could not hold
     CongestionName first_congestion;
-    double loss = 0;
+    UsualLoss loss;
     Time time{};  ///< of the last reading, like the next three
     std::uint64_t delivered = 0;
     bool backlog = false;

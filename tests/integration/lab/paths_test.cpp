@@ -62,16 +62,12 @@ TEST_F(Paths, SlightLossIsCuredUnderEitherOwnerAlsoOnARadio) {
   }
 }
 
-TEST_F(Paths, BbrIsHeldBackWhereItWouldCauseLoss) {
-  // The share of retransmitted segments in ten seconds, after the start.
-  const auto loss_under = [this](const std::string& policy) {
-    return std::stod(
-        in_lab("rate=20Mbit,rtt=40ms,queue=8,loss=0.2%", "nagle run -p " + policy + R"sh( -- uploads long 60 &
-      count() { awk '$1 == "Tcp:" && $2 + 0 > 0 { print $12, $13 }' /proc/net/snmp; }
-      uploads neighbour 60 & sleep 4; before=$(count); sleep 10
-      echo "$before $(count)" | awk '{ print ($4 - $2) / ($3 - $1) }')sh"));
+TEST_F(Paths, ANeighbourOnAShortQueueKeepsFarMoreThanBbrLeavesIt) {
+  const auto neighbour_beside = [this](const std::string& policy) {
+    return std::stod(in_lab("rate=30Mbit,rtt=30ms,queue=12", "uploads neighbour 60 & sleep 1; nagle run -p " + policy +
+                                                                 " -- uploads long 12 | cut -d ' ' -f 2"));
   };
-  EXPECT_LT(loss_under("auto"), 0.7 * loss_under("lossy"));
+  EXPECT_GT(neighbour_beside("auto"), 1.5 * neighbour_beside("lossy"));
 }
 
 TEST_F(Paths, ANewConnectionStartsWithWhatAnEarlierOneHasLearnt) {
