@@ -22,7 +22,7 @@ constexpr double kSurelyRoom = 0.88;
 /// bbr sets the threshold when it stops doubling its rate.
 bool bbr_is_starting(const Sample& sample) { return sample.info.tcpi_snd_ssthresh >= INT32_MAX; }
 
-int whole(double count) { return static_cast<int>(count + 0.5); }
+int whole(double count) { return static_cast<int>(count); }
 
 }  // namespace
 
@@ -114,12 +114,13 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
 
   const bool is_bold = loss.seems_high() && !period.had_queue() && !is_wary;
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
-  const double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_unbroken ? seen : in_force_);
+  double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_unbroken ? seen : in_force_);
   const bool rises = !is_free && next > in_force_;
   if (rises) {
     const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
     const bool is_out_of_reach = next > 6 * best_rate_;
-    set_ceiling(loss_is_random || is_out_of_reach ? Ceiling::kNone : next, sink, "the last step met no congestion");
+    if (loss_is_random || is_out_of_reach) next = Ceiling::kNone;
+    set_ceiling(next, sink, "the last step met no congestion");
   }
   if (bbr_is_starting(sample)) return;
 

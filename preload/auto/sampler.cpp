@@ -114,7 +114,8 @@ bool Sampler::is_distant(Socket& socket, int fd) {
     looks_before_write_ = distant_ && (looks_before_write_ || backlog_);
     // Autotuning changes the send buffer's size unseen.
     const bool may_outgrow = std::uint64_t{sample.info.tcpi_snd_cwnd} * sample.info.tcpi_snd_mss >=
-                             std::max(BufferGrowth::kLeastCeiling, sample.send_buffer.size) && sample.info.tcpi_unacked > 0;
+                                 std::max(BufferGrowth::kLeastCeiling, sample.send_buffer.size) &&
+                             sample.info.tcpi_unacked > 0;
     if (distant_ && (!options_known_ || may_outgrow)) {
       options_known_ = true;
       read_options(fd, sample);
