@@ -55,6 +55,11 @@ KNOWN = {
     "a policer": Link("rate=200Mbit,rtt=40ms,police=30Mbit,police_burst=128K", 30, 1_500_000),
     "a long path with slight loss": link(78, 102, 0.06, 94),
 }
+# These are only run alone.
+HARD = {
+    "loss in bursts": link(50, 40, 1, 500, ",loss_burst=4"),
+    "reordering": link(50, 40, 0, 500, ",jitter=2ms"),
+}
 
 
 def draw(chance: random.Random) -> Link:
@@ -182,8 +187,8 @@ def speed(seed: int, count: int) -> None:
         row(f"`{pair[0].keys}`", f"`{pair[1]}`", *rates[pair].values())
 
 
-def among(names: list[str]) -> dict[str, Link]:
-    return {name: path for name, path in KNOWN.items() if not names or any(part in name for part in names)}
+def among(paths: dict[str, Link], names: list[str]) -> dict[str, Link]:
+    return {name: path for name, path in paths.items() if not names or any(part in name for part in names)}
 
 
 def known(seed: int, count: int, paths: dict[str, Link]) -> None:
@@ -218,6 +223,8 @@ if __name__ == "__main__":
     part, numbers = sys.argv[1], (int(sys.argv[2]), int(sys.argv[3]))
     if part == "speed":
         speed(*numbers)
+    elif part == "known":
+        known(*numbers, among(KNOWN | HARD, sys.argv[4:]))
     else:
-        (known if part == "known" else neighbours)(*numbers, among(sys.argv[4:]))
+        neighbours(*numbers, among(KNOWN, sys.argv[4:]))
     sys.exit(1 if misses else 0)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # `auto` beside cubic and bbr on paths that are drawn from a seed, and what each leaves a cubic neighbour, as Markdown
-# tables. With 30 paths it takes about twenty minutes, and wants an idle machine. Ends with 1 if a target was missed.
+# tables. `speed` takes about a minute for each path. It wants an idle machine. Ends with 1 if a target was missed.
 # docs/figures.md has the method.
 # usage: [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh speed SEED PATHS
 #        [DRIVER=library|supervisor] [RESULTS=FILE] paths.sh known|neighbours SEED RUNS [PART_OF_A_NAME]...
