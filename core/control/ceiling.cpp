@@ -12,16 +12,13 @@ constexpr double kShortestRecovery = 12;
 
 /// A neighbour that had to start from nothing would fill the path in so many of its recoveries.
 constexpr double kRecoveriesToFill = 3;
-/// Segments. An estimate of the path's loss from fewer may rest on a policer's drops, and only a deep cut would show
-/// that.
-constexpr double kWellFounded = 3000;
 
 /// The rate at which the path was full. `is_steady` unless the sender was still climbing to it.
 double full_rate(const Period& period, const Sample& sample, const PathLoss& loss, double in_force, bool is_steady) {
   const double delivered = std::max(period.rate, static_cast<double>(sample.bbr_rate)) / (1 - loss.share());
   // A policer's bucket lets a burst through, so the highest rate is not one that lasts.
-  if (period.is_full_time && period.loss() > PathLoss::kHighest && !period.had_queue() && period.rounds > 4 &&
-      is_steady)
+  const bool is_overrun = period.loss() > (is_steady ? 1 : 2) * PathLoss::kHighest;
+  if (period.is_full_time && period.rounds > 3 && is_overrun && !period.had_queue())
     return std::min({delivered, 1.05 * period.rate / (1 - loss.share()), in_force});
   if (period.is_unbroken) return std::min(delivered, in_force);
   // A flight that is shorter than a round trip leaves faster than its mean rate shows.
@@ -41,7 +38,7 @@ double Ceiling::at(Time time) const {
   constexpr double kEndsAt = 2;  // times the level
   if (level_ == 0) return kNone;
   const double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
-  const double share = 1 + cut_ * past * past * past;
+  const double share = 1 + cut_ * (is_testing_ && past < 0 ? past : past * past * past);
   return share < kEndsAt ? level_ * share : kNone;
 }
 
@@ -69,7 +66,9 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
-  recovery_ = neighbours_recovery(period, loss);
+  is_testing_ = sign == Congestion::excess_loss && period.is_unbroken && !period.had_trace_of_queue() &&
+                !loss.is_well_founded();
+  recovery_ = neighbours_recovery(period, is_testing_ ? PathLoss{} : loss);
   // The mean of a period, since a policer's bucket lets a burst through at any rate.
   if (const double carried = std::min(period.rate, level_); carried >= left_of_top(start_)) {
     top_ = carried;
@@ -89,7 +88,7 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   if (!is_contested && (is_as_before || !period.is_unbroken)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.
   cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), kLeastCut);
-  const bool is_in_doubt = is_contested || (loss.sent() < kWellFounded && !period.had_trace_of_queue());
+  const bool is_in_doubt = is_contested || is_testing_;
   if (!is_in_doubt || sign != Congestion::excess_loss) cut_ = std::min(cut_, room_for_neighbour(period, loss));
   if (!is_contested || loss.is_proven()) return;
   // cubic's fast convergence: a sender whose share is falling comes only half of the way back.
@@ -100,7 +99,7 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
 
 void Ceiling::relax(const Period& period, Time time, const PathLoss& loss) {
   start_ = time;
-  level_ = assured_level(time);
+  level_ = std::exchange(is_testing_, false) ? std::max(level_, top_) : assured_level(time);
   cut_ = std::min(cut_, room_for_neighbour(period, loss));
   recovery_ = neighbours_recovery(period, loss);
 }

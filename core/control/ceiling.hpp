@@ -28,6 +28,10 @@ class Ceiling {
   /// The rate at which the path was last full; 0 if it has not been.
   [[nodiscard]] double level() const { return level_; }
 
+  /// Whether it was last full with no queue to show for it, as behind a policer, and its own loss was in doubt. The
+  /// ceiling then comes back in a straight line, so that the time in which the path has room is long enough to test it.
+  [[nodiscard]] bool is_testing() const { return is_testing_; }
+
   /// The least rate at which it can be full at `time`, since a neighbour takes a while to fill what was left free.
   [[nodiscard]] double assured_level(Time time) const { return std::max(level_, left_of_top(time)); }
 
@@ -35,6 +39,12 @@ class Ceiling {
   void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
+  /// A loss has come although the path should have room. If that was a neighbour's doing, a little more room will do.
+  void step_down(Time time) {
+    constexpr double kStep = 0.9;
+    start_ = time;
+    level_ *= kStep;
+  }
 
  private:
   [[nodiscard]] double left_of_top(Time time) const;
@@ -50,6 +60,7 @@ class Ceiling {
   double top_ = 0;  ///< the highest rate that the path has lately carried when it was full
   Time top_found_{};
   Span top_lasts_{};
+  bool is_testing_ = false;
 };
 
 }  // namespace nagle

@@ -34,7 +34,9 @@ void IdlePath::count_losses(const Period& period, const Sample& sample, PathLoss
   constexpr double kRoundsOfAPast = 50;
   constexpr double kLossesOfAHint = 2;
   const bool is_past = !std::exchange(has_begun_, true) && period.rounds > kRoundsOfAPast;
-  const bool burst = is_burst(period, sample);
+  // A burst's losses go on showing for a round trip.
+  const bool is_tail = std::exchange(was_burst_, is_burst(period, sample)) && period.lost > 0;
+  const bool burst = was_burst_ || is_tail;
   const bool was_full = burst || period.had_queue();
   has_seen_burst_ = has_seen_burst_ || burst;
   if (period.lost > 0) last_loss_was_lone_ = !was_full;

@@ -22,6 +22,7 @@ class IdlePath {
   double idle_rounds_ = 0;
   bool has_begun_ = false;
   bool last_loss_was_lone_ = false;
+  bool was_burst_ = false;  ///< in the last period
   bool has_seen_burst_ = false;
 };
 

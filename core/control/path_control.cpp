@@ -162,15 +162,23 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   // cubic inherits bbr's window, so that must be no more than is in flight.
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
-  if (const std::optional<PathLoss> lasting = streak_.add(period, loss)) return climb_again(*lasting, sink);
+  if (const std::optional<PathLoss> lasting = streak_.add(period, loss, has_overflowed_)) {
+    if (!ceiling.is_testing() || !has_caused_loss_) return climb_again(*lasting, sink);
+    loss = *lasting;
+    streak_ = {};
+    return ceiling.relax(period, sample.time, loss);
+  }
   if (std::exchange(has_overflowed_, false)) return;
   loss.doubt(period);
 
   if (has_room(period, sample.time) && !loss.cannot_explain(period)) {
     const bool was_proven = loss.is_proven();
-    loss.learn_warily(period.sent, period.lost);
-    if (!was_proven && loss.is_proven() && in_force_ < ceiling.assured_level(sample.time))
+    ceiling.is_testing() ? loss.test(period) : loss.learn_warily(period.sent, period.lost);
+    if (!was_proven && loss.is_proven() && in_force_ < ceiling.assured_level(sample.time)) {
       ceiling.relax(period, sample.time, loss);
+    } else if (ceiling.is_testing() && period.lost > 0 && !loss.is_proven()) {
+      ceiling.step_down(sample.time);
+    }
   } else if (excess_.add(period, loss)) {
     const bool is_slower = period.is_full_time && period.had_queue() && period.loss() > kLossOfASlowerLink &&
                            period.rate < 0.8 * ceiling.level();

@@ -39,9 +39,19 @@ class PathLoss {
     if (missing_ > beyond_chance) *this = {};
   }
 
+  /// Counts a period in which a path that shows no queue was given room. Forgets the estimate if it fails that test.
+  void test(const Period& period) {
+    constexpr double kLongestCleanRounds = 24;
+    clean_rounds_ = period.lost > 0 ? 0 : clean_rounds_ + period.rounds;
+    if (clean_rounds_ > kLongestCleanRounds) *this = {};
+    learn_warily(period.sent, period.lost);
+  }
+
   [[nodiscard]] double sent() const { return sent_; }
   [[nodiscard]] double lost() const { return lost_; }
   [[nodiscard]] bool is_proven() const { return lost_ >= kLossesOfProof; }
+  /// Whether there are too many for a policer's drops to have slipped in as all of them.
+  [[nodiscard]] bool is_well_founded() const { return lost_ >= 3 * kLossesOfProof; }
   /// 0 until it is proven.
   [[nodiscard]] double share() const { return is_proven() ? lost_ / sent_ : 0; }
   /// The same, and one standard error more.
@@ -70,6 +80,7 @@ class PathLoss {
 
   double sent_ = 0;
   double lost_ = 0;
+  double clean_rounds_ = 0;
   double missing_ = 0;  ///< losses that the estimate has lately promised in vain
 };
 
@@ -96,7 +107,7 @@ class ExcessLoss {
 class LossStreak {
  public:
   /// Gives a new estimate if the period completes such a streak, and `known` does not explain it.
-  std::optional<PathLoss> add(const Period& period, const PathLoss& known) {
+  std::optional<PathLoss> add(const Period& period, const PathLoss& known, bool is_tail) {
     // A neighbour's overflow shows in two periods at most, and a cut then leaves it room for two more.
     constexpr int kBeyondCongestion = 4;
     constexpr double kClearlySlower = 0.8;
@@ -106,24 +117,22 @@ class LossStreak {
     }
     top_rate_ = std::max(top_rate_, period.rate);
     periods_ = period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
-    const double sent = period.sent + std::exchange(last_sent_, period.sent);
-    const double lost = period.lost + std::exchange(last_lost_, period.lost);
-    if (periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_ ||
+    const double sent = period.sent;
+    const double lost = period.lost;
+    if (is_tail || periods_ < (lost >= PathLoss::kLossesOfProof ? 3 : kBeyondCongestion) || period.rate > kClearlySlower * top_rate_ ||
         lost <= kToleratedGrowth * known.highest_share() * sent) {
       return std::nullopt;
     }
     // The last two periods give the share, and all of them the proof.
-    const double weight = std::max(PathLoss::kLossesOfProof / lost, 1.0);
+    const double weight = std::clamp(lost, PathLoss::kLossesOfProof, 2 * PathLoss::kLossesOfProof) / lost;
     PathLoss estimate;
-    estimate.learn(weight * sent, std::max(lost, PathLoss::kLossesOfProof));
+    estimate.learn(weight * sent, weight * lost);
     return estimate;
   }
 
  private:
   int periods_ = 0;
   double top_rate_ = 0;
-  double last_sent_ = 0;
-  double last_lost_ = 0;
 };
 
 }  // namespace nagle
