@@ -39,6 +39,8 @@ class Ceiling {
   void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
+  /// The test begins only once the losses of the congestion itself have stopped showing.
+  void restart(Time time) { start_ = time; }
   /// A loss has come although the path should have room. If that was a neighbour's doing, a little more room will do.
   void step_down(Time time) {
     constexpr double kStep = 0.9;

@@ -12,6 +12,8 @@ class IdlePath {
 
   /// Whether the last loss came alone and with no queue, as the path's own do.
   [[nodiscard]] bool last_loss_was_lone() const { return last_loss_was_lone_; }
+  /// Whether many segments were lost at once in the last period.
+  [[nodiscard]] bool was_burst() const { return was_burst_; }
   /// Whether many segments were ever lost at once, as at a full queue or a policer.
   [[nodiscard]] bool has_seen_burst() const { return has_seen_burst_; }
 
@@ -22,7 +24,7 @@ class IdlePath {
   double idle_rounds_ = 0;
   bool has_begun_ = false;
   bool last_loss_was_lone_ = false;
-  bool was_burst_ = false;  ///< in the last period
+  bool was_burst_ = false;
   bool has_seen_burst_ = false;
 };
 

@@ -92,12 +92,15 @@ void PathControl::watch(const Period& period, const Sample& sample, DecisionSink
   begin_bbr(loss.is_proven() ? Ceiling::kNone : gain * best_rate_, sample, sink,
             Evidence::of("data waits while the path has no queue; it lost ", whole(loss.lost()), " of ",
                          whole(loss.sent()), " segments"));
+  has_overflowed_ = idle_path_.was_burst();
 }
 
 void PathControl::climb(const Period& period, const Sample& sample, DecisionSink sink) {
   PathLoss& loss = verdict_.loss;
   const bool is_free = in_force_ == Ceiling::kNone;
+  const bool is_tail = std::exchange(has_overflowed_, false) && period.rounds < 4;
   if (loss.cannot_explain(period)) {
+    if (is_tail) return;
     // bbr's start overflows any queue of under two round trips. Afterwards it keeps within one.
     if (!is_free || !period.exceeds(period.peak_rtt, 0.8))
       return back_off(Congestion::excess_loss, period, sample, sink);
@@ -114,7 +117,9 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
 
   const bool is_bold = loss.seems_high() && !period.had_queue() && !is_wary;
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
-  double next = (is_bold ? kBoldGain : kCarefulGain) * (period.is_unbroken ? seen : in_force_);
+  // A brief flight gives one sample, and the kernel's slow start would double it in every round trip.
+  double next = period.is_unbroken ? (is_bold ? kBoldGain : kCarefulGain) * seen
+                                   : (period.had_queue() || is_wary ? kCarefulGain : kBoldGain) * in_force_;
   const bool rises = !is_free && next > in_force_;
   if (rises) {
     const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
@@ -156,6 +161,7 @@ void PathControl::climb_again(const PathLoss& loss, DecisionSink sink) {
 
 void PathControl::share(const Period& period, const Sample& sample, DecisionSink sink) {
   constexpr double kLossOfASlowerLink = 0.1;
+  constexpr double kFarAboveLevel = 1.35;
   PathLoss& loss = verdict_.loss;
   Ceiling& ceiling = verdict_.ceiling;
   rounds_shared_ += period.rounds;
@@ -168,7 +174,10 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
     streak_ = {};
     return ceiling.relax(period, sample.time, loss);
   }
-  if (std::exchange(has_overflowed_, false)) return;
+  if (std::exchange(has_overflowed_, false)) {
+    if (ceiling.is_testing()) ceiling.restart(sample.time);
+    return;
+  }
   loss.doubt(period);
 
   if (has_room(period, sample.time) && !loss.cannot_explain(period)) {
@@ -187,6 +196,10 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
     back_off(Congestion::loss_with_queue, period, sample, sink);
   } else if (in_force_ != Ceiling::kNone && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
+  } else if (ceiling.level() > 0 && period.rate > kFarAboveLevel * ceiling.level() && !period.had_trace_of_queue()) {
+    ceiling = {};
+    begin_climb();
+    set_ceiling(kCarefulGain * period.rate, sink, "the path carries far more than when it was full");
   }
 }
 
