@@ -37,8 +37,9 @@ double least_level(const Period& period, const Sample& sample) {
 double Ceiling::at(Time time) const {
   constexpr double kEndsAt = 2;  // times the level
   if (level_ == 0) return kNone;
-  const double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
-  const double share = 1 + cut_ * (is_testing_ && past < 0 ? past : past * past * past);
+  double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
+  if (shape_ == Shape::flat && past > 0) past *= 6;
+  const double share = 1 + cut_ * (past >= 0 || shape_ == Shape::curved ? past * past * past : shape_ == Shape::flat ? -1 : past);
   return share < kEndsAt ? level_ * share : kNone;
 }
 
@@ -61,13 +62,17 @@ Span Ceiling::neighbours_recovery(const Period& period, const PathLoss& loss) co
 }
 
 void Ceiling::back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
-                       double in_force) {
+                       double in_force, bool is_crowded) {
   const double last_level = level_;
   level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
-  is_testing_ = sign == Congestion::excess_loss && period.is_unbroken && !period.had_trace_of_queue() &&
-                !loss.is_well_founded();
+  const bool is_contested = (in_force < 0.98 * last_level && (period.is_unbroken || !loss.is_proven())) || (is_crowded && period.is_unbroken);
+  const bool is_same = level_ > 0.95 * last_level && level_ < 1.1 * last_level;
+  const bool is_lone = is_same && !is_contested && loss.lost() < 2 && loss.sent() > 10 * period.window_at(level_);
+  const bool is_testing_ = (sign == Congestion::excess_loss && period.is_unbroken && !period.had_trace_of_queue() &&
+                !loss.is_well_founded() && !is_lone) || (is_crowded && !loss.is_proven());
+  shape_ = is_testing_ ? Shape::straight : Shape::curved;
   recovery_ = neighbours_recovery(period, is_testing_ ? PathLoss{} : loss);
   // The mean of a period, since a policer's bucket lets a burst through at any rate.
   if (const double carried = std::min(period.rate, level_); carried >= left_of_top(start_)) {
@@ -77,17 +82,17 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   }
   if (sign == Congestion::queue || sign == Congestion::slower_link) {
     recovery_ = kShortestRecovery * period.min_rtt;
+    shape_ = Shape::curved;
     return;
   }
 
   // A path that is full below its last level has another sender on it. One that is full at the same level has none, if
   // its queue is still there: a neighbour would have backed off by now.
-  const bool is_contested = in_force < 0.98 * last_level && (period.is_unbroken || !loss.is_proven());
   const bool is_as_before =
       level_ > 0.97 * last_level && level_ < 1.1 * last_level && period.exceeds(period.last_rtt, 0.02);
-  if (!is_contested && (is_as_before || !period.is_unbroken)) return;
+  if (!is_contested && (is_as_before || is_lone || !period.is_unbroken)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.
-  cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), kLeastCut);
+  cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), is_crowded ? 0.25 : kLeastCut);
   const bool is_in_doubt = is_contested || is_testing_;
   if (!is_in_doubt || sign != Congestion::excess_loss) cut_ = std::min(cut_, room_for_neighbour(period, loss));
   if (!is_contested || loss.is_proven()) return;
@@ -97,9 +102,17 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   cut_ = 1 - (1 - cut_) / back_to;
 }
 
+void Ceiling::make_room(double top, const Period& period, const PathLoss& loss) {
+  const double window = period.window_at(top);
+  const double share = std::min(top * std::max(1 - loss.cubic_window(window) / window, 0.55), (1 - kLeastCut) * level_);
+  shape_ = Shape::flat;
+  cut_ = 1 - share / level_;
+  recovery_ = std::clamp<Span>(100 * period.min_rtt, std::chrono::seconds{2}, std::chrono::seconds{10});
+}
+
 void Ceiling::relax(const Period& period, Time time, const PathLoss& loss) {
   start_ = time;
-  level_ = std::exchange(is_testing_, false) ? std::max(level_, top_) : assured_level(time);
+  level_ = std::exchange(shape_, Shape::curved) == Shape::straight ? std::max(level_, top_) : assured_level(time);
   cut_ = std::min(cut_, room_for_neighbour(period, loss));
   recovery_ = neighbours_recovery(period, loss);
 }

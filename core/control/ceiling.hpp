@@ -30,15 +30,18 @@ class Ceiling {
 
   /// Whether it was last full with no queue to show for it, as behind a policer, and its own loss was in doubt. The
   /// ceiling then comes back in a straight line, so that the time in which the path has room is long enough to test it.
-  [[nodiscard]] bool is_testing() const { return is_testing_; }
+  [[nodiscard]] bool is_testing() const { return shape_ == Shape::straight; }
 
   /// The least rate at which it can be full at `time`, since a neighbour takes a while to fill what was left free.
   [[nodiscard]] double assured_level(Time time) const { return std::max(level_, left_of_top(time)); }
 
   /// Starts anew after the period that `sample` ends. `in_force` is the ceiling that held in it.
-  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force);
+  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force, bool is_crowded);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
+  /// Leaves a neighbour all that it can use, up to nearly half of `top`, and keeps to that for long.
+  void make_room(double top, const Period& period, const PathLoss& loss);
+  [[nodiscard]] bool makes_room() const { return shape_ == Shape::flat; }
   /// The test begins only once the losses of the congestion itself have stopped showing.
   void restart(Time time) { start_ = time; }
   /// A loss has come although the path should have room. If that was a neighbour's doing, a little more room will do.
@@ -49,6 +52,9 @@ class Ceiling {
   }
 
  private:
+  /// Of the way back to the level.
+  enum class Shape : std::uint8_t { curved, straight, flat };
+
   [[nodiscard]] double left_of_top(Time time) const;
   /// The part of the level that a cubic neighbour could use on this path.
   [[nodiscard]] double room_for_neighbour(const Period& period, const PathLoss& loss) const;
@@ -62,7 +68,7 @@ class Ceiling {
   double top_ = 0;  ///< the highest rate that the path has lately carried when it was full
   Time top_found_{};
   Span top_lasts_{};
-  bool is_testing_ = false;
+  Shape shape_ = Shape::curved;
 };
 
 }  // namespace nagle

@@ -48,6 +48,7 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     best_rate_ = std::max(best_rate_, period->rate);
     if (has_chosen_bbr() && period->had_queue()) queued_periods_ = std::min(queued_periods_ + 1, 2);
     calm_periods_ = period->had_trace_of_queue() ? 0 : calm_periods_ + 1;
+    verdict_.crowding.see(*period, sample.time);
     switch (phase_) {
       case Phase::watching: watch(*period, sample, sink); break;
       case Phase::climbing: climb(*period, sample, sink); break;
@@ -168,7 +169,7 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   // cubic inherits bbr's window, so that must be no more than is in flight.
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
-  if (const std::optional<PathLoss> lasting = streak_.add(period, loss, has_overflowed_)) {
+  if (const std::optional<PathLoss> lasting = streak_.add(period, loss, has_overflowed_); lasting && !verdict_.crowding.is_crowded()) {
     if (!ceiling.is_testing() || !has_caused_loss_) return climb_again(*lasting, sink);
     loss = *lasting;
     streak_ = {};
@@ -183,8 +184,10 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   if (has_room(period, sample.time) && !loss.cannot_explain(period)) {
     const bool was_proven = loss.is_proven();
     ceiling.is_testing() ? loss.test(period) : loss.learn_warily(period.sent, period.lost);
+    doubt_loss_in_a_crowd(period);
     if (!was_proven && loss.is_proven() && in_force_ < ceiling.assured_level(sample.time)) {
       ceiling.relax(period, sample.time, loss);
+      if (verdict_.crowding.is_crowded()) ceiling.make_room(verdict_.crowding.top(), period, loss);
     } else if (ceiling.is_testing() && period.lost > 0 && !loss.is_proven()) {
       ceiling.step_down(sample.time);
     }
@@ -196,11 +199,17 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
     back_off(Congestion::loss_with_queue, period, sample, sink);
   } else if (in_force_ != Ceiling::kNone && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
-  } else if (ceiling.level() > 0 && period.rate > kFarAboveLevel * ceiling.level() && !period.had_trace_of_queue()) {
+  } else if (ceiling.level() > 0 && period.rate > verdict_.crowding.top() && period.rate > kFarAboveLevel * ceiling.level() && !period.had_trace_of_queue()) {
     ceiling = {};
     begin_climb();
     set_ceiling(kCarefulGain * period.rate, sink, "the path carries far more than when it was full");
   }
+}
+
+void PathControl::doubt_loss_in_a_crowd(const Period& period) {
+  PathLoss& loss = verdict_.loss;
+  const double window = 0.6 * period.window_at(verdict_.crowding.top());
+  if (verdict_.crowding.is_crowded() && loss.is_proven() && loss.cubic_window(window) >= window) loss = {};
 }
 
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
@@ -210,7 +219,11 @@ void PathControl::back_off(Congestion sign, const Period& period, const Sample& 
     const double explained = verdict_.loss.is_proven() ? 2 * verdict_.loss.highest_share() : PathLoss::kHighest;
     has_caused_loss_ = has_caused_loss_ || (period.loss() > explained && !period.had_deep_queue());
   }
-  verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_);
+  Crowding& crowding = verdict_.crowding;
+  if (period.had_trace_of_queue() || period.lost >= 3) crowding.was_full(period);
+  doubt_loss_in_a_crowd(period);
+  verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_, crowding.is_crowded());
+  if (crowding.is_crowded() && period.is_unbroken && verdict_.loss.is_proven()) verdict_.ceiling.make_room(crowding.top(), period, verdict_.loss);
   const Evidence evidence =
       Evidence::of("the path is full: ", whole(period.lost), " of ", whole(period.sent), " segments lost, ",
                    whole((period.peak_rtt - period.min_rtt) / 1ms), " ms of queue");

@@ -47,6 +47,7 @@ class PathControl {
   void climb_again(const PathLoss& loss, DecisionSink sink);
   void share(const Period& period, const Sample& sample, DecisionSink sink);
   void back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink);
+  void doubt_loss_in_a_crowd(const Period& period);
   [[nodiscard]] bool has_room(const Period& period, Time time) const;
   [[nodiscard]] bool cubic_would_do(const Period& period, Time time) const;
 

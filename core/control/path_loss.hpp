@@ -35,7 +35,7 @@ class PathLoss {
   void doubt(const Period& period) {
     constexpr double kFarLess = 0.4;
     const double beyond_chance = 4 + lost_ / 8;  // a well-founded estimate outlasts the gaps between bursts of loss
-    missing_ = std::max(missing_ + kFarLess * share() * period.sent - period.lost, 0.0);
+    missing_ = std::max(missing_ + kFarLess * lost_ / (sent_ + 1) * period.sent - period.lost, 0.0);
     if (missing_ > beyond_chance) *this = {};
   }
 

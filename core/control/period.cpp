@@ -43,6 +43,7 @@ std::optional<Period> PeriodMeter::advance(const Sample& sample, double least_ro
       .min_rtt = std::max<Span>(sample.min_rtt(), 1ms),
       .peak_rtt = std::exchange(peak_rtt_, {}),
       .last_rtt = rtt_without_jitter(sample),
+      .added_rtt = sample.rtt() - sample.min_rtt(),
       .is_unbroken = std::exchange(had_flight_, has_flight) && has_flight && busy > 0.8 * length,
       .is_full_time = std::exchange(had_backlog_, has_backlog) && has_backlog && free_to_send > 0.8 * length};
   lost_ += static_cast<std::uint32_t>(lost);

@@ -16,6 +16,8 @@ struct Period {
   /// The smoothed round trip, less what jitter explains: the highest of the period's samples, and that of its last.
   Span peak_rtt{};
   Span last_rtt{};
+  /// By how much that of its last sample exceeded the least, through a queue or jitter.
+  Span added_rtt{};
   /// The path never ran empty, as it does between files.
   bool is_unbroken = false;
   /// The program always had data waiting and the peer had room, so `rate` is what the sender and the path allowed.

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "control/ceiling.hpp"
+#include "control/crowding.hpp"
 #include "control/path_loss.hpp"
 #include "policy/address.hpp"
 
@@ -13,6 +14,7 @@ namespace nagle {
 struct PathVerdict {
   PathLoss loss;
   Ceiling ceiling;
+  Crowding crowding;
   bool needs_bbr = false;
   Time time{};  ///< of the last evidence
 };
