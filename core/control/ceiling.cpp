@@ -62,15 +62,18 @@ Span Ceiling::neighbours_recovery(const Period& period, const PathLoss& loss) co
 }
 
 void Ceiling::back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
-                       double in_force, bool is_crowded) {
+                       double in_force, const Crowding& crowding) {
+  const bool is_crowded = crowding.is_crowded();
+  const bool had_queue = period.had_trace_of_queue() || crowding.shows_queue(period);
   const double last_level = level_;
+  const bool was_straight = is_testing();
   level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
-  const bool is_contested = (in_force < 0.98 * last_level && (period.is_unbroken || !loss.is_proven())) || (is_crowded && period.is_unbroken);
-  const bool is_same = level_ > 0.95 * last_level && level_ < 1.1 * last_level;
-  const bool is_lone = is_same && !is_contested && loss.lost() < 2 && loss.sent() > 10 * period.window_at(level_);
-  const bool is_testing_ = (sign == Congestion::excess_loss && period.is_unbroken && !period.had_trace_of_queue() &&
+  const bool is_contested = (in_force < (was_straight && !had_queue ? 0.93 : 0.98) * last_level && (period.is_unbroken || !loss.is_proven())) || (is_crowded && period.is_unbroken);
+  const bool is_same = level_ > 0.9 * last_level && level_ < 1.1 * last_level;
+  const bool is_lone = is_same && !is_contested && loss.lost() < 2;
+  const bool is_testing_ = (sign == Congestion::excess_loss && period.is_unbroken && !had_queue &&
                 !loss.is_well_founded() && !is_lone) || (is_crowded && !loss.is_proven());
   shape_ = is_testing_ ? Shape::straight : Shape::curved;
   recovery_ = neighbours_recovery(period, is_testing_ ? PathLoss{} : loss);
@@ -80,7 +83,8 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
     top_found_ = start_;
     top_lasts_ = kRecoveriesToFill * recovery_;
   }
-  if (sign == Congestion::queue || sign == Congestion::slower_link) {
+  const bool has_faded = sign == Congestion::loss_with_queue && period.had_deep_queue() && !crowding.is_wired(period);
+  if (sign == Congestion::queue || sign == Congestion::slower_link || has_faded) {
     recovery_ = kShortestRecovery * period.min_rtt;
     shape_ = Shape::curved;
     return;
@@ -104,7 +108,8 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
 
 void Ceiling::make_room(double top, const Period& period, const PathLoss& loss) {
   const double window = period.window_at(top);
-  const double share = std::min(top * std::max(1 - loss.cubic_window(window) / window, 0.55), (1 - kLeastCut) * level_);
+  const double room = std::clamp(loss.cubic_window(window) / window, loss.is_well_founded() ? 0 : 1 - kCubicKeeps, 0.45);
+  const double share = std::min(top * (1 - room), (1 - kLeastCut) * level_);
   shape_ = Shape::flat;
   cut_ = 1 - share / level_;
   recovery_ = std::clamp<Span>(100 * period.min_rtt, std::chrono::seconds{2}, std::chrono::seconds{10});

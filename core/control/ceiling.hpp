@@ -8,6 +8,7 @@
 
 #include <limits>
 
+#include "control/crowding.hpp"
 #include "control/path_loss.hpp"
 
 namespace nagle {
@@ -36,7 +37,7 @@ class Ceiling {
   [[nodiscard]] double assured_level(Time time) const { return std::max(level_, left_of_top(time)); }
 
   /// Starts anew after the period that `sample` ends. `in_force` is the ceiling that held in it.
-  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force, bool is_crowded);
+  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force, const Crowding& crowding);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
   /// Leaves a neighbour all that it can use, up to nearly half of `top`, and keeps to that for long.

@@ -21,12 +21,15 @@ void Crowding::see(const Period& period, Time time) {
 }
 
 void Crowding::was_full(const Period& period) {
-  constexpr double kShort = 0.95;
+  constexpr double kSmallWindow = 36;
   constexpr int kMostShortfalls = 4;
-  // A radio's rate varies by itself.
-  const bool is_wired = least_added_rtt_ < 1500us + Span(1.5 * period.mss / top());
-  if (!is_wired || !period.is_unbroken || !period.is_full_time) return;
-  shortfalls_ = std::clamp(shortfalls_ + (period.rate < kShort * top() ? 1 : -1), 0, kMostShortfalls);
+  if (!is_wired(period) || !period.is_unbroken || !period.is_full_time) return;
+  has_queued_ = has_queued_ || shows_queue(period);
+  // A policer's bucket adds to the top, and any queue would show if a packet takes a millisecond.
+  const double part_when_alone = has_queued_ ? 0.95 : 0.91;
+  shortfalls_ = std::clamp(shortfalls_ + (period.rate < part_when_alone * top() ? 1 : -1), 0, kMostShortfalls);
+  has_overflowed_ = has_overflowed_ || (period.lost >= 10 && period.loss() > 0.1);
+  is_blind_ = has_overflowed_ && !has_queued_ && period.window_at(top()) < kSmallWindow && Span(period.mss / top()) > 0.8ms;
 }
 
 }  // namespace nagle

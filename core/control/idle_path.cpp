@@ -59,7 +59,8 @@ bool IdlePath::advance(const Period& period, const Sample& sample, PathLoss& los
 
   // A neighbour's deep queue seems empty for a while after each of its losses. Otherwise three round trips are enough,
   // or one where they are long.
-  const bool may_be_anothers_dip = period.exceeds(peak_rtt_, 0.3) && !last_loss_was_lone_;
+  had_full_queue_ = had_full_queue_ || (was_burst_ && period.added_rtt > 0.1 * period.min_rtt);
+  const bool may_be_anothers_dip = (had_full_queue_ || period.exceeds(peak_rtt_, 0.3)) && !last_loss_was_lone_;
   if (idle_rounds_ < (may_be_anothers_dip ? 8 : std::clamp(200ms / Span(sample.rtt()), 1.0, 3.0))) return false;
   idle_rounds_ = 0;
   return true;

@@ -26,6 +26,7 @@ class IdlePath {
   bool last_loss_was_lone_ = false;
   bool was_burst_ = false;
   bool has_seen_burst_ = false;
+  bool had_full_queue_ = false;
 };
 
 /// Finds the pauses after which the kernel would start slowly again, which bbr does not.

@@ -46,9 +46,9 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
   const std::optional<Period> period = meter_.advance(sample, rounds_of_period(sample));
   if (period && phase_ == before) {
     best_rate_ = std::max(best_rate_, period->rate);
-    if (has_chosen_bbr() && period->had_queue()) queued_periods_ = std::min(queued_periods_ + 1, 2);
-    calm_periods_ = period->had_trace_of_queue() ? 0 : calm_periods_ + 1;
+    if (has_chosen_bbr() && period->had_queue()) queued_periods_ = std::min(queued_periods_ + (period->had_deep_queue() ? 2 : 1), 2);
     verdict_.crowding.see(*period, sample.time);
+    calm_periods_ = period->had_trace_of_queue() || verdict_.crowding.shows_queue(*period) ? 0 : calm_periods_ + 1;
     switch (phase_) {
       case Phase::watching: watch(*period, sample, sink); break;
       case Phase::climbing: climb(*period, sample, sink); break;
@@ -111,7 +111,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
   }
   // A path that has dropped a burst may be doing so again, since a policer shows no queue.
   const bool is_wary = idle_path_.has_seen_burst() && !loss.is_proven();
-  if (!period.had_queue()) is_wary ? loss.learn_warily(period.sent, period.lost) : loss.learn(period.sent, period.lost);
+  if (!period.had_queue() && !verdict_.crowding.shows_queue(period)) is_wary ? loss.learn_warily(period.sent, period.lost) : loss.learn(period.sent, period.lost);
   if (!is_free && period.is_unbroken && period.had_queue() &&
       (period.rate < 0.85 * in_force_ || period.had_deep_queue()))
     return back_off(period.lost > 0 ? Congestion::loss_with_queue : Congestion::queue, period, sample, sink);
@@ -143,7 +143,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
 /// A path that queues when it is full has room while it shows no trace of a queue. Of any other that is known only well
 /// below its level. One long round trip is no proof of a queue, since a recovery from heavy loss gives that too.
 bool PathControl::has_room(const Period& period, Time time) const {
-  if (period.had_queue()) return false;
+  if (period.had_queue() || verdict_.crowding.shows_queue(period)) return false;
   return in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time) ||
          (queued_periods_ >= 2 && calm_periods_ >= 2);
 }
@@ -169,7 +169,7 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   // cubic inherits bbr's window, so that must be no more than is in flight.
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
-  if (const std::optional<PathLoss> lasting = streak_.add(period, loss, has_overflowed_); lasting && !verdict_.crowding.is_crowded()) {
+  if (const std::optional<PathLoss> lasting = streak_.add(period, loss, has_overflowed_); lasting && !verdict_.crowding.is_crowded() && !verdict_.crowding.is_blind()) {
     if (!ceiling.is_testing() || !has_caused_loss_) return climb_again(*lasting, sink);
     loss = *lasting;
     streak_ = {};
@@ -181,9 +181,9 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   }
   loss.doubt(period);
 
-  if (has_room(period, sample.time) && !loss.cannot_explain(period)) {
+  if (has_room(period, sample.time) && !verdict_.crowding.is_blind() && !loss.cannot_explain(period)) {
     const bool was_proven = loss.is_proven();
-    ceiling.is_testing() ? loss.test(period) : loss.learn_warily(period.sent, period.lost);
+    ceiling.is_testing() || (ceiling.makes_room() && !loss.is_well_founded()) ? loss.test(period) : loss.learn_warily(period.sent, period.lost);
     doubt_loss_in_a_crowd(period);
     if (!was_proven && loss.is_proven() && in_force_ < ceiling.assured_level(sample.time)) {
       ceiling.relax(period, sample.time, loss);
@@ -197,6 +197,9 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
     back_off(is_slower ? Congestion::slower_link : Congestion::excess_loss, period, sample, sink);
   } else if (may_pace_ && period.lost > 0 && period.had_queue()) {
     back_off(Congestion::loss_with_queue, period, sample, sink);
+  } else if (may_pace_ && verdict_.crowding.shows_queue(period) && !verdict_.crowding.is_crowded() &&
+             (verdict_.crowding.was_full(period), verdict_.crowding.is_crowded())) {
+    back_off(Congestion::loss_with_queue, period, sample, sink);
   } else if (in_force_ != Ceiling::kNone && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
   } else if (ceiling.level() > 0 && period.rate > verdict_.crowding.top() && period.rate > kFarAboveLevel * ceiling.level() && !period.had_trace_of_queue()) {
@@ -209,7 +212,7 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
 void PathControl::doubt_loss_in_a_crowd(const Period& period) {
   PathLoss& loss = verdict_.loss;
   const double window = 0.6 * period.window_at(verdict_.crowding.top());
-  if (verdict_.crowding.is_crowded() && loss.is_proven() && loss.cubic_window(window) >= window) loss = {};
+  if (loss.is_proven() && (verdict_.crowding.is_blind() || (verdict_.crowding.is_crowded() && loss.cubic_window(window) >= window))) loss = {};
 }
 
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
@@ -222,7 +225,7 @@ void PathControl::back_off(Congestion sign, const Period& period, const Sample& 
   Crowding& crowding = verdict_.crowding;
   if (period.had_trace_of_queue() || period.lost >= 3) crowding.was_full(period);
   doubt_loss_in_a_crowd(period);
-  verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_, crowding.is_crowded());
+  verdict_.ceiling.back_off(sign, period, sample, verdict_.loss, in_force_, crowding);
   if (crowding.is_crowded() && period.is_unbroken && verdict_.loss.is_proven()) verdict_.ceiling.make_room(crowding.top(), period, verdict_.loss);
   const Evidence evidence =
       Evidence::of("the path is full: ", whole(period.lost), " of ", whole(period.sent), " segments lost, ",

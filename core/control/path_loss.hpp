@@ -119,7 +119,7 @@ class LossStreak {
     periods_ = period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
     const double sent = period.sent;
     const double lost = period.lost;
-    if (is_tail || periods_ < (lost >= PathLoss::kLossesOfProof ? 3 : kBeyondCongestion) || period.rate > kClearlySlower * top_rate_ ||
+    if (is_tail || periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_ ||
         lost <= kToleratedGrowth * known.highest_share() * sent) {
       return std::nullopt;
     }
