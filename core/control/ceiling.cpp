@@ -7,6 +7,8 @@ namespace {
 constexpr double kCubicKeeps = 0.7;
 /// Enough to drain a queue, and to let a new neighbour show itself.
 constexpr double kLeastCut = 0.06;
+/// However deep the queue, where a neighbour is known to be there.
+constexpr double kCutInACrowd = 0.25;
 /// In round trips. A writer that fills its buffer gives a sample only every six or so.
 constexpr double kShortestRecovery = 12;
 
@@ -18,7 +20,7 @@ double full_rate(const Period& period, const Sample& sample, const PathLoss& los
   const double delivered = std::max(period.rate, static_cast<double>(sample.bbr_rate)) / (1 - loss.share());
   // A policer's bucket lets a burst through, so the highest rate is not one that lasts.
   const bool is_overrun = period.loss() > (is_steady ? 1 : 2) * PathLoss::kHighest;
-  if (period.is_full_time && period.rounds > 3 && is_overrun && !period.had_queue())
+  if (period.is_full_time && period.rounds > 2 && is_overrun && !period.had_queue())
     return std::min({delivered, 1.05 * period.rate / (1 - loss.share()), in_force});
   if (period.is_unbroken) return std::min(delivered, in_force);
   // A flight that is shorter than a round trip leaves faster than its mean rate shows.
@@ -36,10 +38,12 @@ double least_level(const Period& period, const Sample& sample) {
 
 double Ceiling::at(Time time) const {
   constexpr double kEndsAt = 2;  // times the level
+  constexpr double kHasteAfterAWait = 6;
   if (level_ == 0) return kNone;
-  double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
-  if (shape_ == Shape::flat && past > 0) past *= 6;
-  const double share = 1 + cut_ * (past >= 0 || shape_ == Shape::curved ? past * past * past : shape_ == Shape::flat ? -1 : past);
+  const double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
+  if (past < 0 && shape_ != Shape::curved) return level_ * (1 + cut_ * (shape_ == Shape::flat ? -1 : past));
+  const double pace = shape_ == Shape::flat ? kHasteAfterAWait * past : past;
+  const double share = 1 + cut_ * pace * pace * pace;
   return share < kEndsAt ? level_ * share : kNone;
 }
 
@@ -62,43 +66,48 @@ Span Ceiling::neighbours_recovery(const Period& period, const PathLoss& loss) co
 }
 
 void Ceiling::back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
-                       double in_force, const Crowding& crowding) {
-  const bool is_crowded = crowding.is_crowded();
-  const bool had_queue = period.had_trace_of_queue() || crowding.shows_queue(period);
+                       const Crowding& crowding, double in_force) {
   const double last_level = level_;
-  const bool was_straight = is_testing();
   level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
-  const bool is_contested = (in_force < (was_straight && !had_queue ? 0.93 : 0.98) * last_level && (period.is_unbroken || !loss.is_proven())) || (is_crowded && period.is_unbroken);
-  const bool is_same = level_ > 0.9 * last_level && level_ < 1.1 * last_level;
-  const bool is_lone = is_same && !is_contested && loss.lost() < 2;
-  const bool is_testing_ = (sign == Congestion::excess_loss && period.is_unbroken && !had_queue &&
-                !loss.is_well_founded() && !is_lone) || (is_crowded && !loss.is_proven());
-  shape_ = is_testing_ ? Shape::straight : Shape::curved;
-  recovery_ = neighbours_recovery(period, is_testing_ ? PathLoss{} : loss);
+
+  // A path that is full below its last level has another sender on it. A policer's bucket blurs that level.
+  const bool had_queue = period.had_trace_of_queue();
+  const bool is_early = in_force < (is_testing() && !had_queue ? 0.93 : 0.98) * last_level;
+  const bool is_contested = period.is_unbroken ? is_early || crowding.is_crowded() : is_early && !loss.is_proven();
+  // One that is full at the same level has none, if its queue is still there: a neighbour would have backed off by now.
+  // With no queue to tell, it must have lost nothing until then.
+  const bool is_level = level_ > 0.9 * last_level && level_ < 1.1 * last_level;
+  const bool is_alone = !is_contested && is_level &&
+                        ((level_ > 0.97 * last_level && period.exceeds(period.last_rtt, 0.02)) ||
+                         (loss.lost() < 2 && crowding.loss_was_sudden()));
+  const bool is_in_doubt = crowding.is_crowded()
+                               ? !loss.is_proven()
+                               : sign == Congestion::excess_loss && !had_queue && !loss.is_well_founded() && !is_alone;
+  shape_ = is_in_doubt && period.is_unbroken ? Shape::straight : Shape::curved;
+  recovery_ = neighbours_recovery(period, is_testing() ? PathLoss{} : loss);
+
   // The mean of a period, since a policer's bucket lets a burst through at any rate.
   if (const double carried = std::min(period.rate, level_); carried >= left_of_top(start_)) {
     top_ = carried;
     top_found_ = start_;
     top_lasts_ = kRecoveriesToFill * recovery_;
   }
-  const bool has_faded = sign == Congestion::loss_with_queue && period.had_deep_queue() && !crowding.is_wired(period);
+  const bool has_faded =
+      sign == Congestion::loss_with_queue && period.had_deep_queue() && !period.is_wired && !crowding.is_crowded();
   if (sign == Congestion::queue || sign == Congestion::slower_link || has_faded) {
     recovery_ = kShortestRecovery * period.min_rtt;
     shape_ = Shape::curved;
     return;
   }
+  if (is_alone || (!is_contested && !period.is_unbroken)) return;
 
-  // A path that is full below its last level has another sender on it. One that is full at the same level has none, if
-  // its queue is still there: a neighbour would have backed off by now.
-  const bool is_as_before =
-      level_ > 0.97 * last_level && level_ < 1.1 * last_level && period.exceeds(period.last_rtt, 0.02);
-  if (!is_contested && (is_as_before || is_lone || !period.is_unbroken)) return;
   // The window that cubic gives up includes its part of the queue, which carried nothing.
-  cut_ = std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), is_crowded ? 0.25 : kLeastCut);
-  const bool is_in_doubt = is_contested || is_testing_;
-  if (!is_in_doubt || sign != Congestion::excess_loss) cut_ = std::min(cut_, room_for_neighbour(period, loss));
+  cut_ =
+      std::max(1 - kCubicKeeps * (period.peak_rtt / period.min_rtt), crowding.is_crowded() ? kCutInACrowd : kLeastCut);
+  if (sign != Congestion::excess_loss || !(is_contested || is_testing()))
+    cut_ = std::min(cut_, room_for_neighbour(period, loss));
   if (!is_contested || loss.is_proven()) return;
   // cubic's fast convergence: a sender whose share is falling comes only half of the way back.
   const double back_to = 1 - cut_ / 2;
@@ -107,8 +116,10 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
 }
 
 void Ceiling::make_room(double top, const Period& period, const PathLoss& loss) {
+  constexpr double kMostRoom = 0.45;
   const double window = period.window_at(top);
-  const double room = std::clamp(loss.cubic_window(window) / window, loss.is_well_founded() ? 0 : 1 - kCubicKeeps, 0.45);
+  const double least_room = loss.is_well_founded() ? 0 : 1 - kCubicKeeps;
+  const double room = std::clamp(loss.cubic_window(window) / window, least_room, kMostRoom);
   const double share = std::min(top * (1 - room), (1 - kLeastCut) * level_);
   shape_ = Shape::flat;
   cut_ = 1 - share / level_;

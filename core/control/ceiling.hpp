@@ -3,7 +3,8 @@
 //   rate(t) = level * (1 + cut * (t / recovery - 1)^3)
 //
 // So it starts below the level at which the path was full, is back there after `recovery`, and then rises ever faster
-// until it ends. It is a function of the time alone, and needs no evidence to rise.
+// until it ends. Where a neighbour is suspected it comes back in a straight line instead, and where one is known it
+// stays low for all of `recovery`. It is a function of the time alone, and needs no evidence to rise.
 #pragma once
 
 #include <limits>
@@ -29,15 +30,16 @@ class Ceiling {
   /// The rate at which the path was last full; 0 if it has not been.
   [[nodiscard]] double level() const { return level_; }
 
-  /// Whether it was last full with no queue to show for it, as behind a policer, and its own loss was in doubt. The
-  /// ceiling then comes back in a straight line, so that the time in which the path has room is long enough to test it.
+  /// Whether the path's own loss is in doubt, as behind a policer. The straight line leaves room for long enough to
+  /// test it.
   [[nodiscard]] bool is_testing() const { return shape_ == Shape::straight; }
 
   /// The least rate at which it can be full at `time`, since a neighbour takes a while to fill what was left free.
   [[nodiscard]] double assured_level(Time time) const { return std::max(level_, left_of_top(time)); }
 
   /// Starts anew after the period that `sample` ends. `in_force` is the ceiling that held in it.
-  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss, double in_force, const Crowding& crowding);
+  void back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
+                const Crowding& crowding, double in_force);
   /// The path's own loss has just been proven, so a neighbour needs less room and time than was thought.
   void relax(const Period& period, Time time, const PathLoss& loss);
   /// Leaves a neighbour all that it can use, up to nearly half of `top`, and keeps to that for long.

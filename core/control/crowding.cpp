@@ -6,30 +6,46 @@ namespace nagle {
 
 using namespace std::chrono_literals;
 
-void Crowding::see(const Period& period, Time time) {
+void Crowding::add(const Period& period, Time time) {
   // The link may have become slower, so a top is forgotten after once or twice this time.
   constexpr auto kMemory = 15s;
-  if (time - since_ > kMemory) {
-    earlier_top_ = time - since_ > 2 * kMemory ? 0 : top_;
+  if (time - top_since_ > kMemory) {
+    earlier_top_ = time - top_since_ > 2 * kMemory ? 0 : top_;
     top_ = 0;
-    since_ = time;
+    top_since_ = time;
   }
   // Two periods in a row, since a policer's bucket lets one through at any rate.
   const double rate = period.is_unbroken ? period.rate : 0;
   top_ = std::max(top_, std::min(rate, std::exchange(last_rate_, rate)));
-  if (period.is_full_time) least_added_rtt_ = std::min(least_added_rtt_, period.added_rtt);
+
+  // A wire that has always been full has not shown its least round trip, but it does show an even rate.
+  if (!period.had_trace_of_queue() || rate < 0.98 * even_rate_ || rate > 1.02 * even_rate_) {
+    even_rate_ = rate;
+    even_since_ = time;
+  }
+  is_even_ = is_even_ || (rate > 0 && time - even_since_ > 800ms);
+
+  follows_clean_period_ = clean_periods_ > 0;
+  loss_was_sudden_ = period.lost >= 3 && clean_periods_ == 2;
+  clean_periods_ = period.lost == 0 ? std::min(clean_periods_ + 1, 2) : 0;
+
+  constexpr double kRoundsOfAShortfall = 64;
+  rounds_unjudged_ += period.rounds;
+  if (rounds_unjudged_ > kRoundsOfAShortfall) {
+    rounds_unjudged_ = 0;
+    shortfalls_ = std::max(shortfalls_ - 1, 0);
+  }
 }
 
-void Crowding::was_full(const Period& period) {
-  constexpr double kSmallWindow = 36;
+void Crowding::add_congestion(const Period& period) {
   constexpr int kMostShortfalls = 4;
-  if (!is_wired(period) || !period.is_unbroken || !period.is_full_time) return;
-  has_queued_ = has_queued_ || shows_queue(period);
-  // A policer's bucket adds to the top, and any queue would show if a packet takes a millisecond.
-  const double part_when_alone = has_queued_ ? 0.95 : 0.91;
+  const bool was_surely_full = period.had_trace_of_queue() || (period.lost >= 3 && follows_clean_period_) ||
+                               (period.lost >= 6 && period.loss() > 0.015);
+  if (!was_surely_full || !(period.is_wired || is_even_) || !period.is_unbroken || !period.is_full_time) return;
+  has_queued_ = has_queued_ || period.had_queue_on_wire();
+  const double part_when_alone = has_queued_ ? 0.95 : 0.91;  // a policer's bucket adds to the top
   shortfalls_ = std::clamp(shortfalls_ + (period.rate < part_when_alone * top() ? 1 : -1), 0, kMostShortfalls);
-  has_overflowed_ = has_overflowed_ || (period.lost >= 10 && period.loss() > 0.1);
-  is_blind_ = has_overflowed_ && !has_queued_ && period.window_at(top()) < kSmallWindow && Span(period.mss / top()) > 0.8ms;
+  rounds_unjudged_ = 0;
 }
 
 }  // namespace nagle

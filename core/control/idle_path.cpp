@@ -43,7 +43,7 @@ void IdlePath::count_losses(const Period& period, const Sample& sample, PathLoss
   if (period.had_queue() || (burst && period.loss() > PathLoss::kHighest)) return;
   // Nobody watched the queue in a connection's past, and a small burst may be chance. Both are a hint and no proof.
   const double weight = (is_past || burst) && period.lost > kLossesOfAHint ? kLossesOfAHint / period.lost : 1;
-  loss.learn(weight * period.sent, weight * period.lost);
+  loss.learn(period, weight);
 }
 
 bool IdlePath::advance(const Period& period, const Sample& sample, PathLoss& loss) {

@@ -4,20 +4,20 @@
 // level it has no queue and loses only its own share. cubic takes every loss for a full path, and so wastes it. bbr
 // takes none for it, and so starves its neighbours. Therefore bbr sends, under a pacing ceiling that moves like cubic's
 // window but answers only to loss beyond the path's own. That own loss is measured only while the path is known to have
-// room, and counts as none until it is proven.
+// room, and counts as none until it is proven. A neighbour that loss does not show is found by the rate that it takes.
 //
-//              data waits with no queue,                      a queue, or more loss
-//              a pause, or the peer's verdict                 than the path's own
-//   watching -------------------------------> climbing -------------------------------> sharing
-//   (the program's                            (bbr; the ceiling rises                   (bbr; the ceiling falls at
-//    algorithm)                                by steps, or there is none)               congestion, and rises with
-//    time)
-//      ^                                                                                   |
-//      +---------- a deep queue keeps the path full anyway, or no ceiling can be set ------+
+//              data waits with no queue,               a queue, or more loss
+//              a pause, or the peer's verdict          than the path's own
+//   watching ------------------------------> climbing ---------------------> sharing
+//   (the program's                           (bbr; the ceiling               (bbr; the ceiling falls at
+//    algorithm)                               rises by steps)                 congestion, and rises with time)
+//      ^                                                                        |
+//      +------ a deep queue, a policer, or a socket that takes no ceiling ------+
 #pragma once
 
 #include "control/decision.hpp"
 #include "control/idle_path.hpp"
+#include "control/queue_history.hpp"
 #include "control/verdicts.hpp"
 
 namespace nagle {
@@ -40,16 +40,28 @@ class PathControl {
  private:
   enum class Phase : std::uint8_t { watching, climbing, sharing };
 
+  /// By how much a step raises the ceiling. The one that overshoots costs a neighbour a loss or two at the first gain.
+  /// The second is for a path whose own loss keeps any neighbour small.
+  static constexpr double kCarefulGain = 1.5;
+  static constexpr double kBoldGain = 2.5;
+
   [[nodiscard]] double rounds_of_period(const Sample& sample) const;
   void adopt(const PathVerdict& verdict, const Sample& sample, DecisionSink sink);
   void watch(const Period& period, const Sample& sample, DecisionSink sink);
+
   void climb(const Period& period, const Sample& sample, DecisionSink sink);
-  void climb_again(const PathLoss& loss, DecisionSink sink);
+  void learn_from_step(const Period& period, double rate);
+  void climb_again(double first_step, DecisionSink sink, std::string_view evidence);
+
   void share(const Period& period, const Sample& sample, DecisionSink sink);
-  void back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink);
-  void doubt_loss_in_a_crowd(const Period& period);
   [[nodiscard]] bool has_room(const Period& period, Time time) const;
   [[nodiscard]] bool cubic_would_do(const Period& period, Time time) const;
+  /// Returns whether the period has proven more loss to be the path's own than was thought.
+  bool accept_lasting_loss(const Period& period, Time time, DecisionSink sink);
+  void learn_in_room(const Period& period, Time time);
+  void doubt_loss_in_a_crowd(const Period& period);
+  bool shows_a_neighbour(const Period& period);
+  void back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink);
 
   void begin_climb();
   void begin_bbr(double first_step, const Sample& sample, DecisionSink sink, std::string_view evidence);
@@ -62,15 +74,17 @@ class PathControl {
   bool was_refused_ = false;      ///< bbr was, so it is asked for again only if loss is proven
   bool has_caused_loss_ = false;  ///< at a short queue or a policer
   bool has_overflowed_ = false;   ///< in the last period, whose losses go on showing for a round trip
-  int queued_periods_ = 0;        ///< under bbr, up to two
-  int calm_periods_ = 0;          ///< in a row, with no trace of a queue
   PeriodMeter meter_;
+  QueueHistory queue_;
   IdlePath idle_path_;
   Pauses pauses_;
   PathVerdict verdict_;
   ExcessLoss excess_;
   LossStreak streak_;
   double in_force_ = Ceiling::kNone;
+  std::optional<Period> unconfirmed_;  ///< the last step, if its losses do not count yet
+  double last_step_ = 0;               ///< the rate that it reached
+  double former_rate_ = 0;             ///< the best under the program's algorithm
   double best_rate_ = 0;
   double rate_at_restart_ = 0;
   double rounds_shared_ = 0;

@@ -16,26 +16,17 @@ class PathLoss {
   static constexpr double kLossesOfProof = 4;
 
   /// Counts a period in which the path was not full.
-  void learn(double sent, double lost) {
-    // This many give the share within a tenth or so. Beyond them, old evidence fades.
-    constexpr double kMostLost = 200;
-    constexpr double kMostSent = 200'000;
-    sent_ += sent;
-    lost_ += lost;
-    if (lost_ < kMostLost && sent_ < kMostSent) return;
-    sent_ /= 2;
-    lost_ /= 2;
-  }
+  void learn(const Period& period, double weight = 1) { add(weight * period.sent, weight * period.lost); }
 
   /// The same where a neighbour may have filled the path for a moment. That loses several segments at once, which count
   /// for little more than one.
-  void learn_warily(double sent, double lost) { learn(sent, std::min(lost, 1 + 1.5 * sent * lost_ / (sent_ + 1))); }
+  void learn_warily(const Period& period) { add(period.sent, std::min(period.lost, 1 + 1.5 * expected_in(period))); }
 
   /// Forgets the estimate if far less is lost for long, whether or not the path is full.
   void doubt(const Period& period) {
     constexpr double kFarLess = 0.4;
     const double beyond_chance = 4 + lost_ / 8;  // a well-founded estimate outlasts the gaps between bursts of loss
-    missing_ = std::max(missing_ + kFarLess * lost_ / (sent_ + 1) * period.sent - period.lost, 0.0);
+    missing_ = std::max(missing_ + kFarLess * expected_in(period) - period.lost, 0.0);
     if (missing_ > beyond_chance) *this = {};
   }
 
@@ -44,7 +35,7 @@ class PathLoss {
     constexpr double kLongestCleanRounds = 24;
     clean_rounds_ = period.lost > 0 ? 0 : clean_rounds_ + period.rounds;
     if (clean_rounds_ > kLongestCleanRounds) *this = {};
-    learn_warily(period.sent, period.lost);
+    learn_warily(period);
   }
 
   [[nodiscard]] double sent() const { return sent_; }
@@ -75,17 +66,31 @@ class PathLoss {
   }
 
  private:
+  void add(double sent, double lost) {
+    // This many give the share within a tenth or so. Beyond them, old evidence fades.
+    constexpr double kMostLost = 200;
+    constexpr double kMostSent = 200'000;
+    sent_ += sent;
+    lost_ += lost;
+    if (lost_ < kMostLost && sent_ < kMostSent) return;
+    sent_ /= 2;
+    lost_ /= 2;
+  }
+
+  /// Losses, whether or not the estimate is proven.
+  [[nodiscard]] double expected_in(const Period& period) const { return period.sent * lost_ / (sent_ + 1); }
+
   /// By the law of Mathis and others.
   static double window_at(double share, double most) { return share > 0 ? std::min(root<2>(1.5 / share), most) : most; }
 
   double sent_ = 0;
   double lost_ = 0;
-  double clean_rounds_ = 0;
-  double missing_ = 0;  ///< losses that the estimate has lately promised in vain
+  double clean_rounds_ = 0;  ///< of a test, in a row
+  double missing_ = 0;       ///< losses that the estimate has lately promised in vain
 };
 
-/// cubic's rate goes with the inverse root of the loss, so a neighbour keeps over three quarters at this growth.
-inline constexpr double kToleratedGrowth = 1.6;
+/// cubic's rate goes with the inverse root of the loss, so a neighbour keeps over four fifths at this growth.
+inline constexpr double kToleratedGrowth = 1.4;
 
 /// Adds up the losses beyond what is tolerated, so that a slight excess shows once it has lasted (Page's CUSUM).
 class ExcessLoss {
@@ -106,7 +111,8 @@ class ExcessLoss {
 /// Congestion ends when the sender slows down. Loss that goes on, period after period, is the path's own after all.
 class LossStreak {
  public:
-  /// Gives a new estimate if the period completes such a streak, and `known` does not explain it.
+  /// Gives a new estimate if the period completes such a streak, and `known` does not explain it. One that `is_tail`
+  /// still shows the losses of the last, and completes none.
   std::optional<PathLoss> add(const Period& period, const PathLoss& known, bool is_tail) {
     // A neighbour's overflow shows in two periods at most, and a cut then leaves it room for two more.
     constexpr int kBeyondCongestion = 4;
@@ -117,16 +123,14 @@ class LossStreak {
     }
     top_rate_ = std::max(top_rate_, period.rate);
     periods_ = period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
-    const double sent = period.sent;
-    const double lost = period.lost;
     if (is_tail || periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_ ||
-        lost <= kToleratedGrowth * known.highest_share() * sent) {
+        period.loss() <= kToleratedGrowth * known.highest_share()) {
       return std::nullopt;
     }
-    // The last two periods give the share, and all of them the proof.
-    const double weight = std::clamp(lost, PathLoss::kLossesOfProof, 2 * PathLoss::kLossesOfProof) / lost;
+    // The last period gives the share, and all of them the proof. It is not well founded before a test.
     PathLoss estimate;
-    estimate.learn(weight * sent, weight * lost);
+    estimate.learn(period,
+                   std::clamp(period.lost, PathLoss::kLossesOfProof + 0.5, 2 * PathLoss::kLossesOfProof) / period.lost);
     return estimate;
   }
 

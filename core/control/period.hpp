@@ -18,6 +18,10 @@ struct Period {
   Span last_rtt{};
   /// By how much that of its last sample exceeded the least, through a queue or jitter.
   Span added_rtt{};
+  /// What a segment takes at the highest rate so far.
+  Span packet_time{};
+  /// The smoothed round trip has been close to the least, which a radio's never is.
+  bool is_wired = false;
   /// The path never ran empty, as it does between files.
   bool is_unbroken = false;
   /// The program always had data waiting and the peer had room, so `rate` is what the sender and the path allowed.
@@ -31,11 +35,17 @@ struct Period {
   [[nodiscard]] bool exceeds(Span rtt, double part) const {
     return rtt - min_rtt > std::max<Span>(part * min_rtt + std::chrono::milliseconds{2}, Span(2 * mss / rate));
   }
-  [[nodiscard]] bool had_trace_of_queue() const { return exceeds(peak_rtt, 0.02); }
+  /// What so many waiting packets add to a round trip, with the noise of two hosts.
+  [[nodiscard]] Span time_of(double packets) const { return std::chrono::microseconds{1500} + packets * packet_time; }
+  /// A finer measure than the others, which have to allow for a radio. It sees a queue of a few packets.
+  [[nodiscard]] bool had_queue_on_wire() const { return is_wired && added_rtt > time_of(2) + 0.02 * min_rtt; }
+  [[nodiscard]] bool had_trace_of_queue() const { return exceeds(peak_rtt, 0.02) || had_queue_on_wire(); }
   /// Whether packets waited somewhere, so that the path was full.
   [[nodiscard]] bool had_queue() const { return exceeds(peak_rtt, 0.1); }
   /// Whether so many did that cubic would keep the path full, even just after a loss.
   [[nodiscard]] bool had_deep_queue() const { return exceeds(peak_rtt, 0.4); }
+  /// Whether its losses may have come from a full queue.
+  [[nodiscard]] bool may_have_overflowed() const { return had_queue() || had_queue_on_wire(); }
 };
 
 class PeriodMeter {
@@ -51,6 +61,8 @@ class PeriodMeter {
   std::uint64_t busy_us_ = 0;
   std::uint64_t held_us_ = 0;
   Span peak_rtt_{};
+  Span least_added_rtt_ = Span::max();
+  double best_rate_ = 0;
   bool had_backlog_ = false;
   bool had_flight_ = false;
 };

@@ -7,6 +7,7 @@
 #include "control/ceiling.hpp"
 #include "control/crowding.hpp"
 #include "control/path_loss.hpp"
+#include "control/policer.hpp"
 #include "policy/address.hpp"
 
 namespace nagle {
@@ -15,6 +16,7 @@ struct PathVerdict {
   PathLoss loss;
   Ceiling ceiling;
   Crowding crowding;
+  Policer policer;
   bool needs_bbr = false;
   Time time{};  ///< of the last evidence
 };

@@ -1,0 +1,33 @@
+// What a connection has seen of the path's queue.
+#pragma once
+
+#include "control/period.hpp"
+
+namespace nagle {
+
+class QueueHistory {
+ public:
+  void add(const Period& period, bool is_under_bbr) {
+    if (is_under_bbr && period.had_queue())
+      under_bbr_ = std::min(under_bbr_ + (period.had_deep_queue() ? 2 : 1), kSure);
+    if (period.had_queue() && period.added_rtt > 2 * period.time_of(2)) clear_ = std::min(clear_ + 1, kSure);
+    calm_ = period.had_trace_of_queue() ? 0 : std::min(calm_ + 1, kSure);
+  }
+  void begin_climb() { under_bbr_ = 0; }
+
+  [[nodiscard]] bool has_queued_under_bbr() const { return under_bbr_ > 0; }
+  /// A path that queues when it is full has room while it shows no trace of a queue.
+  [[nodiscard]] bool shows_room(const Period& period) const {
+    return calm_ == kSure && (under_bbr_ == kSure || (period.is_wired && clear_ == kSure));
+  }
+
+ private:
+  /// Periods. One long round trip is no proof of a queue, since a recovery from heavy loss gives that too.
+  static constexpr int kSure = 2;
+
+  int under_bbr_ = 0;
+  int clear_ = 0;  ///< periods with a queue of twice what can be seen
+  int calm_ = 0;   ///< periods in a row
+};
+
+}  // namespace nagle
