@@ -84,7 +84,8 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
                          (loss.lost() < 2 && crowding.loss_was_sudden()));
   const bool is_in_doubt = crowding.is_crowded()
                                ? !loss.is_proven()
-                               : sign == Congestion::excess_loss && !had_queue && !loss.is_well_founded() && !is_alone;
+                               : sign == Congestion::excess_loss && !had_queue &&
+                                     !(period.is_wired ? loss.is_well_founded() : loss.is_proven()) && !is_alone;
   shape_ = is_in_doubt && period.is_unbroken ? Shape::straight : Shape::curved;
   recovery_ = neighbours_recovery(period, is_testing() ? PathLoss{} : loss);
 

@@ -19,11 +19,12 @@ void Crowding::add(const Period& period, Time time) {
   top_ = std::max(top_, std::min(rate, std::exchange(last_rate_, rate)));
 
   // A wire that has always been full has not shown its least round trip, but it does show an even rate.
-  if (!period.had_trace_of_queue() || rate < 0.98 * even_rate_ || rate > 1.02 * even_rate_) {
+  if (!period.had_trace_of_queue() || rate < 0.985 * even_rate_ || rate > 1.015 * even_rate_) {
     even_rate_ = rate;
     even_since_ = time;
   }
   is_even_ = is_even_ || (rate > 0 && time - even_since_ > 800ms);
+  has_been_near_least_ = has_been_near_least_ || (period.is_full_time && period.added_rtt < period.time_of(3));
 
   follows_clean_period_ = clean_periods_ > 0;
   loss_was_sudden_ = period.lost >= 3 && clean_periods_ == 2;
@@ -31,6 +32,7 @@ void Crowding::add(const Period& period, Time time) {
 
   constexpr double kRoundsOfAShortfall = 64;
   rounds_unjudged_ += period.rounds;
+  periods_unjudged_ = std::min(periods_unjudged_ + 1, 2);
   if (rounds_unjudged_ > kRoundsOfAShortfall) {
     rounds_unjudged_ = 0;
     shortfalls_ = std::max(shortfalls_ - 1, 0);
@@ -41,10 +43,16 @@ void Crowding::add_congestion(const Period& period) {
   constexpr int kMostShortfalls = 4;
   const bool was_surely_full = period.had_trace_of_queue() || (period.lost >= 3 && follows_clean_period_) ||
                                (period.lost >= 6 && period.loss() > 0.015);
-  if (!was_surely_full || !(period.is_wired || is_even_) || !period.is_unbroken || !period.is_full_time) return;
+  if (!was_surely_full || !(period.is_wired || (is_even_ && has_been_near_least_)) || !period.is_unbroken ||
+      !period.is_full_time)
+    return;
   has_queued_ = has_queued_ || period.had_queue_on_wire();
   const double part_when_alone = has_queued_ ? 0.95 : 0.91;  // a policer's bucket adds to the top
-  shortfalls_ = std::clamp(shortfalls_ + (period.rate < part_when_alone * top() ? 1 : -1), 0, kMostShortfalls);
+  const bool falls_short = period.rate < part_when_alone * top();
+  // bbr all but stops for 200 ms now and then, and a machine may stall. One such dip can lie in two periods.
+  if (falls_short && shortfalls_ == 1 && (periods_unjudged_ < 2 || rounds_unjudged_ * period.min_rtt < 300ms)) return;
+  shortfalls_ = std::clamp(shortfalls_ + (falls_short ? 1 : -1), 0, kMostShortfalls);
+  periods_unjudged_ = 0;
   rounds_unjudged_ = 0;
 }
 

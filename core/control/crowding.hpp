@@ -30,9 +30,11 @@ class Crowding {
   double even_rate_ = 0;  ///< the path has been full at this one since `even_since_`
   Time even_since_{};
   double rounds_unjudged_ = 0;
+  int periods_unjudged_ = 0;
   int shortfalls_ = 0;
   int clean_periods_ = 0;
   bool is_even_ = false;
+  bool has_been_near_least_ = false;
   bool has_queued_ = false;
   bool follows_clean_period_ = false;
   bool loss_was_sudden_ = false;

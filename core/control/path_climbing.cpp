@@ -45,7 +45,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
   learn_from_step(period, seen);
   if (!is_free && period.is_unbroken && period.had_queue() &&
-      (period.rate < 0.85 * in_force_ || period.had_deep_queue()))
+      ((period.rate < 0.85 * in_force_ && (period.is_wired || queue_.has_queued_twice())) || period.had_deep_queue()))
     return back_off(period.lost > 0 ? Congestion::loss_with_queue : Congestion::queue, period, sample, sink);
 
   const bool is_bold = loss.seems_high() && !is_wary;

@@ -11,11 +11,15 @@ class QueueHistory {
     if (is_under_bbr && period.had_queue())
       under_bbr_ = std::min(under_bbr_ + (period.had_deep_queue() ? 2 : 1), kSure);
     if (period.had_queue() && period.added_rtt > 2 * period.time_of(2)) clear_ = std::min(clear_ + 1, kSure);
+    is_deep_ = is_deep_ || period.exceeds(period.peak_rtt, 0.25);
     calm_ = period.had_trace_of_queue() ? 0 : std::min(calm_ + 1, kSure);
   }
   void begin_climb() { under_bbr_ = 0; }
 
   [[nodiscard]] bool has_queued_under_bbr() const { return under_bbr_ > 0; }
+  [[nodiscard]] bool has_queued_twice() const { return under_bbr_ == kSure; }
+  /// Whether a neighbour would keep much of it filled.
+  [[nodiscard]] bool is_deep() const { return is_deep_; }
   /// A path that queues when it is full has room while it shows no trace of a queue.
   [[nodiscard]] bool shows_room(const Period& period) const {
     return calm_ == kSure && (under_bbr_ == kSure || (period.is_wired && clear_ == kSure));
@@ -25,6 +29,7 @@ class QueueHistory {
   /// Periods. One long round trip is no proof of a queue, since a recovery from heavy loss gives that too.
   static constexpr int kSure = 2;
 
+  bool is_deep_ = false;
   int under_bbr_ = 0;
   int clear_ = 0;  ///< periods with a queue of twice what can be seen
   int calm_ = 0;   ///< periods in a row
