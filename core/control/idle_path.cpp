@@ -67,7 +67,7 @@ bool IdlePath::advance(const Period& period, const Sample& sample, PathLoss& los
 }
 
 bool Pauses::advance(const Sample& sample) {
-  constexpr std::uint32_t kWindowWorthKeeping = 40;  // two round trips of slow start
+  constexpr std::uint32_t kWindowWorthKeeping = 20;  // a round trip of slow start
   const tcp_info& info = sample.info;
   if (info.tcpi_unacked == 0 && info.tcpi_last_data_sent * 1ms > info.tcpi_rto * 1us &&
       info.tcpi_snd_cwnd >= kWindowWorthKeeping) {

@@ -8,6 +8,8 @@ namespace {
 using namespace std::chrono_literals;
 using Evidence = decltype(Decision::evidence);
 
+constexpr double kSegmentsOfAnOpening = 150;
+
 /// The first ceiling has run out by then, and bbr has shown what it does without one.
 constexpr double kRoundsOfATrial = 60;
 
@@ -35,11 +37,11 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     best_rate_ = std::max(best_rate_, period->rate);
     queue_.add(*period, has_chosen_bbr());
     verdict_.crowding.add(*period, sample.time);
-    switch (phase_) {
-      case Phase::watching: watch(*period, sample, sink); break;
-      case Phase::climbing: climb(*period, sample, sink); break;
-      case Phase::sharing: share(*period, sample, sink); break;
-    }
+    // The first window leaves at once, under any ceiling, and a short queue drops some of it.
+    const bool is_opening =
+        std::exchange(is_opening_, false) && period->sent < kSegmentsOfAnOpening && period->lost <= 10;
+    if (!is_opening || (phase_ == Phase::climbing && !verdict_.loss.cannot_explain(*period)))
+      judge(*period, sample, sink);
   }
   if (pauses_.advance(sample) && !has_chosen_bbr()) {
     best_rate_ = std::max(best_rate_, static_cast<double>(sample.info.tcpi_delivery_rate));
@@ -51,6 +53,14 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     verdict_.needs_bbr = has_chosen_bbr();
     verdict_.time = sample.time;
     verdicts.store(sample.peer, verdict_);
+  }
+}
+
+void PathControl::judge(const Period& period, const Sample& sample, DecisionSink sink) {
+  switch (phase_) {
+    case Phase::watching: return watch(period, sample, sink);
+    case Phase::climbing: return climb(period, sample, sink);
+    case Phase::sharing: return share(period, sample, sink);
   }
 }
 
@@ -68,6 +78,7 @@ void PathControl::adopt(const PathVerdict& verdict, const Sample& sample, Decisi
   if (!verdict.needs_bbr || (!may_pace_ && (ceiling != Ceiling::kNone || !verdict.loss.is_proven()))) return;
   begin_bbr(ceiling, sample, sink, "another connection to this peer has needed it");
   if (has_chosen_bbr() && ceiling != Ceiling::kNone) phase_ = Phase::sharing;
+  is_opening_ = has_chosen_bbr();
 }
 
 void PathControl::watch(const Period& period, const Sample& sample, DecisionSink sink) {

@@ -47,6 +47,7 @@ class PathControl {
 
   [[nodiscard]] double rounds_of_period(const Sample& sample) const;
   void adopt(const PathVerdict& verdict, const Sample& sample, DecisionSink sink);
+  void judge(const Period& period, const Sample& sample, DecisionSink sink);
   void watch(const Period& period, const Sample& sample, DecisionSink sink);
 
   void climb(const Period& period, const Sample& sample, DecisionSink sink);
@@ -71,6 +72,7 @@ class PathControl {
 
   Phase phase_ = Phase::watching;
   bool may_pace_ = false;
+  bool is_opening_ = false;       ///< it began with another connection's verdict, and has had no period yet
   bool was_refused_ = false;      ///< bbr was, so it is asked for again only if loss is proven
   bool has_caused_loss_ = false;  ///< at a short queue or a policer
   bool has_overflowed_ = false;   ///< in the last period, whose losses go on showing for a round trip

@@ -41,10 +41,12 @@ bool PathControl::has_room(const Period& period, Time time) const {
   constexpr double kSurelyRoom = 0.88;  // a neighbour needs a while to fill the path up from this part of the level
   if (period.may_have_overflowed()) return false;
   if (in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time) || queue_.shows_room(period)) return true;
-  // A neighbour that could cause a lone loss here would also have been noticed by its queue or its rate.
   const Crowding& crowding = verdict_.crowding;
-  return !crowding.is_crowded() && period.lost <= 2 && !period.had_trace_of_queue() &&
-         (queue_.is_deep() || in_force_ <= kSurelyRoom * crowding.top());
+  if (crowding.is_crowded() || period.had_trace_of_queue()) return false;
+  // Brief flights are never long enough for a test, and leave a neighbour the time between them.
+  if (!period.is_unbroken) return period.lost <= std::max(period.rounds / 2, 2.0);
+  // A neighbour that could cause a lone loss here would also have been noticed by its queue or its rate.
+  return period.lost <= 2 && (queue_.is_deep() || in_force_ <= kSurelyRoom * crowding.top());
 }
 
 bool PathControl::cubic_would_do(const Period& period, Time time) const {
