@@ -13,6 +13,8 @@ class Crowding {
   void add(const Period& period, Time time);
   /// Takes the same period again, if it was one of congestion.
   void add_congestion(const Period& period);
+  /// What seemed to be congestion was the path's own loss.
+  void acquit() { shortfalls_ = 0; }
 
   [[nodiscard]] bool is_crowded() const { return shortfalls_ >= 2; }
   /// The highest rate that the path has lately kept up, in bytes a second.

@@ -134,6 +134,8 @@ class LossStreak {
     return estimate;
   }
 
+  [[nodiscard]] int periods() const { return periods_; }
+
  private:
   int periods_ = 0;
   double top_rate_ = 0;

@@ -42,7 +42,8 @@ bool PathControl::has_room(const Period& period, Time time) const {
   if (period.may_have_overflowed()) return false;
   if (in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time) || queue_.shows_room(period)) return true;
   const Crowding& crowding = verdict_.crowding;
-  if (crowding.is_crowded() || period.had_trace_of_queue()) return false;
+  // The rest picks periods of little loss, so it would lower an estimate that is proven already.
+  if (verdict_.loss.is_proven() || crowding.is_crowded() || period.had_trace_of_queue()) return false;
   // Brief flights are never long enough for a test, and leave a neighbour the time between them.
   if (!period.is_unbroken) return period.lost <= std::max(period.rounds / 2, 2.0);
   // A neighbour that could cause a lone loss here would also have been noticed by its queue or its rate.
@@ -56,7 +57,9 @@ bool PathControl::cubic_would_do(const Period& period, Time time) const {
 
 bool PathControl::accept_lasting_loss(const Period& period, Time time, DecisionSink sink) {
   const std::optional<PathLoss> lasting = streak_.add(period, verdict_.loss, has_overflowed_);
-  if (!lasting || verdict_.crowding.is_crowded()) return false;
+  constexpr int kPeriodsInACrowd = 7;  // loss that has risen looks like a crowd at first
+  if (!lasting || (verdict_.crowding.is_crowded() && streak_.periods() < kPeriodsInACrowd)) return false;
+  verdict_.crowding.acquit();
   verdict_.loss = *lasting;
   if (verdict_.ceiling.is_testing() && has_caused_loss_) {
     streak_ = {};
