@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from scene import budget
@@ -54,6 +54,10 @@ KNOWN = {
     "CoDel": link(40, 20, 0, 1000, ",codel=5ms"),
     "a policer": Link("rate=200Mbit,rtt=40ms,police=30Mbit,police_burst=128K", 30, 1_500_000),
     "a long path with slight loss": link(78, 102, 0.06, 94),
+    "slow, with a short queue": link(5, 40, 0, 5),
+    "slow, with CoDel": link(5, 40, 0, 1000, ",codel=5ms"),
+    "a slow policer": Link("rate=100Mbit,rtt=20ms,police=10Mbit", 10, 500_000),
+    "a policer and slight loss": Link("rate=100Mbit,rtt=30ms,police=20Mbit,loss=0.3%", 20, 1_000_000),
 }
 # These are only run alone.
 HARD = {
@@ -187,6 +191,51 @@ def speed(seed: int, count: int) -> None:
         row(f"`{pair[0].keys}`", f"`{pair[1]}`", *rates[pair].values())
 
 
+def shares_kept(seed: int, count: int, paths: list[Link]) -> dict[Link, dict[str, list[float]]]:
+    """A neighbour's rate in each run, as a part of what it has beside cubic. Two cubic flows share a link by chance, so
+    that is the median of the runs that started alike."""
+    scenes = [(each, (1, 5, -3)[each % 3]) for each in range(seed, seed + count)]
+    results = measure_all(Run(path, each, "long", variant, lead) for path in paths for each, lead in scenes
+                          for variant in VARIANTS)
+
+    def share(path: Link, variant: str, each: int, lead: int) -> float:
+        usual = statistics.median(results[Run(path, other, "long", "cubic", lead)].neighbour
+                                  for other, its_lead in scenes if its_lead == lead)
+        return results[Run(path, each, "long", variant, lead)].neighbour / usual
+
+    return {path: {variant: [share(path, variant, *scene) for scene in scenes] for variant in VARIANTS}
+            for path in paths}
+
+
+def crowds(seed: int, count: int) -> None:
+    """The faster paths are left out, since their runs could not be made side by side."""
+    chance = random.Random(seed)
+    paths: list[Link] = []
+    while len(paths) < count:
+        path = draw(chance)
+        if len(paths) % 4 == 3:
+            rest = ",".join(key for key in path.keys.split(",") if key.startswith(("rtt=", "loss=")))
+            path = replace(path, keys=f"rate=200Mbit,police={path.mbit:.3g}Mbit,{rest}")
+        if path.mbit <= 40:
+            paths.append(path)
+    kept = shares_kept(seed, 6, paths)
+    heading("a cubic neighbour keeps", "beside bbr", "beside `auto`, ≥ 0.75", "at worst, ≥ 0.5", "runs below half")
+    kinds = {"a queue": [path for path in paths if not any(word in path.keys for word in ("police", "codel", "pause"))],
+             "CoDel": [path for path in paths if "codel" in path.keys],
+             "a radio": [path for path in paths if "pause" in path.keys],
+             "a policer": [path for path in paths if "police" in path.keys], "all": paths}
+    for kind, chosen in kinds.items():
+        bbr, auto = ([share for path in chosen for share in kept[path][variant]] for variant in ("bbr", "auto"))
+        if chosen:
+            row(f"{kind} ({len(chosen)})", f"{statistics.median(bbr):.2f}", judged(statistics.median(auto), 0.75),
+                judged(min(auto), 0.5), f"{sum(share < 0.5 for share in auto)} of {len(auto)}")
+    print()
+    heading("the worst paths", "beside bbr", "beside `auto`", "at worst")
+    for path in sorted(paths, key=lambda path: statistics.median(kept[path]["auto"]))[:3]:
+        row(f"`{path.keys}`", *(f"{statistics.median(kept[path][variant]):.2f}" for variant in ("bbr", "auto")),
+            f"{min(kept[path]['auto']):.2f}")
+
+
 def among(paths: dict[str, Link], names: list[str]) -> dict[str, Link]:
     return {name: path for name, path in paths.items() if not names or any(part in name for part in names)}
 
@@ -203,26 +252,19 @@ def known(seed: int, count: int, paths: dict[str, Link]) -> None:
 
 
 def neighbours(seed: int, count: int, paths: dict[str, Link]) -> None:
-    scenes = [(each, (1, 5, -3)[each % 3]) for each in range(seed, seed + count)]
-    results = measure_all(Run(path, each, "long", variant, lead) for path in paths.values() for each, lead in scenes
-                          for variant in VARIANTS)
-    heading("a cubic neighbour", "Mbit/s beside cubic", "keeps beside bbr", "beside `auto`, ≥ 0.75", "at worst, ≥ 0.5")
+    kept = shares_kept(seed, count, list(paths.values()))
+    heading("a cubic neighbour keeps", "beside bbr", "beside `auto`, ≥ 0.75", "at worst, ≥ 0.5")
     for name, path in paths.items():
-        def rate(variant: str, each: int, lead: int, path: Link = path) -> float:
-            return results[Run(path, each, "long", variant, lead)].neighbour
-
-        # Two cubic flows share a link by chance, so each run is held against the median of those that started alike.
-        usual = {lead: statistics.median(rate("cubic", *scene) for scene in scenes if scene[1] == lead)
-                 for _, lead in scenes}
-        bbr, auto = ([rate(variant, each, lead) / usual[lead] for each, lead in scenes] for variant in ("bbr", "auto"))
-        row(name, statistics.median(usual.values()), f"{statistics.median(bbr):.2f}",
-            judged(statistics.median(auto), 0.75), judged(min(auto), 0.5))
+        bbr, auto = kept[path]["bbr"], kept[path]["auto"]
+        row(name, f"{statistics.median(bbr):.2f}", judged(statistics.median(auto), 0.75), judged(min(auto), 0.5))
 
 
 if __name__ == "__main__":
     part, numbers = sys.argv[1], (int(sys.argv[2]), int(sys.argv[3]))
     if part == "speed":
         speed(*numbers)
+    elif part == "crowds":
+        crowds(*numbers)
     elif part == "known":
         known(*numbers, among(KNOWN | HARD, sys.argv[4:]))
     else:
