@@ -39,12 +39,12 @@ double least_level(const Period& period, const Sample& sample) {
 double Ceiling::at(Time time) const {
   constexpr double kEndsAt = 2;  // times the level
   constexpr double kHasteAfterAWait = 6;
-  if (level_ == 0) return kNone;
+  if (level_ == 0) return kNoCeiling;
   const double past = std::max(Span(time - start_) / recovery_, 0.0) - 1;
   if (past < 0 && shape_ != Shape::curved) return level_ * (1 + cut_ * (shape_ == Shape::flat ? -1 : past));
   const double pace = shape_ == Shape::flat ? kHasteAfterAWait * past : past;
   const double share = 1 + cut_ * pace * pace * pace;
-  return share < kEndsAt ? level_ * share : kNone;
+  return share < kEndsAt ? level_ * share : kNoCeiling;
 }
 
 double Ceiling::left_of_top(Time time) const {

@@ -7,8 +7,6 @@
 // stays low for all of `recovery`. It is a function of the time alone, and needs no evidence to rise.
 #pragma once
 
-#include <limits>
-
 #include "control/crowding.hpp"
 #include "control/path_loss.hpp"
 
@@ -23,9 +21,7 @@ enum class Congestion : std::uint8_t {
 
 class Ceiling {
  public:
-  static constexpr double kNone = std::numeric_limits<double>::infinity();
-
-  /// In bytes a second, or kNone.
+  /// In bytes a second, or kNoCeiling.
   [[nodiscard]] double at(Time time) const;
   /// The rate at which the path was last full; 0 if it has not been.
   [[nodiscard]] double level() const { return level_; }

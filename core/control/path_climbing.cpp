@@ -30,7 +30,7 @@ void PathControl::learn_from_step(const Period& period, double rate) {
 
 void PathControl::climb(const Period& period, const Sample& sample, DecisionSink sink) {
   const PathLoss& loss = verdict_.loss;
-  const bool is_free = in_force_ == Ceiling::kNone;
+  const bool is_free = in_force_ == kNoCeiling;
   const bool is_tail = std::exchange(has_overflowed_, false) && period.rounds < 4;
   if (loss.cannot_explain(period)) {
     if (is_tail) return;
@@ -56,7 +56,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
   if (rises) {
     const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
     const bool is_out_of_reach = next > 6 * best_rate_;
-    if (loss_is_random || is_out_of_reach) next = Ceiling::kNone;
+    if (loss_is_random || is_out_of_reach) next = kNoCeiling;
     set_ceiling(next, sink, "the last step met no congestion");
   }
   if (bbr_is_starting(sample)) return;

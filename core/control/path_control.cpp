@@ -18,15 +18,15 @@ constexpr double kRoundsOfATrial = 60;
 void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdicts, DecisionSink sink) {
   if (!has_chosen_bbr() && (sample.min_rtt() < kDistantPath || sample.congestion.empty())) return;
   // The owner may have lifted the ceiling, and the program may have set a rate or an algorithm of its own.
-  if (static_cast<double>(sample.max_rate()) != in_force_) in_force_ = Ceiling::kNone;
-  may_pace_ = may_pace && (in_force_ != Ceiling::kNone || sample.max_rate() == kUnlimited);
+  if (static_cast<double>(sample.max_rate()) != in_force_) in_force_ = kNoCeiling;
+  may_pace_ = may_pace && (in_force_ != kNoCeiling || sample.max_rate() == kUnlimited);
   if (tolerates_loss(sample.congestion) != has_chosen_bbr()) {
     phase_ = Phase::watching;
-    set_ceiling(Ceiling::kNone, sink, "the program has chosen a congestion control");
+    set_ceiling(kNoCeiling, sink, "the program has chosen a congestion control");
     return;
   }
 
-  if (!may_pace_) set_ceiling(Ceiling::kNone, sink, "it might not be raised any more");
+  if (!may_pace_) set_ceiling(kNoCeiling, sink, "it might not be raised any more");
 
   const Phase before = phase_;
   if (verdict_.time == Time{} && sample.info.tcpi_notsent_bytes + sample.offered > 0) {
@@ -75,9 +75,9 @@ void PathControl::adopt(const PathVerdict& verdict, const Sample& sample, Decisi
   if (has_chosen_bbr()) return;
   verdict_ = verdict;
   const double ceiling = verdict.ceiling.at(sample.time);
-  if (!verdict.needs_bbr || (!may_pace_ && (ceiling != Ceiling::kNone || !verdict.loss.is_proven()))) return;
+  if (!verdict.needs_bbr || (!may_pace_ && (ceiling != kNoCeiling || !verdict.loss.is_proven()))) return;
   begin_bbr(ceiling, sample, sink, "another connection to this peer has needed it");
-  if (has_chosen_bbr() && ceiling != Ceiling::kNone) phase_ = Phase::sharing;
+  if (has_chosen_bbr() && ceiling != kNoCeiling) phase_ = Phase::sharing;
   is_opening_ = has_chosen_bbr();
 }
 
@@ -92,7 +92,7 @@ void PathControl::watch(const Period& period, const Sample& sample, DecisionSink
     best_rate_ = std::max(period.rate, window * period.mss / Span(sample.rtt()).count());
   }
   const double gain = idle_path_.last_loss_was_lone() && loss.seems_high() ? kBoldGain : kCarefulGain;
-  begin_bbr(loss.is_proven() ? Ceiling::kNone : gain * best_rate_, sample, sink,
+  begin_bbr(loss.is_proven() ? kNoCeiling : gain * best_rate_, sample, sink,
             Evidence::of("data waits while the path has no queue; it lost ", static_cast<int>(loss.lost()), " of ",
                          static_cast<int>(loss.sent()), " segments"));
   has_overflowed_ = idle_path_.was_burst();
@@ -104,7 +104,7 @@ void PathControl::abandon(DecisionSink sink) {
   if (!has_chosen_bbr()) return;
   if (in_trial() || !verdict_.loss.is_proven() || has_caused_loss_)
     return end_bbr(sink, "nobody would hold bbr back any more");
-  set_ceiling(Ceiling::kNone, sink, "nobody would raise it any more");
+  set_ceiling(kNoCeiling, sink, "nobody would raise it any more");
 }
 
 void PathControl::begin_climb() {
@@ -132,7 +132,7 @@ void PathControl::begin_bbr(double first_step, const Sample& sample, DecisionSin
 
 void PathControl::end_bbr(DecisionSink sink, std::string_view evidence) {
   decide(sink, Key::congestion, Value::named(former_), evidence);
-  set_ceiling(Ceiling::kNone, sink, "bbr has ended");
+  set_ceiling(kNoCeiling, sink, "bbr has ended");
   phase_ = Phase::watching;
   verdict_.ceiling = {};
 }
@@ -140,7 +140,7 @@ void PathControl::end_bbr(DecisionSink sink, std::string_view evidence) {
 bool PathControl::set_ceiling(double rate, DecisionSink sink, std::string_view evidence) {
   constexpr double kWorthACall = 0.02;
   constexpr std::int64_t kKilobit = 125;
-  const bool ends = rate == Ceiling::kNone;
+  const bool ends = rate == kNoCeiling;
   if (rate == in_force_ || (rate > (1 - kWorthACall) * in_force_ && rate < (1 + kWorthACall) * in_force_)) return true;
   if (!ends && (!may_pace_ || !(rate >= kKilobit))) return false;
   const std::int64_t number = ends ? kUnlimited : static_cast<std::int64_t>(rate) / kKilobit * kKilobit;

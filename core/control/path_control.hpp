@@ -34,7 +34,7 @@ class PathControl {
   [[nodiscard]] bool has_chosen_bbr() const { return phase_ != Phase::watching; }
   /// Whether it is too early to say if bbr could stay without a ceiling.
   [[nodiscard]] bool in_trial() const;
-  /// In bytes a second, or Ceiling::kNone.
+  /// In bytes a second, or kNoCeiling.
   [[nodiscard]] double ceiling() const { return in_force_; }
 
  private:
@@ -83,7 +83,7 @@ class PathControl {
   PathVerdict verdict_;
   ExcessLoss excess_;
   LossStreak streak_;
-  double in_force_ = Ceiling::kNone;
+  double in_force_ = kNoCeiling;
   std::optional<Period> unconfirmed_;  ///< the last step, if its losses do not count yet
   double last_step_ = 0;               ///< the rate that it reached
   double former_rate_ = 0;             ///< the best under the program's algorithm

@@ -28,7 +28,7 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
     learn_in_room(period, sample.time);
   } else if (may_pace_ && ((period.lost > 0 && period.had_queue()) || shows_a_neighbour(period))) {
     back_off(Congestion::loss_with_queue, period, sample, sink);
-  } else if (in_force_ != Ceiling::kNone && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
+  } else if (in_force_ != kNoCeiling && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
   } else if (ceiling.level() > 0 && period.rate > std::max(verdict_.crowding.top(), kFarAboveLevel * ceiling.level()) &&
              !period.had_trace_of_queue()) {
@@ -65,7 +65,7 @@ bool PathControl::accept_lasting_loss(const Period& period, Time time, DecisionS
     streak_ = {};
     verdict_.ceiling.relax(period, time, *lasting);
   } else {
-    climb_again(Ceiling::kNone, sink, "the loss goes on at a lower rate, so it is the path's own");
+    climb_again(kNoCeiling, sink, "the loss goes on at a lower rate, so it is the path's own");
   }
   return true;
 }

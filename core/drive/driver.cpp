@@ -17,13 +17,9 @@ bool set(DrivenSocket& socket, const Option& option, const Value& value, std::st
   return outcome.error == 0;
 }
 
-bool may_pace(const DrivenSocket& socket, const Settings& policy) {
-  return policy.leaves_to_auto(Key::max_rate) && !policy.steers() && socket.may_be_paced();
-}
-
 /// Whether the program has set a pacing rate since the sample.
 bool has_other_rate(DrivenSocket& socket, double ceiling) {
-  const Value expected = Value::of(ceiling == Ceiling::kNone ? kUnlimited : static_cast<std::int64_t>(ceiling));
+  const Value expected = Value::of(ceiling == kNoCeiling ? kUnlimited : static_cast<std::int64_t>(ceiling));
   return read_option(socket.fd(), option_of(Key::max_rate)) != expected;
 }
 
@@ -55,11 +51,12 @@ void enforce(DrivenSocket& socket, const Settings& policy, const Option& option)
 bool adapt(DrivenSocket& socket, const Settings& policy, AutoController& controller, const Sample& sample,
            Verdicts& verdicts) {
   bool has_changed = false;
-  controller.advance(sample, may_pace(socket, policy), verdicts, [&](const Decision& decision) {
-    const bool is_done = carry_out(socket, policy, controller, decision);
-    has_changed |= is_done && decision.key != Key::max_rate;  // which the counters show
-    return is_done;
-  });
+  controller.advance(sample, leaves_rate_to_auto(policy) && socket.may_be_paced(), verdicts,
+                     [&](const Decision& decision) {
+                       const bool is_done = carry_out(socket, policy, controller, decision);
+                       has_changed |= is_done && decision.key != Key::max_rate;  // which the counters show
+                       return is_done;
+                     });
   return has_changed;
 }
 

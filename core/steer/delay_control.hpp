@@ -9,13 +9,9 @@
 // `max_delay`. A neighbour that fills the link's buffer queues far more than that, so the connection still gives way.
 #pragma once
 
-#include <limits>
-
 #include "steer/base_delay.hpp"
 
 namespace nagle {
-
-inline constexpr double kNoCeiling = std::numeric_limits<double>::infinity();
 
 class DelayControl {
  public:

@@ -8,8 +8,6 @@
 
 namespace nagle {
 
-using Span = std::chrono::duration<double>;
-
 class Flow {
  public:
   /// A sender is held by its pacing rate, in bytes a second, and a receiver holds its peer by its window, in bytes.

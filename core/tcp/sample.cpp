@@ -1,7 +1,5 @@
 #include "tcp/sample.hpp"
 
-#include <linux/inet_diag.h>
-
 #include "sys/kernel.hpp"
 #include "tcp/option.hpp"
 
@@ -23,8 +21,7 @@ std::optional<Sample> read_counters(int fd) {
 }
 
 std::uint64_t read_bbr_rate(int fd) {
-  const auto info = kernel::get_option<tcp_bbr_info>(fd, IPPROTO_TCP, TCP_CC_INFO).value_or(tcp_bbr_info{});
-  return std::uint64_t{info.bbr_bw_hi} << 32 | info.bbr_bw_lo;
+  return rate_in(kernel::get_option<tcp_bbr_info>(fd, IPPROTO_TCP, TCP_CC_INFO).value_or(tcp_bbr_info{}));
 }
 
 void read_options(int fd, Sample& sample) {

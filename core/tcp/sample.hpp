@@ -1,8 +1,11 @@
 // One reading of a connection. The library takes it with getsockopt, and the command through sock_diag.
 #pragma once
 
+#include <linux/inet_diag.h>
+
 #include <chrono>
 #include <cstdint>
+#include <limits>
 #include <optional>
 
 #include "policy/address.hpp"
@@ -12,6 +15,9 @@
 #include "sys/text.hpp"
 
 namespace nagle {
+
+/// A rate or a window that nothing holds back.
+inline constexpr double kNoCeiling = std::numeric_limits<double>::infinity();
 
 /// The name of a congestion control.
 using CongestionName = Text<15>;
@@ -65,6 +71,7 @@ struct Sample {
 /// Reads `time` and `info` alone, with one system call. Nothing if `fd` is no TCP socket.
 std::optional<Sample> read_counters(int fd);
 
+inline std::uint64_t rate_in(const tcp_bbr_info& info) { return std::uint64_t{info.bbr_bw_hi} << 32 | info.bbr_bw_lo; }
 /// For a socket under bbr.
 std::uint64_t read_bbr_rate(int fd);
 

@@ -132,9 +132,10 @@ class Attachment {
   const Settings& settings_;
   Monitor monitor_;
   Verdicts verdicts_;
+  CeilingGuard guard_;
   const OutsideDriver::Access access_{
       [this](Connection& connection) { return borrow_socket(monitor_.registry(), connection); },
-      [this](Key, const std::string& text) { add_once(shortfalls_, text); }, verdicts_};
+      [this](Key, const std::string& text) { add_once(shortfalls_, text); }, verdicts_, guard_};
   std::vector<Connection> found_;
   std::map<std::uint64_t, Record> records_;  ///< by cookie
   std::vector<std::string> shortfalls_;

@@ -49,10 +49,7 @@ int on_attribute(const nlattr* attribute, void* data) {
     socket.timeouts = payload_as<std::array<std::uint16_t, Report::kTimeoutsOffset / 2 + 1>>(attribute).back();
   }
   if (type == INET_DIAG_CONG) sample.congestion = CongestionName::of(mnl_attr_get_str(attribute));
-  if (type == INET_DIAG_BBRINFO) {
-    const auto info = payload_as<tcp_bbr_info>(attribute);
-    sample.bbr_rate = std::uint64_t{info.bbr_bw_hi} << 32 | info.bbr_bw_lo;
-  }
+  if (type == INET_DIAG_BBRINFO) sample.bbr_rate = rate_in(payload_as<tcp_bbr_info>(attribute));
   if (type == INET_DIAG_SKMEMINFO) {
     const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
     sample.send_buffer = guess_send_buffer(memory[SK_MEMINFO_SNDBUF]);

@@ -56,6 +56,10 @@ class OutsideDriver::Loan final : public DrivenSocket {
 
   Outcome set(const Option& option, const Value& value) override {
     const Value before = read(option);
+    const bool is_ceiling = option.key == Key::max_rate && drive::leaves_rate_to_auto(*driver_.settings_);
+    const bool is_covered =
+        is_ceiling && fd() >= 0 && driver_.access_->guard.cover(connection_, value, former_congestion());
+    if (is_ceiling && !is_covered && value.number != kUnlimited) return {EAGAIN, before};
     const bool is_in_force = before == value && shown_now(option.key);
     const Outcome outcome = is_in_force ? Outcome{0, value} : apply_option(fd(), option, value);
     if (outcome.error == EBADF || (outcome.error != 0 && !(*driver_.settings_)[option.key].is_set())) return outcome;
@@ -82,6 +86,11 @@ class OutsideDriver::Loan final : public DrivenSocket {
   }
 
  private:
+  [[nodiscard]] Value former_congestion() const {
+    const auto change = std::ranges::find(driver_.changes_, Key::congestion, &Change::key);
+    return change == driver_.changes_.end() ? Value{} : change->before;
+  }
+
   /// Once the socket has been borrowed, it may differ from the last reading.
   [[nodiscard]] std::optional<Value> shown_now(Key key) const {
     return socket_ ? std::nullopt : shown_by(connection_.last.sample, key);
@@ -160,12 +169,14 @@ void OutsideDriver::leave(Connection& connection) {
   Loan loan(*this, connection);
   drive::abandon_trials(loan, *settings_, controller_);
   if (const std::unique_ptr<drive::Steerer> steerer = std::move(steerer_)) steerer->release(loan);
+  access_->guard.forget(connection);
   loan.end();
 }
 
-void OutsideDriver::note_other_driver(const std::function<Descriptor()>& borrow) {
+void OutsideDriver::note_other_driver(const Connection& connection, const std::function<Descriptor()>& borrow) {
   const double ceiling = controller_.path().ceiling();
-  if (std::exchange(is_shared_, true) || ceiling == Ceiling::kNone) return;
+  if (std::exchange(is_shared_, true) || ceiling == kNoCeiling) return;
+  access_->guard.forget(connection);
   const Descriptor socket = borrow();
   const Option& rate = option_of(Key::max_rate);
   if (read_option(socket.get(), rate) == Value::of(static_cast<std::int64_t>(ceiling)))

@@ -10,6 +10,7 @@
 #include "drive/driver.hpp"
 #include "drive/steerer.hpp"
 #include "monitor/connection.hpp"
+#include "supervise/ceiling_guard.hpp"
 
 namespace nagle {
 
@@ -37,6 +38,7 @@ class OutsideDriver {
     /// Hears what the kernel refused or clamped.
     std::function<void(Key, const std::string&)> warn;
     Verdicts& verdicts;
+    CeilingGuard& guard;
   };
 
   /// Both must outlive it.
@@ -50,7 +52,7 @@ class OutsideDriver {
   void change_settings(Connection& connection, const Settings& settings);
   /// Another driver has the socket for now, so a rate that is found on it later is not the program's. That driver would
   /// never lift `auto`'s ceiling, so this does, and only then calls `borrow`. Throws Unreachable.
-  void note_other_driver(const std::function<Descriptor()>& borrow);
+  void note_other_driver(const Connection& connection, const std::function<Descriptor()>& borrow);
 
   /// Each option that was to be set, even if the program had the same value or the kernel refused.
   [[nodiscard]] std::span<const Change> changes() const { return changes_; }

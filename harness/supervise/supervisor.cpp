@@ -22,7 +22,8 @@ Supervisor::Supervisor(pid_t root, const Policy& policy, SharePage* page, Listen
                        .hidden = [this](const Process& process,
                                         const std::string& reason) { refuse(process, reason, false); },
                        .wants_final_counters = listener_.ended != nullptr}),
-      access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this), verdicts_},
+      access_{std::bind_front(&Supervisor::borrow, this), std::bind_front(&Supervisor::warn_of, this), verdicts_,
+              guard_},
       limits_(page),
       may_steer_(may_steer(policy)),
       names_(policy) {}
@@ -42,6 +43,7 @@ void Supervisor::finish() {
   failed_ = false;
   limits_.withdraw();
   guarded([this] { follower_.finish(); });
+  guard_.end();
 }
 
 void Supervisor::guarded(const std::function<void()>& work) {
@@ -49,6 +51,7 @@ void Supervisor::guarded(const std::function<void()>& work) {
     if (!failed_) work();
   } catch (const std::exception& error) {
     failed_ = true;
+    guard_.end();
     note_once("failure", {fmt::format("no longer supervising: {}", error.what()), std::nullopt, true});
   }
 }
@@ -90,7 +93,8 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
   connection.has_other_driver = program.has_driver;
   // The other driver finds the socket as it is, since even a trial may not be taken back from under it.
   if (program.has_driver && entry.driver)
-    entry.driver->note_other_driver([&] { return borrow_socket(*connection.owner, connection.descriptor); });
+    entry.driver->note_other_driver(connection,
+                                    [&] { return borrow_socket(*connection.owner, connection.descriptor); });
   const Resolution resolution = resolve(connection, program);
   connection.has_auto = resolution.settings.leaves_to_auto(Key::max_rate);
   if (program.has_driver && !may_steer_) return;
@@ -169,6 +173,7 @@ void Supervisor::on_end(Connection& connection) {
   } catch (const Unreachable& refusal) {
     if (connection.owner) refuse(*connection.owner, refusal.what(), refusal.concerns_all);
   }
+  guard_.forget(connection);
   if (listener_.ended) listener_.ended(connection, driver != nullptr ? driver->changes() : ChangesFromOutside{});
 }
 

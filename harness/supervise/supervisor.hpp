@@ -73,6 +73,7 @@ class Supervisor {
   Listener listener_;
   Follower follower_;
   Verdicts verdicts_;
+  CeilingGuard guard_;
   OutsideDriver::Access access_;
   SharedLimits limits_;
   bool may_steer_;  ///< some rule gives a key that is steered

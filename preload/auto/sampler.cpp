@@ -76,7 +76,7 @@ void Sampler::before_close(Socket& socket, int fd) {
 
 // Whoever hands the socket on says so first and lifts the ceiling afterwards, so one of the two sees the other.
 void Sampler::note_ceiling(const Socket& socket, int fd, double ceiling) {
-  if (ceiling == Ceiling::kNone) {
+  if (ceiling == kNoCeiling) {
     forget_ceiling();
     return;
   }

@@ -75,7 +75,7 @@ TEST(PathControl, MakesRoomForANeighbourThatComesLater) {
 
 TEST(PathControl, ACeilingEndsWithTimeAlone) {
   Fresh scene(0, 20);
-  while (scene.path.control.in_trial() || scene.path.control.ceiling() == Ceiling::kNone) scene.path.run(0.1);
+  while (scene.path.control.in_trial() || scene.path.control.ceiling() == kNoCeiling) scene.path.run(0.1);
   scene.path.sample.time += 30s;
   scene.path.take_sample();
   EXPECT_EQ(scene.path.sample.max_rate(), kUnlimited);
@@ -166,6 +166,26 @@ TEST(PathControl, ANewConnectionStartsWithTheCureOfItsOwnPeerWhileThatIsFresh) {
   EXPECT_TRUE(starts_with_bbr(first.path.sample.peer, 1s));
   EXPECT_FALSE(starts_with_bbr(Address{{1}}, 1s));
   EXPECT_FALSE(starts_with_bbr(first.path.sample.peer, 2min));
+}
+
+TEST(PathControl, ALossInEachFirstWindowDoesNotWearTheSharedCeilingDown) {
+  Fresh first(0, 20);
+  while (first.path.control.in_trial() || first.path.control.ceiling() == kNoCeiling) first.path.run(0.1);
+  const double level = first.verdicts.find(first.path.sample.peer, first.path.sample.time).value().ceiling.level();
+  ModelPath next(first.verdicts);
+  tcp_info& info = next.sample.info;
+  next.sample.time = first.path.sample.time;
+  info.tcpi_rtt = info.tcpi_min_rtt = 40'000;
+  next.take_sample();
+  ASSERT_TRUE(next.is_on_bbr());
+  next.sample.time += 200ms;
+  info.tcpi_busy_time = 200'000;
+  info.tcpi_delivered = 60;
+  info.tcpi_total_retrans = 5;
+  next.take_sample();
+  const PathVerdict verdict = first.verdicts.find(next.sample.peer, next.sample.time).value();
+  EXPECT_EQ(verdict.time, next.sample.time);
+  EXPECT_EQ(verdict.ceiling.level(), level);
 }
 
 TEST(PathControl, ChoosesBbrBeforeTheWriteThatEndsAPause) {

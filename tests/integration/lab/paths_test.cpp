@@ -62,12 +62,15 @@ TEST_F(Paths, SlightLossIsCuredUnderEitherOwnerAlsoOnARadio) {
   }
 }
 
-TEST_F(Paths, ANeighbourOnAShortQueueKeepsFarMoreThanBbrLeavesIt) {
-  const auto neighbour_beside = [this](const std::string& policy) {
-    return std::stod(in_lab("rate=30Mbit,rtt=30ms,queue=12", "uploads neighbour 60 & sleep 1; nagle run -p " + policy +
-                                                                 " -- uploads long 12 | cut -d ' ' -f 2"));
-  };
-  EXPECT_GT(neighbour_beside("auto"), 1.5 * neighbour_beside("lossy"));
+TEST_F(Paths, ANeighbourOnAShortQueueOrBehindAPolicerKeepsFarMoreThanBbrLeavesIt) {
+  for (const std::string link :
+       {"rate=30Mbit,rtt=30ms,queue=12", "rate=10Mbit,rtt=20ms,queue=5", "rate=200Mbit,rtt=40ms,police=30Mbit"}) {
+    const auto neighbour_beside = [&](const std::string& policy) {
+      return std::stod(in_lab(
+          link, "uploads neighbour 60 & sleep 1; nagle run -p " + policy + " -- uploads long 12 | cut -d ' ' -f 2"));
+    };
+    EXPECT_GT(neighbour_beside("auto"), 1.5 * neighbour_beside("lossy")) << link;
+  }
 }
 
 TEST_F(Paths, ANewConnectionStartsWithWhatAnEarlierOneHasLearnt) {
@@ -142,6 +145,16 @@ else:
     peer.set_inheritable(True)
     os.execve(sys.executable, [sys.executable, __file__, str(peer.fileno())], os.environ | {"LD_PRELOAD": os.environ["LIBNAGLE"]}))py");
   EXPECT_EQ(in_lab(kShortQueue, "nagle -q env -u LD_PRELOAD python3 client.py"), "True\nTrue\n");
+}
+
+TEST_F(Paths, AKilledSupervisorLeavesNoCeilingAndNoBbrThatNeededOne) {
+  write_client(R"py(
+peer = connect()
+def is_held(peer): return has_ceiling(peer) and algorithm(peer) == "bbr"
+print(upload(peer, is_held))
+os.kill(os.getppid(), 9)
+print(upload(peer, lambda peer: not has_ceiling(peer), 10), algorithm(peer)))py");
+  EXPECT_EQ(in_lab(kShortQueue, "nagle -q env -u LD_PRELOAD python3 client.py | cat"), "True\nTrue cubic\n");
 }
 
 TEST_F(Paths, AttachSeesATrialThroughOnADistantPathAndLeavesNoCeiling) {

@@ -1,0 +1,97 @@
+// How `auto` notices a neighbour and a policer that loss alone does not show.
+#include "control/crowding.hpp"
+
+#include <gtest/gtest.h>
+
+#include "control/policer.hpp"
+
+namespace nagle::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr double kMbit = 125'000;
+
+/// Five round trips on a wire of 10 Mbit/s and 60 ms.
+Period period_at(double mbit, Span queue, double lost = 0) {
+  return {.sent = 250,
+          .lost = lost,
+          .rate = mbit * kMbit,
+          .rounds = 5,
+          .mss = 1448,
+          .min_rtt = 60ms,
+          .peak_rtt = 60ms + queue,
+          .last_rtt = 60ms + queue,
+          .added_rtt = queue,
+          .packet_time = 1.2ms,
+          .is_wired = true,
+          .is_unbroken = true,
+          .is_full_time = true};
+}
+
+struct FullPath {
+  Crowding crowding;
+  Time time{1h};
+  bool is_wired = true;
+
+  /// Whether it seems crowded after being full at each of these rates.
+  bool is_crowded_after(std::initializer_list<double> rates) {
+    for (const double mbit : rates) {
+      Period period = period_at(mbit, 10ms);
+      period.is_wired = is_wired;
+      crowding.add(period, time += 300ms);
+      crowding.add_congestion(period);
+    }
+    return crowding.is_crowded();
+  }
+};
+
+TEST(Crowding, AWireThatIsFullBelowItsTopIsSharedUntilItGivesThatAgain) {
+  FullPath path;
+  EXPECT_FALSE(path.is_crowded_after({10, 10, 9.8, 9.7, 9.9}));
+  EXPECT_TRUE(path.is_crowded_after({9, 8.8, 9.1}));
+  EXPECT_FALSE(path.is_crowded_after({10, 10}));
+}
+
+TEST(Crowding, OneDipIsNoNeighbourEvenIfItLiesInTwoPeriods) {
+  FullPath path;
+  EXPECT_FALSE(path.is_crowded_after({10, 10, 8, 6}));
+  EXPECT_FALSE(path.is_crowded_after({10, 10, 7, 8}));
+}
+
+TEST(Crowding, ARadioMayVary) {
+  FullPath path{.is_wired = false};
+  EXPECT_FALSE(path.is_crowded_after({10, 10, 7, 8, 6, 7.5, 8.5}));
+}
+
+TEST(Crowding, ALinkThatHasBecomeSlowerIsTakenAsItIsWithinHalfAMinute) {
+  FullPath path;
+  ASSERT_TRUE(path.is_crowded_after({10, 10, 5, 5, 5}));
+  for (const Time end = path.time + 32s; path.time < end;) path.is_crowded_after({5});
+  EXPECT_FALSE(path.crowding.is_crowded());
+  EXPECT_EQ(path.crowding.top(), 5 * kMbit);
+}
+
+TEST(Policer, KeepsThePathFromBbrOnlyWhileTheProgramsAlgorithmGetsMuchOfIt) {
+  const Time time{1h};
+  const Period overrun = period_at(10, 1ms, 80);
+  EXPECT_FALSE(Policer().recognise(overrun, {}, 5 * kMbit, time)) << "bbr has doubled the rate";
+
+  Policer policer;
+  ASSERT_TRUE(policer.recognise(overrun, {}, 9.5 * kMbit, time));
+  EXPECT_TRUE(policer.leaves_nothing_to_gain(period_at(7, 1ms), time));
+  EXPECT_FALSE(policer.leaves_nothing_to_gain(period_at(4, 1ms), time));
+  EXPECT_FALSE(policer.leaves_nothing_to_gain(period_at(20, 1ms), time));
+  EXPECT_FALSE(policer.recognise(overrun, {}, 9.5 * kMbit, time)) << "bbr was tried again for a reason";
+}
+
+TEST(Policer, OneOfAFewPacketsIsLeftAloneAtAnyRateForAWhile) {
+  const Time time{1h};
+  Policer policer;
+  ASSERT_TRUE(policer.recognise(period_at(5, 1ms, 80), {}, 2 * kMbit, time));
+  EXPECT_TRUE(policer.leaves_nothing_to_gain(period_at(1, 1ms), time + 20s));
+  EXPECT_FALSE(policer.leaves_nothing_to_gain(period_at(1, 1ms), time + 1min));
+}
+
+}  // namespace
+}  // namespace nagle::test
