@@ -69,6 +69,8 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
                        const Crowding& crowding, double in_force) {
   const double last_level = level_;
   level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
+  if (sign == Congestion::standing_queue)
+    level_ = std::max(std::min(level_, 1.05 * period.rate), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
 
@@ -100,6 +102,10 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
   if (sign == Congestion::queue || sign == Congestion::slower_link || has_faded) {
     recovery_ = kShortestRecovery * period.min_rtt;
     shape_ = Shape::curved;
+    return;
+  }
+  if (sign == Congestion::standing_queue) {
+    cut_ = std::min(room_for_neighbour(period, loss), kCutInACrowd);
     return;
   }
   if (is_alone || (!is_contested && !period.is_unbroken)) return;

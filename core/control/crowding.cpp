@@ -39,16 +39,18 @@ void Crowding::add(const Period& period, Time time) {
   }
 }
 
-void Crowding::add_congestion(const Period& period) {
+void Crowding::add_congestion(const Period& period, bool is_policed) {
   constexpr int kMostShortfalls = 4;
   const bool was_surely_full = period.had_trace_of_queue() || (period.lost >= 3 && follows_clean_period_) ||
-                               (period.lost >= 6 && period.loss() > 0.015);
+                               (period.lost >= 6 && period.loss() > 0.01);
   if (!was_surely_full || !(period.is_wired || (is_even_ && has_been_near_least_)) || !period.is_unbroken ||
       !period.is_full_time)
     return;
   has_queued_ = has_queued_ || period.had_queue_on_wire();
   const double part_when_alone = has_queued_ ? 0.95 : 0.91;  // a policer's bucket adds to the top
-  const bool falls_short = period.rate < part_when_alone * top();
+  // A lone sender empties that bucket and then loses much at once. Beside a neighbour it loses a little all the time.
+  const bool has_crept_up = is_policed && !follows_clean_period_ && period.loss() < 0.03;
+  const bool falls_short = has_crept_up || period.rate < part_when_alone * top();
   // bbr all but stops for 200 ms now and then, and a machine may stall. One such dip can lie in two periods.
   if (falls_short && shortfalls_ == 1 && (periods_unjudged_ < 2 || rounds_unjudged_ * period.min_rtt < 300ms)) return;
   shortfalls_ = std::clamp(shortfalls_ + (falls_short ? 1 : -1), 0, kMostShortfalls);

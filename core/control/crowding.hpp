@@ -12,7 +12,7 @@ class Crowding {
   /// Takes every period.
   void add(const Period& period, Time time);
   /// Takes the same period again, if it was one of congestion.
-  void add_congestion(const Period& period);
+  void add_congestion(const Period& period, bool is_policed);
   /// What seemed to be congestion was the path's own loss.
   void acquit() { shortfalls_ = 0; }
 

@@ -41,7 +41,8 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
     phase_ = Phase::sharing;
     return;
   }
-  const bool is_wary = period.had_queue() || (idle_path_.has_seen_burst() && !loss.is_proven());
+  const bool is_wary =
+      period.had_queue() || verdict_.policer.is_known() || (idle_path_.has_seen_burst() && !loss.is_proven());
   const double seen = std::max(period.rate, static_cast<double>(sample.bbr_rate));
   learn_from_step(period, seen);
   if (!is_free && period.is_unbroken && period.had_queue() &&
@@ -54,7 +55,7 @@ void PathControl::climb(const Period& period, const Sample& sample, DecisionSink
                                    : (is_wary ? kCarefulGain : kBoldGain) * in_force_;
   const bool rises = !is_free && next > in_force_;
   if (rises) {
-    const bool loss_is_random = loss.is_proven() || (is_bold && loss.lost() >= 2);
+    const bool loss_is_random = (loss.is_proven() && !verdict_.policer.is_known()) || (is_bold && loss.lost() >= 2);
     const bool is_out_of_reach = next > 6 * best_rate_;
     if (loss_is_random || is_out_of_reach) next = kNoCeiling;
     set_ceiling(next, sink, "the last step met no congestion");

@@ -91,8 +91,9 @@ void PathControl::watch(const Period& period, const Sample& sample, DecisionSink
     const double window = idle_path_.was_burst() ? 0 : sample.info.tcpi_snd_cwnd;
     best_rate_ = std::max(period.rate, window * period.mss / Span(sample.rtt()).count());
   }
-  const double gain = idle_path_.last_loss_was_lone() && loss.seems_high() ? kBoldGain : kCarefulGain;
-  begin_bbr(loss.is_proven() ? kNoCeiling : gain * best_rate_, sample, sink,
+  const bool trusts_loss = !verdict_.policer.is_known();
+  const double gain = trusts_loss && idle_path_.last_loss_was_lone() && loss.seems_high() ? kBoldGain : kCarefulGain;
+  begin_bbr(trusts_loss && loss.is_proven() ? kNoCeiling : gain * best_rate_, sample, sink,
             Evidence::of("data waits while the path has no queue; it lost ", static_cast<int>(loss.lost()), " of ",
                          static_cast<int>(loss.sent()), " segments"));
   has_overflowed_ = idle_path_.was_burst();

@@ -30,6 +30,14 @@ class PathLoss {
     if (missing_ > beyond_chance) *this = {};
   }
 
+  /// Keeps the share, but not as proof.
+  void reduce_to_hint() {
+    constexpr double kLossesOfAHint = 1.5;
+    if (lost_ <= kLossesOfAHint) return;
+    sent_ *= kLossesOfAHint / lost_;
+    lost_ = kLossesOfAHint;
+  }
+
   /// Counts a period in which a path that shows no queue was given room. Forgets the estimate if it fails that test.
   void test(const Period& period) {
     constexpr double kLongestCleanRounds = 24;

@@ -27,7 +27,8 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   } else if (is_roomy) {
     learn_in_room(period, sample.time);
   } else if (may_pace_ && ((period.lost > 0 && period.had_queue()) || shows_a_neighbour(period))) {
-    back_off(Congestion::loss_with_queue, period, sample, sink);
+    const bool is_standing = !period.is_wired && period.is_full_time && queue_.is_standing();
+    back_off(is_standing ? Congestion::standing_queue : Congestion::loss_with_queue, period, sample, sink);
   } else if (in_force_ != kNoCeiling && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
   } else if (ceiling.level() > 0 && period.rate > std::max(verdict_.crowding.top(), kFarAboveLevel * ceiling.level()) &&
@@ -95,20 +96,23 @@ void PathControl::doubt_loss_in_a_crowd(const Period& period) {
 /// A short queue may be full while only the neighbour loses packets at it.
 bool PathControl::shows_a_neighbour(const Period& period) {
   if (!period.had_queue_on_wire() || verdict_.crowding.is_crowded()) return false;
-  verdict_.crowding.add_congestion(period);
+  verdict_.crowding.add_congestion(period, /*is_policed=*/false);
   return verdict_.crowding.is_crowded();
 }
 
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
   PathLoss& loss = verdict_.loss;
   Crowding& crowding = verdict_.crowding;
-  phase_ = Phase::sharing;
+  // What was lost behind a policer before any test may all have been a neighbour's doing.
+  if (std::exchange(phase_, Phase::sharing) == Phase::climbing && verdict_.policer.is_known() &&
+      !loss.is_well_founded())
+    loss.reduce_to_hint();
   has_overflowed_ = sign == Congestion::excess_loss || sign == Congestion::slower_link;
   if (has_overflowed_) {
     const double explained = loss.is_proven() ? 2 * loss.highest_share() : PathLoss::kHighest;
     has_caused_loss_ = has_caused_loss_ || (period.loss() > explained && !period.had_deep_queue());
   }
-  crowding.add_congestion(period);
+  crowding.add_congestion(period, verdict_.policer.is_known());
   const bool has_overrun = period.is_full_time && period.lost >= 10 && period.loss() > 2 * PathLoss::kHighest;
   if (has_overrun && period.is_wired && !crowding.has_queued() &&
       verdict_.policer.recognise(period, loss, former_rate_, sample.time))

@@ -22,6 +22,7 @@ class Policer {
     return true;
   }
 
+  [[nodiscard]] bool is_known() const { return rate_ > 0; }
   /// Whether the rate is so near the policer's that the period's losses are the policer's too.
   [[nodiscard]] bool explains(const Period& period) const { return is_about(period, 0.7); }
   /// Whether bbr should not be tried again yet. Below half of the rate there is a neighbour or loss.

@@ -12,12 +12,15 @@ class QueueHistory {
       under_bbr_ = std::min(under_bbr_ + (period.had_deep_queue() ? 2 : 1), kSure);
     if (period.had_queue() && period.added_rtt > 2 * period.time_of(2)) clear_ = std::min(clear_ + 1, kSure);
     is_deep_ = is_deep_ || period.exceeds(period.peak_rtt, 0.25);
+    standing_ = period.had_queue() ? std::min(standing_ + 1, kSure + 1) : 0;
     calm_ = period.had_trace_of_queue() ? 0 : std::min(calm_ + 1, kSure);
   }
   void begin_climb() { under_bbr_ = 0; }
 
   [[nodiscard]] bool has_queued_under_bbr() const { return under_bbr_ > 0; }
   [[nodiscard]] bool has_queued_twice() const { return under_bbr_ == kSure; }
+  /// Whether it has outlasted two cuts, as a radio's fade does not.
+  [[nodiscard]] bool is_standing() const { return standing_ > kSure; }
   /// Whether a neighbour would keep much of it filled.
   [[nodiscard]] bool is_deep() const { return is_deep_; }
   /// A path that queues when it is full has room while it shows no trace of a queue.
@@ -30,6 +33,7 @@ class QueueHistory {
   static constexpr int kSure = 2;
 
   bool is_deep_ = false;
+  int standing_ = 0;  ///< periods in a row
   int under_bbr_ = 0;
   int clear_ = 0;  ///< periods with a queue of twice what can be seen
   int calm_ = 0;   ///< periods in a row

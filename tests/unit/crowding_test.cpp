@@ -40,7 +40,7 @@ struct FullPath {
       Period period = period_at(mbit, 10ms);
       period.is_wired = is_wired;
       crowding.add(period, time += 300ms);
-      crowding.add_congestion(period);
+      crowding.add_congestion(period, false);
     }
     return crowding.is_crowded();
   }
@@ -70,6 +70,19 @@ TEST(Crowding, ALinkThatHasBecomeSlowerIsTakenAsItIsWithinHalfAMinute) {
   for (const Time end = path.time + 32s; path.time < end;) path.is_crowded_after({5});
   EXPECT_FALSE(path.crowding.is_crowded());
   EXPECT_EQ(path.crowding.top(), 5 * kMbit);
+}
+
+TEST(Crowding, BehindAPolicerLossThatCreepsUpIsANeighbourAndLossThatComesAtOnceIsNot) {
+  for (const auto& [before, lost, is_crowded] : {std::tuple{3.0, 6.0, true}, {3.0, 25.0, false}, {0.0, 6.0, false}}) {
+    Crowding crowding;
+    Time time{1h};
+    for (int cycle = 0; cycle < 3; ++cycle) {
+      crowding.add(period_at(10, 1ms, before), time += 300ms);
+      crowding.add(period_at(10, 1ms, lost), time += 300ms);
+      crowding.add_congestion(period_at(10, 1ms, lost), true);
+    }
+    EXPECT_EQ(crowding.is_crowded(), is_crowded) << before << ", then " << lost;
+  }
 }
 
 TEST(Policer, KeepsThePathFromBbrOnlyWhileTheProgramsAlgorithmGetsMuchOfIt) {
