@@ -73,6 +73,7 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
     level_ = std::max(std::min(level_, 1.05 * period.rate), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
+  steps_down_ = 0;
 
   // A path that is full below its last level has another sender on it. A policer's bucket blurs that level.
   const bool had_queue = period.had_trace_of_queue();
@@ -124,6 +125,7 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
 
 void Ceiling::make_room(double top, const Period& period, const PathLoss& loss) {
   constexpr double kMostRoom = 0.45;
+  top = std::max(top, period.rate);  // it may have been forgotten during a pause
   const double window = period.window_at(top);
   const double least_room = loss.is_well_founded() ? 0 : 1 - kCubicKeeps;
   const double room = std::clamp(loss.cubic_window(window) / window, least_room, kMostRoom);

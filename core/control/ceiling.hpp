@@ -47,6 +47,8 @@ class Ceiling {
   /// A loss has come although the path should have room. If that was a neighbour's doing, a little more room will do.
   void step_down(Time time) {
     constexpr double kStep = 0.9;
+    // As many as a proof takes. In a crowd the proof may be thrown away again and again.
+    if (++steps_down_ > PathLoss::kLossesOfProof) return;
     start_ = time;
     level_ *= kStep;
   }
@@ -68,6 +70,7 @@ class Ceiling {
   double top_ = 0;  ///< the highest rate that the path has lately carried when it was full
   Time top_found_{};
   Span top_lasts_{};
+  int steps_down_ = 0;  ///< since the last congestion
   Shape shape_ = Shape::curved;
 };
 

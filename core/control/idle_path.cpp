@@ -21,10 +21,18 @@ bool is_held_by_window(const Period& period, const Sample& sample) {
          (period.lost > 0 || period.sent >= 0.5 * info.tcpi_snd_cwnd * period.rounds);
 }
 
+/// The least window that cubic works with fills a slow path of a few packets, and bbr could not be held below that. The
+/// packets that wait there are so few that they pass for jitter.
+bool fills_a_tiny_path(const Period& period, bool has_overflowed) {
+  return period.packet_time > 4500us && period.min_rtt < 5 * period.packet_time &&
+         (has_overflowed || period.added_rtt > period.packet_time);
+}
+
 /// Losses that come one by one leave a window of about 1.2 over the root of their share. Above 3 over that root, they
-/// came together.
+/// came together, as they did if no path loses so much of its own.
 bool is_burst(const Period& period, const Sample& sample) {
   const double window = sample.info.tcpi_snd_cwnd;
+  if (period.lost >= 6 && period.loss() > 3 * PathLoss::kHighest) return true;
   return period.lost > std::max(3.0, period.rounds) && window * root<2>(period.loss()) > 3;
 }
 
@@ -51,7 +59,8 @@ bool IdlePath::advance(const Period& period, const Sample& sample, PathLoss& los
   peak_rtt_ = std::max(peak_rtt_, period.peak_rtt);
   // With no loss to explain the small window, even a slight queue means that the path is full.
   const bool has_queue = period.exceeds(period.last_rtt, last_loss_was_lone_ || loss.is_proven() ? 0.1 : 0.02);
-  if (has_queue || is_in_slow_start(sample.info) || !is_held_by_window(period, sample)) {
+  if (has_queue || fills_a_tiny_path(period, has_seen_burst_) || is_in_slow_start(sample.info) ||
+      !is_held_by_window(period, sample)) {
     idle_rounds_ = 0;
     return false;
   }

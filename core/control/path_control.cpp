@@ -8,6 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 using Evidence = decltype(Decision::evidence);
 
+/// A longer first period says more about the path than about its first window.
 constexpr double kSegmentsOfAnOpening = 150;
 
 /// The first ceiling has run out by then, and bbr has shown what it does without one.

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "control/ceiling.hpp"
 #include "control/policer.hpp"
 
 namespace nagle::test {
@@ -83,6 +84,18 @@ TEST(Crowding, BehindAPolicerLossThatCreepsUpIsANeighbourAndLossThatComesAtOnceI
     }
     EXPECT_EQ(crowding.is_crowded(), is_crowded) << before << ", then " << lost;
   }
+}
+
+TEST(Ceiling, StaysNearItsLevelHoweverOftenItStepsDownAndWhenTheTopIsForgotten) {
+  const Sample sample{.time = Time{1h}};
+  const Period period = period_at(10, 1ms, 20);
+  Ceiling ceiling;
+  ceiling.back_off(Congestion::excess_loss, period, sample, {}, {}, kNoCeiling);
+  Ceiling making_room = ceiling;
+  for (int step = 0; step < 50; ++step) ceiling.step_down(sample.time);
+  EXPECT_GT(ceiling.at(sample.time), 4 * kMbit);
+  making_room.make_room(0, period, {});
+  EXPECT_NEAR(making_room.at(sample.time), 5.5 * kMbit, 1);
 }
 
 TEST(Policer, KeepsThePathFromBbrOnlyWhileTheProgramsAlgorithmGetsMuchOfIt) {

@@ -73,6 +73,12 @@ TEST_F(Paths, ANeighbourOnAShortQueueOrBehindAPolicerKeepsFarMoreThanBbrLeavesIt
   }
 }
 
+TEST_F(Paths, APathOfAFewPacketsIsLeftToTheProgramsAlgorithm) {
+  EXPECT_EQ(printed_by("rate=700kbit,rtt=7ms,queue=5", R"py(
+print(upload(connect(), lambda peer: algorithm(peer) == "bbr", 6)))py"),
+            "False\n");
+}
+
 TEST_F(Paths, ANewConnectionStartsWithWhatAnEarlierOneHasLearnt) {
   EXPECT_EQ(printed_by("lossy", R"py(
 first = connect()
