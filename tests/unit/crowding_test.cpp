@@ -61,7 +61,8 @@ TEST(Crowding, OneDipIsNoNeighbourEvenIfItLiesInTwoPeriods) {
 }
 
 TEST(Crowding, ARadioMayVary) {
-  FullPath path{.is_wired = false};
+  FullPath path;
+  path.is_wired = false;
   EXPECT_FALSE(path.is_crowded_after({10, 10, 7, 8, 6, 7.5, 8.5}));
 }
 
