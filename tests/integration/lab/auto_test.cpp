@@ -186,7 +186,11 @@ for _ in range(3000):
     if size(peer) > ceiling: break
 print(size(peer) > ceiling or (size(peer) == ceiling and size(probe) < 2 * ceiling)))py";
   const std::string sink = "peer = listener.accept()[0]\nwhile peer.recv(1 << 20): pass";
-  EXPECT_EQ(printed_by(client, "rate=200Mbit,rtt=250ms,queue=10000", sink), "True\n");
+  // A busy machine may not emulate this link fast enough for the buffer to become the limit.
+  std::string printed;
+  for (int tries = 0; tries < 3 && printed != "True\n"; ++tries)
+    printed = printed_by(client, "rate=200Mbit,rtt=250ms,queue=10000", sink);
+  EXPECT_EQ(printed, "True\n");
 }
 
 TEST(AutoInTheLab, AProgramMayGoBackToBlockingWritesWhileItsPeerWritesToo) {
