@@ -12,6 +12,8 @@ using namespace std::chrono_literals;
 using Dip = BaseDelay::Dip;
 
 constexpr int kRoundsBeyondAFade = 3;
+/// Of the allowance. A neighbour's queue must stand out from it, and `max_delay` must still bound the delay.
+constexpr double kMostInMaxDelays = 4;
 
 bool sends(const Flow& flow) { return flow.end() == Flow::End::sender; }
 
@@ -64,8 +66,6 @@ void DelayControl::age_ceiling(const Flow& flow) {
 void DelayControl::update_allowance(const Flow& flow, Span max_delay) {
   // Less leaves a fading radio idle for over a tenth of the time, and more takes from a neighbour as it starts.
   constexpr double kQueuePerUnevenness = 5;
-  // A neighbour's queue must stand out from it, and `max_delay` must still bound the delay.
-  constexpr double kMostInMaxDelays = 4;
   // A wire shows up to this much, since timestamps count milliseconds and packets take their time on the link.
   const Span on_a_wire = 1500us + base_.segment_time();
   // Where packets keep being lost, the buffer is shallow or a neighbour is too slow to fill it. Either way it builds no
@@ -106,7 +106,7 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
   const Span doubt = std::max<Span>(2 * flow.error_of_mean(round_.rtt.samples()) - max_delay / 2 - allowance_, 0ms);
   const Span queue = std::max<Span>(rtt - base_.value() - doubt, 0ms);
   long_rounds_ = queue > wanted ? std::min(long_rounds_ + 1, kRoundsBeyondAFade) : 0;
-  if (queue < wanted / 2) {
+  if (queue < wanted / 2 || may_be_first_pause(flow, queue - wanted, max_delay)) {
     grow(flow, queue, wanted);
   } else {
     hold(flow, queue, wanted);
@@ -115,6 +115,14 @@ void DelayControl::end_round(const Flow& flow, Span max_delay) {
   queue_ = queue;
   window_ = std::max(window_, least_window(flow));
   gives_way_ = rate < peak_rate_ / (gives_way_ ? 2 : 4) && (gives_way_ || queue_ > 2 * max_delay + allowance_);
+}
+
+/// A ceiling of a few segments would hide how fast the link is, and its unevenness would then pass for the time that a
+/// segment takes. So a small flow is taken to be on a radio until it has had the time to find out.
+bool DelayControl::may_be_first_pause(const Flow& flow, Span excess, Span max_delay) const {
+  constexpr double kSmallWindow = 64;
+  return window_ == kNoCeiling && !flow.knows_unevenness() && usage_ < kSmallWindow * flow.mss() &&
+         excess < kMostInMaxDelays * max_delay;
 }
 
 Span DelayControl::target(Span max_delay, double rate) const {
@@ -160,7 +168,9 @@ void DelayControl::hold(const Flow& flow, Span queue, Span target) {
     window_ = std::min(window_, usage_ * ratio);
     return;
   }
-  window_ = std::min(window_, 1.15 * best_usage_ + flow.mss()) * ratio;
+  // A round that began in silence shows too low a rate. The kernel's first ten segments have become twenty by its end.
+  const double least = window_ == kNoCeiling ? 20 * flow.mss() : 0;
+  window_ = std::max(std::min(window_, 1.15 * best_usage_ + flow.mss()) * ratio, least);
   if (is_anothers(queue, target)) window_ /= 2;
 }
 

@@ -46,6 +46,8 @@ class DelayControl {
   void begin_round(const Flow& flow);
   [[nodiscard]] bool round_is_over(const Flow& flow) const;
   void end_round(const Flow& flow, Span max_delay);
+  /// `excess` is the queue beyond the target.
+  [[nodiscard]] bool may_be_first_pause(const Flow& flow, Span excess, Span max_delay) const;
   [[nodiscard]] Span target(Span max_delay, double rate) const;
   /// The time in which a window's worth of data passes.
   [[nodiscard]] Span loop(const Flow& flow, Span queue) const;

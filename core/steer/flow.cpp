@@ -99,7 +99,6 @@ void Flow::update_jitter(Span rtt) {
   const Span jump = std::chrono::abs(change - std::exchange(rtt_change_, change));
   jitter_ = toward_median(jitter_, jump * root_of(averaged) / 1.65, 1.1);
   // The first rounds need a figure soon. Later it moves slowly, since it is to describe the link and not the moment.
-  constexpr int kFirstSteps = 40;
   timed_steps_ = std::min(timed_steps_ + 1, kFirstSteps);
   unevenness_ = toward_median(unevenness_, jump, timed_steps_ < kFirstSteps ? 1.1 : 1.03);
 }

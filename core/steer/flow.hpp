@@ -36,6 +36,7 @@ class Flow {
   /// How much the round trip has jumped from step to step in the last seconds. A queue that fills or drains evenly does
   /// not count.
   [[nodiscard]] Span unevenness() const { return unevenness_; }
+  [[nodiscard]] bool knows_unevenness() const { return timed_steps_ >= kFirstSteps / 2; }
   /// Whether segments were lost, or reached a receiver out of order, in about three of the last ten seconds or more.
   [[nodiscard]] bool is_lossy() const { return lossy_seconds_ > 2; }
   /// The payload's recent rate, in bytes a second.
@@ -49,6 +50,8 @@ class Flow {
   [[nodiscard]] Span min_rtt() const { return min_rtt_; }
 
  private:
+  static constexpr int kFirstSteps = 40;
+
   struct Counters {
     std::uint64_t delivered = 0;
     std::uint64_t payload = 0;

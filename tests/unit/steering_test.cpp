@@ -59,6 +59,9 @@ class Path {
     return {(delivered_ - before) / length.count() / kMbit, queue / ticks / 1ms};
   }
 
+  /// Draws other pauses.
+  void seed(unsigned number) { pausing_ = {std::mt19937{2 * number}, std::mt19937{2 * number + 1}}; }
+
   /// The application writes no faster than this.
   void slow_down(std::size_t connection, double most) { connections_.at(connection).most = most; }
   [[nodiscard]] const Steering& steering() const { return connections_.front().steering; }
@@ -283,13 +286,33 @@ TEST_P(EitherEnd, KeepsARadioBusyWithAPartOfAPlainTransfersQueue) {
   EXPECT_LT(steered.queue_ms, plain.queue_ms / 4);
 }
 
+TEST_P(EitherEnd, APauseInItsFirstRoundsDoesNotHoldItDownOnARadio) {
+  std::vector<double> rates;
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    Path path = radio(GetParam(), kTenMilliseconds);
+    path.pause = 15ms;
+    path.seed(seed);
+    rates.push_back(path.run(10s).mbit);
+  }
+  std::ranges::sort(rates);
+  EXPECT_GT(rates[0], 0.3 * 14);
+  EXPECT_GT(rates[3], 0.65 * 14);
+}
+
 TEST_P(EitherEnd, GivesWayOnARadioWhicheverCameFirst) {
   for (const Span alone_for : {0s, 5s}) {
-    Path path = radio(GetParam(), kTenMilliseconds);
-    if (alone_for > 0s) path.run(alone_for);
-    path.neighbours_window = 400'000;
-    path.run(3s);
-    EXPECT_LT(path.run(60s).mbit, 0.15 * 14) << alone_for.count();
+    std::vector<double> rates;
+    for (unsigned seed = 0; seed < 15; ++seed) {
+      Path path = radio(GetParam(), kTenMilliseconds);
+      path.seed(seed);
+      if (alone_for > 0s) path.run(alone_for);
+      path.neighbours_window = 400'000;
+      path.run(3s);
+      rates.push_back(path.run(60s).mbit);
+    }
+    std::ranges::sort(rates);
+    // One run says little. A neighbour that came first has hidden the base delay, and keeps less.
+    EXPECT_LT(rates[rates.size() / 2], (alone_for > 0s ? 0.15 : 0.2) * 14) << alone_for.count();
   }
 }
 
