@@ -42,12 +42,13 @@ print(peer.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF) > before))py");
   EXPECT_THAT(result.err + changes(), Not(HasSubstr("sndbuf")));
 }
 
+// The summary names a limit only after it has held for most of a second, in periods of half a second.
 TEST_P(OtherKernels, AFixedBufferIsNeitherReportedAsCuredNorGivenAdviceThatFails) {
   const Result result = lab("rate=100Mbit,rtt=40ms", "no-buffer-lock", "", R"py(
 peer = socket.socket()
 peer.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 32768)
 peer.connect(("lab", 7000))
-for _ in range(50): peer.sendall(bytes(65536)))py");
+for _ in range(130): peer.sendall(bytes(65536)))py");
   EXPECT_THAT(result.err, HasSubstr("SO_BUF_LOCK"));
   EXPECT_THAT(result.err + changes(), AllOf(Not(HasSubstr("sndbuf=")), Not(HasSubstr("\"sndbuf"))));
 }
