@@ -84,10 +84,7 @@ Witness::Witness(pid_t command) {
   pid_ = fork();
   if (pid_ != 0) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  dup2(theirs.get(), STDIN_FILENO);
-  for (const int fd : own_descriptors()) {
-    if (fd != STDIN_FILENO) close(fd);
-  }
+  keep_only_as_stdin(theirs.get());
   if (has_own_proc()) execute_under_another_name(command);
   run(command);
 }

@@ -1,6 +1,7 @@
 #include "supervise/ceiling_guard.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -13,7 +14,7 @@
 namespace nagle {
 
 bool CeilingGuard::cover(const Connection& connection, const Value& ceiling, const Value& former) {
-  if (!connection.owner || (records_ == nullptr && !start())) return false;
+  if (!connection.owner || !(is_running() || start())) return false;
   auto known = by_cookie_.find(connection.cookie);
   if (known == by_cookie_.end()) {
     auto* const free = std::ranges::find(*records_, 0, &Record::pid);
@@ -31,28 +32,41 @@ void CeilingGuard::forget(const Connection& connection) {
 
 void CeilingGuard::end() {
   if (records_ == nullptr) return;
-  line_.close();
-  kill(child_, SIGCONT);
-  while (waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
+  if (is_running()) {
+    line_.close();
+    kill(child_, SIGCONT);
+    while (waitpid(child_, nullptr, 0) < 0 && errno == EINTR) {
+    }
+  } else {
+    take_all_back();
   }
+  line_.close();
   munmap(std::exchange(records_, nullptr), sizeof(Records));
   by_cookie_.clear();
 }
 
+/// The line tells, since a child that was killed may have been reaped with the command's orphans, and its pid reused.
+bool CeilingGuard::is_running() const {
+  pollfd line{line_.get(), 0, 0};
+  return line_ && poll(&line, 1, 0) <= 0;
+}
+
 bool CeilingGuard::start() {
+  if (records_ == nullptr) {
+    void* memory = mmap(nullptr, sizeof(Records), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) return false;
+    records_ = static_cast<Records*>(memory);
+  }
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return false;
   const Descriptor theirs(ends[0]);
   line_ = Descriptor(ends[1]);
-  void* memory = mmap(nullptr, sizeof(Records), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return false;
-  records_ = static_cast<Records*>(memory);
   child_ = fork();
   if (child_ == 0) {
-    dup2(theirs.get(), STDIN_FILENO);
+    keep_only_as_stdin(theirs.get());
     run();
   }
-  if (child_ < 0) munmap(std::exchange(records_, nullptr), sizeof(Records));
+  if (child_ < 0) line_.close();
   return child_ > 0;
 }
 
@@ -62,15 +76,16 @@ void CeilingGuard::run() const {
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
   prctl(PR_SET_NAME, "ceiling-guard");
-  for (const int fd : own_descriptors()) {
-    if (fd != STDIN_FILENO) close(fd);
-  }
   for (char byte = 0; read(STDIN_FILENO, &byte, 1) < 0 && errno == EINTR;) {
   }
+  take_all_back();
+  _exit(0);
+}
+
+void CeilingGuard::take_all_back() const {
   for (const Record& record : *records_) {
     if (record.pid != 0) take_back(record);
   }
-  _exit(0);
 }
 
 void CeilingGuard::take_back(const Record& record) {

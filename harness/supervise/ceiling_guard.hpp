@@ -17,7 +17,7 @@ class CeilingGuard {
   CeilingGuard& operator=(const CeilingGuard&) = delete;
   ~CeilingGuard() { end(); }
 
-  /// Call it before the ceiling is set. The first call starts the child. Returns whether there is one, with room.
+  /// Call it before the ceiling is set. It starts the child if none runs. Returns whether there is one, with room.
   /// `former` is the program's congestion control.
   bool cover(const Connection& connection, const Value& ceiling, const Value& former);
   void forget(const Connection& connection);
@@ -33,8 +33,10 @@ class CeilingGuard {
   };
   using Records = std::array<Record, 16384>;
 
+  [[nodiscard]] bool is_running() const;
   bool start();
   [[noreturn]] void run() const;
+  void take_all_back() const;
   static void take_back(const Record& record);
 
   Records* records_ = nullptr;  ///< shared with the child, which reads them only after the line has closed

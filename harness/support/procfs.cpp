@@ -176,6 +176,13 @@ std::vector<int> own_descriptors() {
   return descriptors;
 }
 
+void keep_only_as_stdin(int kept) {
+  dup2(kept, STDIN_FILENO);
+  for (const int fd : own_descriptors()) {
+    if (fd != STDIN_FILENO) close(fd);
+  }
+}
+
 Seconds cpu_used(pid_t pid) {
   clockid_t clock{};
   timespec used{};

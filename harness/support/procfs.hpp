@@ -53,6 +53,8 @@ bool has_own_proc();
 
 /// This process's descriptors, and perhaps one that has just been closed. It works without /proc too.
 std::vector<int> own_descriptors();
+/// For a helper process after its fork: closes them all but one.
+void keep_only_as_stdin(int kept);
 
 /// The folder beside the library for its filter, an empty libnagle.so that a musl program maps too.
 inline constexpr std::string_view kFilterFolder = "nagle-filter";

@@ -163,6 +163,19 @@ print(upload(peer, lambda peer: not has_ceiling(peer), 10), algorithm(peer)))py"
   EXPECT_EQ(in_lab(kShortQueue, "nagle -q env -u LD_PRELOAD python3 client.py | cat"), "True\nTrue cubic\n");
 }
 
+TEST_F(Paths, AKilledGuardIsReplaced) {
+  write_client(R"py(
+peer = connect()
+def guards(): return os.popen(f"grep -hs '(ceiling-guard) S {os.getppid()} ' /proc/[0-9]*/stat").read().split()[:1]
+print(upload(peer, lambda peer: has_ceiling(peer) and guards() != []))
+first, = guards()
+os.kill(int(first), 9)
+print(upload(peer, lambda peer: has_ceiling(peer) and guards() not in ([], [first])))
+os.kill(os.getppid(), 9)
+print(upload(peer, lambda peer: not has_ceiling(peer), 10)))py");
+  EXPECT_EQ(in_lab(kShortQueue, "nagle -q env -u LD_PRELOAD python3 client.py | cat"), "True\nTrue\nTrue\n");
+}
+
 TEST_F(Paths, AttachSeesATrialThroughOnADistantPathAndLeavesNoCeiling) {
   const std::string script = R"sh(
     uploads long 100 & sleep 3
