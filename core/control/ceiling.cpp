@@ -16,22 +16,29 @@ constexpr double kShortestRecovery = 12;
 constexpr double kRecoveriesToFill = 3;
 
 /// The rate at which the path was full. `is_steady` unless the sender was still climbing to it.
-double full_rate(const Period& period, const Sample& sample, const PathLoss& loss, double in_force, bool is_steady) {
+double full_rate(const Period& period, const Sample& sample, const PathLoss& loss, bool is_steady) {
   const double delivered = std::max(period.rate, static_cast<double>(sample.bbr_rate)) / (1 - loss.share());
-  // A policer's bucket lets a burst through, so the highest rate is not one that lasts.
+  // A policer's bucket lets a burst through and a radio fades, so the highest rate is not one that lasts.
   const bool is_overrun = period.loss() > (is_steady ? 1 : 2) * PathLoss::kHighest;
-  if (period.is_full_time && period.rounds > 2 && is_overrun && !period.had_queue())
-    return std::min({delivered, 1.05 * period.rate / (1 - loss.share()), in_force});
-  if (period.is_unbroken) return std::min(delivered, in_force);
+  if (period.is_full_time && period.rounds > 2 && is_overrun)
+    return std::min(delivered, 1.05 * period.rate / (1 - loss.share()));
+  if (period.is_unbroken) return delivered;
   // A flight that is shorter than a round trip leaves faster than its mean rate shows.
   const double paced = static_cast<double>(sample.info.tcpi_pacing_rate) * (1 - period.loss());
-  return std::min(std::clamp(paced, delivered, 1.5 * delivered), in_force);
+  return std::clamp(paced, delivered, 1.5 * delivered);
 }
 
 /// A blocked writer gives the next sample once a third of its buffer has left. Until then nobody raises the ceiling.
 double least_level(const Period& period, const Sample& sample) {
   const Span longest_drain = std::max<Span>(std::chrono::seconds{6}, 40 * period.min_rtt);
   return std::max(sample.info.tcpi_notsent_bytes / longest_drain.count(), 4 * period.mss / period.min_rtt.count());
+}
+
+/// A neighbour's rate goes with all that it loses, so overflows must be rare beside the path's own losses. This is the
+/// time in which the path loses six times the period's excess.
+Span time_to_dilute(const Period& period, const PathLoss& loss, double rate) {
+  const double excess = period.lost - loss.share() * period.sent;
+  return std::min<Span>(Span(6 * excess / (loss.share() * rate / period.mss)), std::chrono::seconds{8});
 }
 
 }  // namespace
@@ -68,9 +75,8 @@ Span Ceiling::neighbours_recovery(const Period& period, const PathLoss& loss) co
 void Ceiling::back_off(Congestion sign, const Period& period, const Sample& sample, const PathLoss& loss,
                        const Crowding& crowding, double in_force) {
   const double last_level = level_;
-  level_ = std::max(full_rate(period, sample, loss, in_force, last_level > 0), least_level(period, sample));
-  if (sign == Congestion::standing_queue)
-    level_ = std::max(std::min(level_, 1.05 * period.rate), least_level(period, sample));
+  const double most = sign == Congestion::standing_queue ? std::min(in_force, 1.05 * period.rate) : in_force;
+  level_ = std::max(std::min(full_rate(period, sample, loss, last_level > 0), most), least_level(period, sample));
   start_ = sample.time;
   cut_ = kLeastCut;
   steps_down_ = 0;
@@ -91,6 +97,9 @@ void Ceiling::back_off(Congestion sign, const Period& period, const Sample& samp
                                      !(period.is_wired ? loss.is_well_founded() : loss.is_proven()) && !is_alone;
   shape_ = is_in_doubt && period.is_unbroken ? Shape::straight : Shape::curved;
   recovery_ = neighbours_recovery(period, is_testing() ? PathLoss{} : loss);
+  // The first overflow is a climb's, and may have come below the path's rate.
+  if (sign == Congestion::excess_loss && loss.is_proven() && last_level > 0 && period.is_unbroken)
+    recovery_ = std::max(recovery_, time_to_dilute(period, loss, level_));
 
   // The mean of a period, since a policer's bucket lets a burst through at any rate.
   if (const double carried = std::min(period.rate, level_); carried >= left_of_top(start_)) {

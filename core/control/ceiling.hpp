@@ -15,7 +15,7 @@ namespace nagle {
 enum class Congestion : std::uint8_t {
   queue,            ///< packets wait, and none is lost
   loss_with_queue,  ///< no more is lost than the path explains, but packets wait too
-  standing_queue,   ///< the same on a radio, for so long that somebody else must be keeping them waiting
+  standing_queue,   ///< on a radio, packets wait for so long that somebody else must be keeping them waiting
   excess_loss,      ///< more is lost than the path explains
   slower_link,      ///< a tenth is lost for round trips on end, which no neighbour that slows down at loss could cause
 };

@@ -44,7 +44,7 @@ void Crowding::add_congestion(const Period& period, bool is_policed) {
   const bool was_surely_full = period.had_trace_of_queue() || (period.lost >= 3 && follows_clean_period_) ||
                                (period.lost >= 6 && period.loss() > 0.01);
   if (!was_surely_full || !(period.is_wired || (is_even_ && has_been_near_least_)) || !period.is_unbroken ||
-      !period.is_full_time)
+      !period.is_full_time || periods_unjudged_ == 0)
     return;
   has_queued_ = has_queued_ || period.had_queue_on_wire();
   const double part_when_alone = has_queued_ ? 0.95 : 0.91;  // a policer's bucket adds to the top

@@ -11,7 +11,7 @@ class Crowding {
  public:
   /// Takes every period.
   void add(const Period& period, Time time);
-  /// Takes the same period again, if it was one of congestion.
+  /// Takes the same period again, if it was one of congestion. It counts once, however often it is given.
   void add_congestion(const Period& period, bool is_policed);
   /// What seemed to be congestion was the path's own loss.
   void acquit() { shortfalls_ = 0; }

@@ -24,7 +24,7 @@ bool is_held_by_window(const Period& period, const Sample& sample) {
 /// The least window that cubic works with fills a slow path of a few packets, and bbr could not be held below that. The
 /// packets that wait there are so few that they pass for jitter.
 bool fills_a_tiny_path(const Period& period, bool has_overflowed) {
-  return period.packet_time > 4500us && period.min_rtt < 5 * period.packet_time &&
+  return period.packet_time > 4500us && period.min_rtt < Period::kFewPackets * period.packet_time &&
          (has_overflowed || period.added_rtt > period.packet_time);
 }
 
@@ -40,7 +40,7 @@ bool is_burst(const Period& period, const Sample& sample) {
 
 void IdlePath::count_losses(const Period& period, const Sample& sample, PathLoss& loss) {
   constexpr double kRoundsOfAPast = 50;
-  constexpr double kLossesOfAHint = 2;
+  constexpr double kMostCounted = PathLoss::kLossesOfProof / 2;
   const bool is_past = !std::exchange(has_begun_, true) && period.rounds > kRoundsOfAPast;
   // A burst's losses go on showing for a round trip.
   const bool is_tail = std::exchange(was_burst_, is_burst(period, sample)) && period.lost > 0;
@@ -50,7 +50,7 @@ void IdlePath::count_losses(const Period& period, const Sample& sample, PathLoss
   if (period.lost > 0) last_loss_was_lone_ = !was_full;
   if (period.had_queue() || (burst && period.loss() > PathLoss::kHighest)) return;
   // Nobody watched the queue in a connection's past, and a small burst may be chance. Both are a hint and no proof.
-  const double weight = (is_past || burst) && period.lost > kLossesOfAHint ? kLossesOfAHint / period.lost : 1;
+  const double weight = (is_past || burst) && period.lost > kMostCounted ? kMostCounted / period.lost : 1;
   loss.learn(period, weight);
 }
 

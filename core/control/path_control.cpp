@@ -38,6 +38,7 @@ void PathControl::advance(const Sample& sample, bool may_pace, Verdicts& verdict
     best_rate_ = std::max(best_rate_, period->rate);
     queue_.add(*period, has_chosen_bbr());
     verdict_.crowding.add(*period, sample.time);
+    verdict_.policer.forget_if_old(sample.time);
     // The first window leaves at once, under any ceiling, and a short queue drops some of it.
     const bool is_opening =
         std::exchange(is_opening_, false) && period->sent < kSegmentsOfAnOpening && period->lost <= 10;

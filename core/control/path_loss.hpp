@@ -130,11 +130,9 @@ class LossStreak {
       return std::nullopt;
     }
     top_rate_ = std::max(top_rate_, period.rate);
-    periods_ = period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
-    if (is_tail || periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_ ||
-        period.loss() <= kToleratedGrowth * known.highest_share()) {
-      return std::nullopt;
-    }
+    const bool is_explained = period.loss() <= kToleratedGrowth * known.highest_share();
+    periods_ = is_explained || period.loss() > 1.25 * PathLoss::kHighest ? 0 : periods_ + 1;
+    if (is_tail || periods_ < kBeyondCongestion || period.rate > kClearlySlower * top_rate_) return std::nullopt;
     // The last period gives the share, and all of them the proof. It is not well founded before a test.
     PathLoss estimate;
     estimate.learn(period,

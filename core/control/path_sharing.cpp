@@ -13,21 +13,24 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
   if (cubic_would_do(period, sample.time) && sample.info.tcpi_unacked >= 0.75 * sample.info.tcpi_snd_cwnd)
     return end_bbr(sink, "the queue is deep enough to keep the path full");
   if (accept_lasting_loss(period, sample.time, sink)) return;
-  if (std::exchange(has_overflowed_, false)) {
+  // An overflow's losses show in the next period too. If its queue is still there after that, the cut was too small.
+  const bool is_still_full = period.rounds > 4 && period.lost > 0 && period.exceeds(period.last_rtt, 0.1);
+  if (std::exchange(has_overflowed_, false) && !is_still_full) {
     if (ceiling.is_testing()) ceiling.restart(sample.time);
     return;
   }
   loss.doubt(period);
 
+  const bool is_standing = !period.is_wired && period.is_full_time && queue_.is_standing();
   const bool is_roomy = has_room(period, sample.time) && !loss.cannot_explain(period);
   if ((!is_roomy || loss.is_proven()) && excess_.add(period, loss)) {
     const bool is_slower = period.is_full_time && period.had_queue() && period.loss() > kLossOfASlowerLink &&
                            period.rate < 0.8 * ceiling.level();
-    back_off(is_slower ? Congestion::slower_link : Congestion::excess_loss, period, sample, sink);
+    const Congestion sign = is_standing ? Congestion::standing_queue : Congestion::excess_loss;
+    back_off(is_slower ? Congestion::slower_link : sign, period, sample, sink);
   } else if (is_roomy) {
     learn_in_room(period, sample.time);
   } else if (may_pace_ && ((period.lost > 0 && period.had_queue()) || shows_a_neighbour(period))) {
-    const bool is_standing = !period.is_wired && period.is_full_time && queue_.is_standing();
     back_off(is_standing ? Congestion::standing_queue : Congestion::loss_with_queue, period, sample, sink);
   } else if (in_force_ != kNoCeiling && in_force_ > ceiling.level() && cubic_would_do(period, sample.time)) {
     back_off(Congestion::queue, period, sample, sink);
@@ -41,7 +44,9 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
 bool PathControl::has_room(const Period& period, Time time) const {
   constexpr double kSurelyRoom = 0.88;  // a neighbour needs a while to fill the path up from this part of the level
   if (period.may_have_overflowed()) return false;
-  if (in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time) || queue_.shows_room(period)) return true;
+  if (in_force_ <= kSurelyRoom * verdict_.ceiling.assured_level(time)) return true;
+  // A radio's jitter can hide a short queue, whose drops would raise the estimate without end.
+  if (queue_.shows_room(period)) return period.is_wired || queue_.is_deep() || !verdict_.loss.is_proven();
   const Crowding& crowding = verdict_.crowding;
   // The rest picks periods of little loss, so it would lower an estimate that is proven already.
   if (verdict_.loss.is_proven() || crowding.is_crowded() || period.had_trace_of_queue()) return false;
@@ -103,12 +108,11 @@ bool PathControl::shows_a_neighbour(const Period& period) {
 void PathControl::back_off(Congestion sign, const Period& period, const Sample& sample, DecisionSink sink) {
   PathLoss& loss = verdict_.loss;
   Crowding& crowding = verdict_.crowding;
+  const bool was_sharing = std::exchange(phase_, Phase::sharing) == Phase::sharing;
   // What was lost behind a policer before any test may all have been a neighbour's doing.
-  if (std::exchange(phase_, Phase::sharing) == Phase::climbing && verdict_.policer.is_known() &&
-      !loss.is_well_founded())
-    loss.reduce_to_hint();
+  if (!was_sharing && verdict_.policer.is_known() && !loss.is_well_founded()) loss.reduce_to_hint();
   has_overflowed_ = sign == Congestion::excess_loss || sign == Congestion::slower_link;
-  if (has_overflowed_) {
+  if (has_overflowed_ || sign == Congestion::standing_queue) {
     const double explained = loss.is_proven() ? 2 * loss.highest_share() : PathLoss::kHighest;
     has_caused_loss_ = has_caused_loss_ || (period.loss() > explained && !period.had_deep_queue());
   }
@@ -117,6 +121,10 @@ void PathControl::back_off(Congestion sign, const Period& period, const Sample& 
   if (has_overrun && period.is_wired && !crowding.has_queued() &&
       verdict_.policer.recognise(period, loss, former_rate_, sample.time))
     return end_bbr(sink, "a policer drops what bbr adds");
+  if (was_sharing && has_overrun && period.window_at(std::max(period.rate, crowding.top())) < Period::kFewPackets) {
+    retry_.start(sample.time, std::chrono::seconds{30});
+    return end_bbr(sink, "the path is full with so few packets that bbr cannot be held below that");
+  }
 
   doubt_loss_in_a_crowd(period);
   verdict_.ceiling.back_off(sign, period, sample, loss, crowding, in_force_);

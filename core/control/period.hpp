@@ -7,6 +7,9 @@ namespace nagle {
 
 /// What a sender did and met in a round trip or more.
 struct Period {
+  /// bbr cannot be held back on a path of fewer, since it keeps four in flight.
+  static constexpr double kFewPackets = 5;
+
   double sent = 0;  ///< segments whose fate has become known
   double lost = 0;
   double rate = 0;    ///< bytes delivered in a second of sending
@@ -18,7 +21,8 @@ struct Period {
   Span last_rtt{};
   /// By how much that of its last sample exceeded the least, through a queue or jitter.
   Span added_rtt{};
-  /// What a segment takes at the highest rate so far.
+  /// What a segment takes at the highest rate so far. That is never forgotten: a neighbour lowers the rate too, and its
+  /// queue must not pass for the time of a packet.
   Span packet_time{};
   /// The smoothed round trip has been close to the least, which a radio's never is.
   bool is_wired = false;

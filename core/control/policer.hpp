@@ -18,8 +18,13 @@ class Policer {
     const bool has_gained_nothing = rate_ == 0 && loss.lost() < 2 && period.rate < 1.15 * former_rate;
     if (!is_small && !has_gained_nothing) return false;
     rate_ = period.rate;
-    until_ = is_small ? time + std::chrono::seconds{30} : Time{};
+    found_ = time;
+    is_small_ = is_small;
     return true;
+  }
+  /// A long job may have moved to another link.
+  void forget_if_old(Time time) {
+    if (time - found_ > std::chrono::minutes{5}) *this = {};
   }
 
   [[nodiscard]] bool is_known() const { return rate_ > 0; }
@@ -27,7 +32,7 @@ class Policer {
   [[nodiscard]] bool explains(const Period& period) const { return is_about(period, 0.7); }
   /// Whether bbr should not be tried again yet. Below half of the rate there is a neighbour or loss.
   [[nodiscard]] bool leaves_nothing_to_gain(const Period& period, Time time) const {
-    return is_about(period, time < until_ ? 0 : 0.5);
+    return is_about(period, is_small_ && time - found_ < std::chrono::seconds{30} ? 0 : 0.5);
   }
 
  private:
@@ -36,7 +41,8 @@ class Policer {
   }
 
   double rate_ = 0;  ///< 0 unless one has been recognised
-  Time until_{};
+  Time found_{};
+  bool is_small_ = false;
 };
 
 }  // namespace nagle

@@ -60,6 +60,13 @@ TEST(Crowding, OneDipIsNoNeighbourEvenIfItLiesInTwoPeriods) {
   EXPECT_FALSE(path.is_crowded_after({10, 10, 7, 8}));
 }
 
+TEST(Crowding, APeriodCountsOnce) {
+  FullPath path;
+  ASSERT_TRUE(path.is_crowded_after({10, 10, 9, 8.8, 9.1}));
+  path.crowding.add_congestion(period_at(9.1, 10ms), false);
+  EXPECT_FALSE(path.is_crowded_after({10}));
+}
+
 TEST(Crowding, ARadioMayVary) {
   FullPath path;
   path.is_wired = false;
@@ -97,6 +104,46 @@ TEST(Ceiling, StaysNearItsLevelHoweverOftenItStepsDownAndWhenTheTopIsForgotten) 
   EXPECT_GT(ceiling.at(sample.time), 4 * kMbit);
   making_room.make_room(0, period, {});
   EXPECT_NEAR(making_room.at(sample.time), 5.5 * kMbit, 1);
+}
+
+TEST(Ceiling, StaysBelowItsLevelTheLongerTheMoreAnOverflowLost) {
+  PathLoss loss;
+  loss.learn({.sent = 10'000, .lost = 100});
+  const auto seconds_below = [&loss](double lost) {
+    const Sample sample{.time = Time{1h}};
+    Ceiling ceiling;
+    for (int overflow = 0; overflow < 2; ++overflow)
+      ceiling.back_off(Congestion::excess_loss, period_at(10, 1ms, lost), sample, loss, {}, kNoCeiling);
+    Duration below{};
+    while (ceiling.at(sample.time + below) < ceiling.level()) below += 10ms;
+    return Span(below).count();
+  };
+  EXPECT_NEAR(seconds_below(6), 2.4, 0.1);
+  EXPECT_NEAR(seconds_below(12), 6.5, 0.1);
+  EXPECT_NEAR(seconds_below(100), 8, 0.1);
+}
+
+TEST(LossStreak, OneBadPeriodDoesNotReplaceAnEstimateThatExplainsThoseBeforeIt) {
+  PathLoss known;
+  known.learn({.sent = 10'000, .lost = 50});
+  const auto is_replaced_after = [&known](std::initializer_list<double> losses) {
+    LossStreak streak;
+    std::optional<PathLoss> estimate = streak.add(period_at(10, 1ms, 10), known, false);
+    for (const double lost : losses) estimate = streak.add(period_at(7, 1ms, lost), known, false);
+    return estimate.has_value();
+  };
+  EXPECT_FALSE(is_replaced_after({1, 1, 1, 6}));
+  EXPECT_TRUE(is_replaced_after({5, 6, 4, 6}));
+}
+
+TEST(Policer, IsForgottenAfterMinutes) {
+  const Time time{1h};
+  Policer policer;
+  ASSERT_TRUE(policer.recognise(period_at(10, 1ms, 80), {}, 9.5 * kMbit, time));
+  policer.forget_if_old(time + 1min);
+  EXPECT_TRUE(policer.is_known());
+  policer.forget_if_old(time + 6min);
+  EXPECT_FALSE(policer.leaves_nothing_to_gain(period_at(7, 1ms), time + 6min));
 }
 
 TEST(Policer, KeepsThePathFromBbrOnlyWhileTheProgramsAlgorithmGetsMuchOfIt) {
