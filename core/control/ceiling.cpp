@@ -38,7 +38,8 @@ double least_level(const Period& period, const Sample& sample) {
 /// time in which the path loses six times the period's excess.
 Span time_to_dilute(const Period& period, const PathLoss& loss, double rate) {
   const double excess = period.lost - loss.share() * period.sent;
-  return std::min<Span>(Span(6 * excess / (loss.share() * rate / period.mss)), std::chrono::seconds{8});
+  const Span longest = std::min<Span>(std::chrono::seconds{8}, 150 * period.min_rtt);
+  return std::min(Span(6 * excess / (loss.share() * rate / period.mss)), longest);
 }
 
 }  // namespace

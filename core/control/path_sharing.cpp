@@ -23,7 +23,9 @@ void PathControl::share(const Period& period, const Sample& sample, DecisionSink
 
   const bool is_standing = !period.is_wired && period.is_full_time && queue_.is_standing();
   const bool is_roomy = has_room(period, sample.time) && !loss.cannot_explain(period);
-  if ((!is_roomy || loss.is_proven()) && excess_.add(period, loss)) {
+  if (queue_.proves_room(period) && period.lost > 2) {
+    loss.learn(period);
+  } else if ((!is_roomy || loss.is_proven()) && excess_.add(period, loss)) {
     const bool is_slower = period.is_full_time && period.had_queue() && period.loss() > kLossOfASlowerLink &&
                            period.rate < 0.8 * ceiling.level();
     const Congestion sign = is_standing ? Congestion::standing_queue : Congestion::excess_loss;

@@ -5,6 +5,7 @@
 
 #include "control/ceiling.hpp"
 #include "control/policer.hpp"
+#include "control/queue_history.hpp"
 
 namespace nagle::test {
 namespace {
@@ -134,6 +135,24 @@ TEST(LossStreak, OneBadPeriodDoesNotReplaceAnEstimateThatExplainsThoseBeforeIt) 
   };
   EXPECT_FALSE(is_replaced_after({1, 1, 1, 6}));
   EXPECT_TRUE(is_replaced_after({5, 6, 4, 6}));
+}
+
+TEST(QueueHistory, ABurstOfLossIsThePathsOwnOnlyWhileALongQueueIsEmptyAndNoPolicerHasShown) {
+  const auto proves_room_after = [](std::initializer_list<Period> past, const Period& last) {
+    QueueHistory queue;
+    for (const Period& period : past) queue.add(period, true);
+    queue.add(period_at(10, 1ms), true);
+    queue.add(last, true);
+    return queue.proves_room(last);
+  };
+  const Period burst = period_at(10, 1ms, 12);
+  EXPECT_TRUE(proves_room_after({period_at(10, 80ms)}, burst));
+  EXPECT_FALSE(proves_room_after({period_at(10, 20ms)}, burst)) << "a short queue";
+  EXPECT_FALSE(proves_room_after({period_at(10, 80ms, 50)}, burst)) << "a recovery";
+  EXPECT_FALSE(proves_room_after({period_at(10, 80ms), period_at(10, 1ms, 50)}, burst)) << "a policer";
+  Period under_codel = period_at(10, 1ms, 3);
+  under_codel.added_rtt = 5ms;
+  EXPECT_FALSE(proves_room_after({period_at(10, 80ms)}, under_codel));
 }
 
 TEST(Policer, IsForgottenAfterMinutes) {
