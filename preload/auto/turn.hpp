@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 
@@ -19,6 +20,7 @@ struct Turn {
   std::uint8_t stream_count = 0;
   /// Whether the thread has waited since it last asked a stream for unread input.
   bool has_waited = false;
+  std::uint8_t tag = 0;
   /// Those on which it has turned Nagle's algorithm on. Further streams go without.
   std::array<int, 8> stream_fds{};
 
@@ -41,9 +43,11 @@ struct Turn {
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local Turn turn{};
 
-/// Nearly always differs between two threads, and is never 0.
+/// Threads are numbered as they first ask, so only the 255th after one has the same tag. It is never 0.
 inline std::uint8_t thread_tag() {
-  return static_cast<std::uint8_t>((reinterpret_cast<std::uintptr_t>(&turn) >> 12) * 0x9e3779b1U >> 24 | 1);
+  static constinit std::atomic<std::uint32_t> threads{0};
+  if (turn.tag == 0) turn.tag = static_cast<std::uint8_t>(threads.fetch_add(1, std::memory_order_relaxed) % 255 + 1);
+  return turn.tag;
 }
 
 }  // namespace nagle::adaptive
