@@ -186,8 +186,10 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
 void define_flags(CLI::App& app, SuperviseOptions& options) {
   add_policy_flags(app, options.policy);
   CLI::Option* quiet = app.add_flag("-q,--quiet", options.quiet, "Print no summary and no warnings");
-  app.add_flag("-v,--verbose", options.verbose, "Print them even if stderr is no terminal")->excludes(quiet);
+  app.add_flag("-v,--verbose", options.verbose, "Print them even if stderr is no terminal, or nothing was slow")
+      ->excludes(quiet);
   add_option(app, "--json FILE", options.json, "Write the summary as JSON; - is stdout");
+  add_option(app, "--json-append FILE", options.json_append, "Add the summary to FILE as one line of JSON");
 }
 
 Subcommand grammar_of(const CLI::App& command) {
@@ -232,7 +234,7 @@ int dispatch(std::vector<std::string> words, bool& wrapper) {
   }
   app.footer(
       examples({"borg create ssh://host/./repo::today ~", "-p max_rate=20Mbit rclone copy photos remote:"}) +
-      "`nagle CMD...` runs any command under auto, and then says what limited it. The options are for that form.\n"
+      "`nagle CMD...` runs any command under auto, and then says where the time went. The options are for that form.\n"
       "nagle-ssh, nagle-rsync and nagle-borg are `nagle run` for those programs.\n"
       "See `nagle COMMAND --help` and `man nagle`.");
   supervised.command = take_command(grammar, words);

@@ -16,9 +16,10 @@ packages_of() {
       packages_of demo
       echo libgtest-dev libgmock-dev socat curl strace python3 git libjemalloc2 man-db bash-completion zsh fish
       echo restic systemd wget tmux iputils-ping dropbear-bin musl-tools python3-grpcio
+      echo aria2 nginx-light python3-paramiko postgresql mariadb-server-core mariadb-client jq
       ;;
     lint) echo clang-format clang-tidy shellcheck python3 flake8 mypy git libbenchmark-dev ;;
-    slow) echo nginx-light redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
+    slow) echo redis-server nodejs default-jdk-headless "libpython$(python_version)-testsuite" ;;
     bench) echo valgrind libbenchmark-dev stunnel4 websockify jq rclone restic git trickle iputils-ping ;;
     programs)
       echo nginx-light wrk redis-server memcached postgresql nodejs default-jdk-headless python3 curl socat git strace

@@ -8,6 +8,7 @@
 #include "policy/address.hpp"
 #include "policy/match.hpp"
 #include "policy/settings.hpp"
+#include "sys/clock.hpp"
 #include "sys/tcp.hpp"
 
 namespace nagle {
@@ -37,6 +38,10 @@ struct Report {
   bool final = false;               ///< false if no later report came: the process was killed, or is still running
   std::int32_t send_buffer = 0;     ///< as getsockopt gives it
   std::int32_t receive_buffer = 0;  ///< as getsockopt gives it
+  Time opened{};                    ///< when the program connected or accepted, or was found to have it
+  Time time{};                      ///< of this report
+  std::uint32_t pushes = 0;         ///< ends of requests that `auto` sent, and Nagle's algorithm had held
+  std::uint32_t quick_acks = 0;     ///< those of `auto` that brought more of an answer
   std::array<OptionReport, kKeyCount> options{};
   /// Room for the tcp_info of kernels newer than the headers. Read it with info().
   alignas(8) std::array<std::uint8_t, 320> raw_info{};

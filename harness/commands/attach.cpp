@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "commands/commands.hpp"
+#include "diagnose/judge.hpp"
 #include "launch/binding.hpp"
 #include "monitor/borrow.hpp"
 #include "monitor/monitor.hpp"
@@ -61,7 +62,7 @@ class Attachment {
     if (settings_.adaptive) std::this_thread::sleep_for(kWatchFor);
     for (const Connection& connection : monitor_.poll()) {
       if (records_.contains(connection.cookie))
-        records_.at(connection.cookie).diagnosis = diagnose(connection.evidence());
+        records_.at(connection.cookie).diagnosis = judge(connection.evidence()).sending;
     }
     const auto start = Clock::now();
     while (advance_drivers(Clock::now() - start) && settings_.adaptive) {

@@ -18,6 +18,7 @@ struct SuperviseOptions {
   bool quiet = false;
   bool verbose = false;
   std::string json;
+  std::string json_append;
   std::vector<std::string> command;
 };
 int supervise_command(const SuperviseOptions& options);

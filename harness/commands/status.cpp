@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "commands/commands.hpp"
-#include "diagnose/remedy.hpp"
+#include "remedy/remedy.hpp"
 #include "status/notes.hpp"
 #include "status/screen.hpp"
 #include "support/format.hpp"
@@ -14,7 +14,27 @@
 namespace nagle::status {
 namespace {
 
-std::string as_text(const Snapshot& snapshot) {
+/// Leaves out the columns that say least until the table fits.
+std::string fitted(Rows table, std::string alignment, std::size_t columns) {
+  const auto fits = [&] {
+    const std::string text = format_table(table, alignment);
+    std::string_view lines = text;
+    while (!lines.empty() && take_until(lines, "\n").size() <= columns) {
+      if (lines.empty()) return true;
+    }
+    return false;
+  };
+  for (const std::string_view heading :
+       {"library", "tos", "congestion", "retransmits", "rtt", "peer", "receiving", "sending", "pid"}) {
+    if (fits()) break;
+    const auto place = std::ranges::find(table.front(), heading) - table.front().begin();
+    for (auto& row : table) row.erase(row.begin() + place);
+    alignment.erase(alignment.begin() + place);
+  }
+  return format_table(table, alignment);
+}
+
+std::string as_text(const Snapshot& snapshot, std::size_t columns) {
   Rows table{{"pid", "program", "peer", "sending", "receiving", "rtt", "retransmits", "congestion", "tos", "library",
               "limit", "receive limit"}};
   for (const Row& row : snapshot.rows) {
@@ -28,10 +48,13 @@ std::string as_text(const Snapshot& snapshot) {
                      sample.congestion.c_str(), print_value(option_of(Key::tos), Value::of(sample.tos)).c_str(),
                      std::string(row.library ? loaded : "?"), limit_label(sending), limit_label(receiving)});
   }
-  std::string text = format_table(table, "rllrrrrlllll");
+  std::string text = fitted(std::move(table), "rllrrrrlllll", columns);
   if (snapshot.rows.empty())
     text = snapshot.hidden > 0 ? "You have no connection of your own.\n" : "No TCP connections.\n";
-  for (const Paragraph& note : notes_on(snapshot)) text += fmt::format("\n{}\n", join(note, "\n"));
+  for (const Paragraph& note : notes_on(snapshot)) {
+    text += '\n';
+    for (const std::string& line : note) text += join(wrapped(line, columns), "\n") + '\n';
+  }
   return text;
 }
 
@@ -82,7 +105,7 @@ Json json_of(const Snapshot& snapshot) {
 
 void look_once(Survey& survey, const std::string& json) {
   const Snapshot snapshot = survey.settled();
-  if (json != "-") fmt::print("{}", as_text(snapshot));
+  if (json != "-") fmt::print("{}", as_text(snapshot, columns_of(STDOUT_FILENO)));
   if (!json.empty()) write_file(json, print_json(json_of(snapshot)));
   if (json == "-" && snapshot.rows.empty() && snapshot.hidden > 0)
     warn(note_on_hidden(snapshot) + " sudo nagle status");
@@ -129,7 +152,7 @@ class Watch {
   bool advance(const Survey::Pause& pause) {
     Snapshot snapshot = survey_.next_second(pause);
     if (survey_.is_over()) return false;
-    if (json_) write_all(json_.get(), json_of(snapshot).dump(-1, ' ', false, Json::error_handler_t::replace) + '\n');
+    if (json_) write_all(json_.get(), print_json_line(json_of(snapshot)));
     board_.add(std::move(snapshot));
     return true;
   }

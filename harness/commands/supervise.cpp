@@ -1,9 +1,9 @@
 // nagle CMD: runs a command under `auto`, stays beside it as its supervisor, and says what happened.
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/stat.h>
 
 #include "commands/commands.hpp"
+#include "commands/voice.hpp"
 #include "launch/binding.hpp"
 #include "launch/job.hpp"
 #include "policy/layers.hpp"
@@ -13,53 +13,6 @@
 
 namespace nagle {
 namespace {
-
-/// Decides what goes to stderr. Without a terminal that is only what the flags asked for, so that cron sends no mail.
-class Voice {
- public:
-  Voice(const SuperviseOptions& options, const Policy& policy) {
-    // A stderr that is a TCP socket is the command's own connection.
-    if (fcntl(STDERR_FILENO, F_GETFD) < 0 || read_counters(STDERR_FILENO)) return;
-    may_lose_json_ = !options.json.empty();
-    // No connection leaves by the wrong way in silence.
-    for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
-      if (rule->keys.binds()) asked_.insert({Key::source, Key::interface});
-    }
-    if (options.quiet) return;
-    talks_ = options.verbose || isatty(STDERR_FILENO) != 0;
-    for (const std::string& layer : options.policy.policies) {
-      Policy alone;
-      if (layer.empty() || alone.add_string(layer, "-p")) continue;
-      const Settings settings = alone.resolve({}).settings;
-      for (const Option& option : kOptions) {
-        if (settings[option.key].is_set()) asked_.insert(option.key);
-      }
-    }
-  }
-
-  [[nodiscard]] bool talks() const { return talks_; }
-  [[nodiscard]] bool may_speak() const { return talks_ || may_lose_json_ || !asked_.empty(); }
-
-  /// Makes the library keep to the same rule.
-  void announce(EnvironmentChanges& environment) const {
-    if (talks_) return;
-    std::string keys = ",";
-    for (const Key key : asked_) keys.append(option_of(key).name) += ',';
-    environment[kWarningsVariable] = keys;
-  }
-
-  void say(const Note& note) const {
-    const bool was_asked = note.key ? asked_.contains(*note.key) : note.concerns_all_keys && !asked_.empty();
-    // To wait for a stderr that is full would hold up the command's signals.
-    pollfd room{STDERR_FILENO, POLLOUT, 0};
-    if ((talks_ || was_asked) && poll(&room, 1, 200) > 0) warn(printable(note.text));
-  }
-
- private:
-  bool talks_ = false;
-  bool may_lose_json_ = false;
-  std::set<Key> asked_;
-};
 
 /// The descriptors that this process was started with, less those that it will write to. Regular files stay open too,
 /// since closing one would drop the locks that the caller took before it executed nagle.
@@ -73,12 +26,22 @@ std::vector<int> unneeded_descriptors(bool needs_stderr) {
 }
 
 /// Opened before the command starts, so that a wrong path costs no run. It stays clear of the standard numbers.
-Descriptor open_json(const std::string& path) {
+Descriptor open_json(const std::string& path, int flags) {
   if (path.empty()) return {};
   const std::string what = "write " + path;
-  const Descriptor file(
-      checked(path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0666), what));
+  const Descriptor file(checked(path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), flags | O_CREAT, 0666), what));
   return Descriptor(checked(fcntl(file.get(), F_DUPFD_CLOEXEC, STDERR_FILENO + 1), what));
+}
+
+/// One write, so that the lines of jobs that end together do not mix. A line that a full disk cut short is ended first.
+void append_line(const Descriptor& file, std::string line) {
+  struct stat status {};
+  char last = '\n';
+  if (fstat(file.get(), &status) == 0 && status.st_size > 0 && pread(file.get(), &last, 1, status.st_size - 1) == 1 &&
+      last != '\n') {
+    line.insert(0, 1, '\n');
+  }
+  write_all(file.get(), line);
 }
 
 }  // namespace
@@ -89,9 +52,10 @@ int supervise_command(const SuperviseOptions& options) {
   Policy policy;
   load_policy(flags, policy);
   require_library_for_binding(policy, options.command.front());
-  const Voice voice(options, policy);
+  Voice voice(options, policy);
   const std::vector<int> unneeded = unneeded_descriptors(voice.may_speak());
-  const Descriptor json = open_json(options.json);
+  const Descriptor json = open_json(options.json, O_WRONLY | O_TRUNC);
+  const Descriptor journal = open_json(options.json_append, O_RDWR | O_APPEND);
 
   Command command{options.command, supervised_environment(flags, options.command.front())};
   announce_supervisor(command.environment);
@@ -99,12 +63,20 @@ int supervise_command(const SuperviseOptions& options) {
   const SharePublisher shares(policy);
   shares.announce(command.environment);
   // Counting has a cost for each connection, so it is done only if somebody will read the result.
-  Accountant accountant;
+  const bool counts = voice.talks() || json || journal;
+  const Time start = now();
+  const std::time_t started = std::time(nullptr);
+  Accountant accountant(start);
+  std::optional<Delegates> delegates;
+  if (counts || voice.guards_a_limit()) delegates.emplace();
   std::optional<ReportPipe> reports;
   Supervisor::Listener listener{.note = [&voice](const Note& note) { voice.say(note); }};
-  if (voice.talks() || json) {
+  if (counts) {
     reports.emplace().announce(command.environment);
-    listener.read = std::bind_front(&Accountant::read, &accountant);
+    listener.read = [&](Connection& connection) {
+      accountant.read(connection);
+      delegates->read(connection);
+    };
     listener.ended = std::bind_front(&Accountant::ended, &accountant);
   }
   const auto take_reports = [&] {
@@ -113,7 +85,6 @@ int supervise_command(const SuperviseOptions& options) {
 
   // A shell that replaces itself with nagle leaves it its background jobs, which are not the command's.
   const std::vector<Process> inherited = process_tree(getpid());
-  const Clock::time_point start = Clock::now();
   Job job(command, unneeded);
   Supervisor supervisor(getpid(), policy, shares.page(), listener);
   for (const Process& process : inherited) {
@@ -123,17 +94,33 @@ int supervise_command(const SuperviseOptions& options) {
   while (!(exit = job.wait_for(supervisor.pause()))) {
     take_reports();
     supervisor.step();
+    voice.watch_terminal();
+    if (!delegates) continue;
+    delegates->step();
+    voice.warn_of_escape(delegates->busiest());
   }
-  const Seconds elapsed = Clock::now() - start;
+  const RunEnd end{now(), exit->cpu, !exit->succeeded()};
   supervisor.finish();
+  if (delegates) {
+    delegates->finish();
+    voice.warn_of_escape(delegates->busiest());
+  }
   if (reports) {
     take_reports();
     reports->close();
     Job::unblock_signals();
-    const RunSummary summary{options.command, exit->status(), elapsed, accountant.finish(), !reports->has_gaps()};
+    const RunSummary summary{.command = options.command,
+                             .policies = options.policy.policies,
+                             .started = started,
+                             .status = exit->status(),
+                             .elapsed = end.time - start,
+                             .totals = accountant.finish(end, options.command),
+                             .delegate = delegates ? delegates->busiest() : std::nullopt,
+                             .complete = !reports->has_gaps()};
     try {
-      if (voice.talks()) std::fputs(summary_text(summary).c_str(), stderr);
-      if (json) write_all(json.get(), summary_json(summary));
+      if (voice.tells_of(summary)) std::fputs(summary_text(summary, columns_of(STDERR_FILENO)).c_str(), stderr);
+      if (json) write_all(json.get(), print_json(summary_json(summary)));
+      if (journal) append_line(journal, print_json_line(summary_json(summary)));
     } catch (const Failure& failure) {
       warn(fmt::format("the summary is lost: {}", failure.what()));  // the status stays the command's
     }

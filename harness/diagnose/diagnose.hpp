@@ -1,4 +1,4 @@
-// What limits a TCP connection, from its counters. `status`, `tune`, `measure`, `attach` and the summary all ask here.
+// What is known of a TCP connection, and what the judge in judge.hpp makes of it.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,7 @@
 
 #include "control/predicates.hpp"
 #include "diagnose/trace.hpp"
+#include "diagnose/turns.hpp"
 #include "policy/settings.hpp"
 #include "support/time.hpp"
 #include "tcp/sample.hpp"
@@ -23,6 +24,9 @@ inline constexpr std::chrono::microseconds kSameMachine{100};
 
 /// A period in which less moves says nothing about throughput.
 inline constexpr double kLeastBytes = 16 * 1024;
+
+/// Above this loss ssh also waits for repairs, so a full window or an idle network does not prove a limit beyond TCP.
+inline constexpr double kHeavyLoss = 0.002;
 
 /// Fewer stalls in a period may be chance.
 inline constexpr double kStallsThatCount = 3;
@@ -40,6 +44,7 @@ enum class Cause : std::uint8_t {
   sack,         ///< packets are lost, and repair is slow without selective acknowledgements
   marking,      ///< only an experiment can show it: in the counters it looks like a slow link
   packets,      ///< the path charges by the packet; this too shows only in an experiment
+  round_trips,  ///< it waits for one answer after another
   stall,        ///< each exchange waits for a delayed ACK
   mtu,          ///< small packets get through and full ones vanish
   unreachable,  ///< the handshake gets no answer
@@ -53,6 +58,12 @@ std::string_view cause_word(Cause cause);
 /// Whether the cause costs time by waiting, so that the bytes that move under it are no measure of it.
 constexpr bool is_wait(Cause cause) {
   return cause == Cause::stall || cause == Cause::mtu || cause == Cause::unreachable || cause == Cause::dead_peer;
+}
+
+/// Whether the cause sets the rate of data that is ready to go, and that the peer is ready to take.
+constexpr bool is_in_transit(Cause cause) {
+  return cause == Cause::ssh_window || cause == Cause::buffer || cause == Cause::max_rate || cause == Cause::loss ||
+         cause == Cause::sack || cause == Cause::marking || cause == Cause::packets || cause == Cause::link;
 }
 
 /// The values of the keys that are known to steer a connection's rate.
@@ -77,6 +88,10 @@ struct Evidence {
   bool ssh = false;      ///< an ssh client or server owns the socket
   double cpu_share = 0;  ///< how many cores the program used or waited for
   Trace trace{};         ///< of the samples within the period
+  Waits waits{};         ///< which ended within the period, but may have begun before it
+  /// The ssh windows that this end and the peer give. 0 leaves the size to be guessed.
+  double own_window = 0;
+  double peer_window = 0;
   Steered steered{};
   bool has_autos_ceiling = false;  ///< which stands at the rate at which the path was full
   /// The least round trip of any connection to this peer. One that starts behind a queue never sees the empty path.
@@ -87,12 +102,13 @@ struct Diagnosis {
   Cause cause = Cause::idle;
   double rate = 0;  ///< bytes per second that the peer acknowledged, or that arrived
   Seconds base_rtt{};
-  Seconds rtt{};         ///< under this load
-  double loss = 0;       ///< the part of the segments that was sent again, or that came out of order
-  double ceiling = 0;    ///< with Cause::max_rate, in bytes per second; 0 if it is not known
-  bool far_end = false;  ///< the limit is at the peer
-  /// A policy for this end that is likely to help; empty if there is none.
-  std::string cure{};
+  Seconds rtt{};               ///< under this load
+  double loss = 0;             ///< the part of the segments that was sent again, or that came out of order
+  double ceiling = 0;          ///< with Cause::max_rate, in bytes per second; 0 if it is not known
+  bool far_end = false;        ///< the limit is at the peer
+  bool marked = false;         ///< this end marks its packets as bulk
+  bool fixed_buffer = false;   ///< with Cause::buffer: the program has turned autotuning off
+  Steered keys{};              ///< as in Evidence
   bool sure = true;            ///< if not, the evidence is thin and `cause` is only the likeliest
   bool receiving = false;      ///< it is of what the peer sends
   bool ssh = false;            ///< as in Evidence
@@ -108,13 +124,6 @@ struct Diagnosis {
   /// The round trip under load, less the least.
   [[nodiscard]] Seconds queue() const { return std::max(rtt - base_rtt, Seconds::zero()); }
 };
-
-/// What limits sending. It also names what stops the connection as a whole, and a stall that either end causes.
-Diagnosis diagnose(const Evidence& evidence);
-
-/// What limits receiving. A receiver sees less: `loss` is only the part of the segments that came out of order, and
-/// any limit inside the peer is Cause::sender.
-Diagnosis diagnose_download(const Evidence& evidence);
 
 /// The cause's word. Those for receiving have no "cpu": it is "program" there.
 std::string_view likeliest_word(const Diagnosis& diagnosis);
@@ -133,5 +142,7 @@ std::string explain_silence(const tcp_info& info);
 
 /// Whether a program of this name is the client or the server of OpenSSH or Dropbear.
 bool is_ssh(std::string_view program);
+/// The window that it gives, or 0 if its name does not tell.
+double ssh_window_of(std::string_view program);
 
 }  // namespace nagle

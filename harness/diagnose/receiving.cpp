@@ -32,6 +32,8 @@ Diagnosis figures_of_receiving(const Evidence& evidence) {
   Diagnosis figures{.base_rtt = std::min<Seconds>(evidence.sample.min_rtt(), evidence.path_rtt)};
   figures.receiving = true;
   figures.ssh = evidence.ssh;
+  figures.fixed_buffer = evidence.sample.receive_buffer.fixed;
+  figures.keys = evidence.steered;
   figures.steered = evidence.steered.receiving();
   figures.silence = std::chrono::milliseconds{info.tcpi_last_data_recv};
   // A receiver sends too little to keep its own estimate fresh, but it times the echoes of its timestamps. Those
@@ -64,7 +66,7 @@ std::optional<Diagnosis> full_receive_window(const Evidence& evidence, const Dia
   if (is_queued(figures.rtt, figures.base_rtt) || figures.base_rtt <= 1ms) return std::nullopt;
   if (!fills_window(figures.in_flight(), window)) return std::nullopt;
   const bool grows = evidence.earlier && sample.receive_buffer.size > evidence.earlier->receive_buffer.size;
-  return sure_if(!grows, concluded(figures, Cause::buffer, sample.receive_buffer.fixed ? "rcvbuf=auto" : ""));
+  return sure_if(!grows, concluded(figures, Cause::buffer));
 }
 
 /// Ethernet's, unless the kernel has measured it.
@@ -88,7 +90,7 @@ bool is_reordering(const Evidence& evidence) {
 Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
   Diagnosis link = concluded(figures, Cause::link);
   Diagnosis sender =
-      evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, "", true);
+      evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, true);
   if (sender_runs_dry(evidence, figures.base_rtt)) return sender;
   const bool steady = is_steady(evidence, figures);
   if (steady && is_slightly_queued(figures)) return link;
@@ -105,14 +107,16 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
     const bool has_ceased = recent_disorder(evidence) == 0 && growth(evidence, &tcp_info::tcpi_data_segs_in) > 1000;
     const bool may_ignore_it = steady && any_queue && per_round_trip > 8;
     if (never_dry || per_round_trip >= 0.3)
-      return sure_if(!may_be_full && !has_ceased && !may_ignore_it, concluded(figures, Cause::loss, "", true));
+      return sure_if(!may_be_full && !has_ceased && !may_ignore_it, concluded(figures, Cause::loss, true));
   }
   // A sender with data to spare has a ceiling of its own, is still speeding up, or is bbr and has found the link's
-  // rate.
-  return sure_if(!never_dry || (steady && !may_be_full), sender);
+  // rate. One short segment is only the end of an answer.
+  return sure_if(evidence.trace.short_segments > 1 || (steady && !may_be_full), sender);
 }
 
-Diagnosis limit_of_receiving(const Evidence& evidence) {
+}  // namespace
+
+Diagnosis diagnose_download(const Evidence& evidence) {
   const Trace& trace = evidence.trace;
   Diagnosis figures = figures_of_receiving(evidence);
   if (evidence.period <= Seconds::zero()) return figures;
@@ -123,16 +127,21 @@ Diagnosis limit_of_receiving(const Evidence& evidence) {
                           ? trace.mean(&Trace::unread) >= 0.7
                           : is_far_behind(evidence.sample) && evidence.earlier && is_far_behind(*evidence.earlier);
   if (behind) return concluded(figures, full_core ? Cause::cpu : Cause::program);
-  if (figures.rate * evidence.period.count() < kLeastBytes || stall_in(evidence, figures)) return figures;
+  if (stall_in(evidence, figures)) return figures;
+  const bool converses = is_dialogue(evidence);
+  if (figures.rate * evidence.period.count() < kLeastBytes)
+    return converses ? concluded(figures, Cause::round_trips) : figures;
 
   if (const auto window = full_ssh_window(evidence, figures, growth(evidence, &tcp_info::tcpi_data_segs_out)))
     return *window;
   if (full_core && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
+  if (converses) return concluded(figures, Cause::round_trips);
+  // The echoes of timestamps include the time for which either end was silent, which is no queue.
+  const Waits& waits = evidence.waits;
+  if (waits.program > waits.total() / 2) return concluded(figures, full_core ? Cause::cpu : Cause::program);
+  if (waits.arriving < waits.total() / 2) return concluded(figures, Cause::sender, true);
   if (const auto window = full_receive_window(evidence, figures)) return *window;
   return is_queued(figures.rtt, figures.base_rtt) ? concluded(figures, Cause::link) : limit_beyond(evidence, figures);
 }
 
-}  // namespace
 }  // namespace nagle::rules
-
-nagle::Diagnosis nagle::diagnose_download(const Evidence& evidence) { return rules::limit_of_receiving(evidence); }

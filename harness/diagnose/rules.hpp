@@ -1,9 +1,16 @@
-// What the rules for sending, for receiving and for waits have in common. Only this folder includes it.
+// The rules by which one period of one connection is judged. Only this folder and its tests include it.
 #pragma once
 
 #include "diagnose/diagnose.hpp"
 
 namespace nagle::rules {
+
+/// What limits sending. It also names what stops the connection as a whole, and a stall that either end causes.
+Diagnosis diagnose(const Evidence& evidence);
+
+/// What limits receiving. A receiver sees less: `loss` is only the part of the segments that came out of order, and
+/// any limit inside the peer is Cause::sender.
+Diagnosis diagnose_download(const Evidence& evidence);
 
 inline constexpr double kFullCore = 0.85;
 
@@ -12,9 +19,8 @@ double growth(const Evidence& evidence, auto tcp_info::*counter) {
   return static_cast<double>(evidence.sample.info.*counter - (evidence.earlier ? evidence.earlier->info.*counter : 0));
 }
 
-inline Diagnosis concluded(Diagnosis figures, Cause cause, std::string cure = "", bool far_end = false) {
+inline Diagnosis concluded(Diagnosis figures, Cause cause, bool far_end = false) {
   figures.cause = cause;
-  figures.cure = std::move(cure);
   figures.far_end = far_end;
   return figures;
 }
@@ -35,5 +41,7 @@ std::optional<Diagnosis> hang_in_sending(const Evidence& evidence, const Diagnos
 /// Full packets that vanish on their way here.
 std::optional<Diagnosis> hang_in_receiving(const Evidence& evidence, const Diagnosis& figures);
 std::optional<Diagnosis> stall_in(const Evidence& evidence, const Diagnosis& figures);
+/// Whether most of the time goes on round trips.
+bool is_dialogue(const Evidence& evidence);
 
 }  // namespace nagle::rules

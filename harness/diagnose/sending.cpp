@@ -74,7 +74,7 @@ std::optional<Diagnosis> full_peer_window(const Evidence& evidence, const Diagno
                          fills_window(figures.in_flight(), window);
   const bool grows = !falls_behind && evidence.earlier && info.tcpi_snd_wnd > 1.5 * evidence.earlier->info.tcpi_snd_wnd;
   return sure_if(!grows && !(is_buffer && acks_late),
-                 concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, "", true));
+                 concluded(figures, is_buffer ? Cause::buffer : Cause::receiver, true));
 }
 
 bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bool queue) {
@@ -95,7 +95,7 @@ bool has_full_send_buffer(const Evidence& evidence, const Diagnosis& figures, bo
 Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool queue) {
   const Sample& sample = evidence.sample;
   const tcp_info& info = sample.info;
-  Diagnosis link = concluded(figures, Cause::link, marks_as_bulk(sample.tos) ? "tos=none" : "");
+  Diagnosis link = concluded(figures, Cause::link);
   if (tolerates_loss(sample.congestion)) {
     if (figures.loss >= kLossThatNeedsSack && (info.tcpi_options & TCPI_OPT_SACK) == 0) {
       return concluded(figures, Cause::sack);
@@ -114,7 +114,7 @@ Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool
 
   // Random loss holds the window near the inverse of its square root. A queue that overflows loses far more at once.
   const bool explains_window = figures.loss * window * window < 30;
-  const Diagnosis loss = concluded(figures, Cause::loss, "congestion=bbr");
+  const Diagnosis loss = concluded(figures, Cause::loss);
   if (is_lossy(figures.loss) && explains_window) {
     // Jitter lengthens the round trip a little too, but so does a short queue that is full.
     const bool recurs = info.tcpi_total_retrans >= 3;
@@ -135,6 +135,9 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   if (trace.is_usable()) figures.rtt = Seconds(trace.mean(&Trace::rtt));
   figures.silence = std::chrono::milliseconds{sample.info.tcpi_last_ack_recv};
   figures.ssh = evidence.ssh;
+  figures.marked = marks_as_bulk(sample.tos);
+  figures.fixed_buffer = sample.send_buffer.fixed;
+  figures.keys = evidence.steered;
   figures.steered = evidence.steered.sending() || (trace.capped > 0 && !evidence.has_autos_ceiling);
   if (evidence.period <= Seconds::zero()) return figures;
   const std::uint64_t before = evidence.earlier ? evidence.earlier->bytes_delivered() : 0;
@@ -148,7 +151,9 @@ Diagnosis figures_of_sending(const Evidence& evidence) {
   return figures;
 }
 
-Diagnosis limit_of_sending(const Evidence& evidence) {
+}  // namespace
+
+Diagnosis diagnose(const Evidence& evidence) {
   const Sample& sample = evidence.sample;
   const tcp_info& info = sample.info;
   Diagnosis figures = figures_of_sending(evidence);
@@ -158,7 +163,9 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
 
   const bool peer_stalls = share_of_period(evidence, &tcp_info::tcpi_rwnd_limited) > kStalled;
   const bool moved = figures.rate * evidence.period.count() >= kLeastBytes;
-  if (!moved && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls) return figures;
+  const bool converses = is_dialogue(evidence);
+  if (!moved && info.tcpi_notsent_bytes < kLeastBytes && !peer_stalls)
+    return converses ? concluded(figures, Cause::round_trips) : figures;
   if (figures.ceiling > 0 && figures.rate >= 0.85 * figures.ceiling) return concluded(figures, Cause::max_rate);
 
   // Of only two round trips the shorter counts, so that one late acknowledgement does not pass for a queue.
@@ -170,8 +177,7 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
   if (evidence.cpu_share >= kFullCore && figures.base_rtt < kSameMachine) return concluded(figures, Cause::cpu);
 
   if (const auto held = full_peer_window(evidence, figures, queue)) return *held;
-  if (has_full_send_buffer(evidence, figures, queue))
-    return concluded(figures, Cause::buffer, sample.send_buffer.fixed ? "sndbuf=auto" : "");
+  if (has_full_send_buffer(evidence, figures, queue)) return concluded(figures, Cause::buffer);
 
   // A ceiling that follows the delay is not always reached. Any other is not the limit if a queue builds below it.
   const bool follows_delay = evidence.steered.max_delay != kUnlimited;
@@ -185,12 +191,14 @@ Diagnosis limit_of_sending(const Evidence& evidence) {
   }
   // The CPU comes last, since on a busy machine a program waits for a core even while the network is its limit.
   if (evidence.cpu_share >= kFullCore) return concluded(figures, Cause::cpu);
+  if (converses) return concluded(figures, Cause::round_trips);
+  // ssh empties its socket whatever the reader behind it does, and then has this end wait.
+  const Waits& waits = evidence.waits;
+  if (waits.far_end + (waits.peer_sets_the_pace() ? waits.prompted : 0s) > waits.total() / 2)
+    return concluded(figures, Cause::receiver, true);
   // A long backlog for a part of the period is also what the start or the end of a transfer looks like.
   const bool long_backlog = evidence.trace.mean(&Trace::unsent) > std::max(2 * kLeastBytes, figures.in_flight() / 2);
   return sure_if(pressure <= (long_backlog ? 0.2 : 0.6), concluded(figures, Cause::program));
 }
 
-}  // namespace
 }  // namespace nagle::rules
-
-nagle::Diagnosis nagle::diagnose(const Evidence& evidence) { return rules::limit_of_sending(evidence); }

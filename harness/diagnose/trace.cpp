@@ -3,23 +3,12 @@
 #include <algorithm>
 #include <limits>
 
-#include "control/predicates.hpp"
-#include "support/time.hpp"
+#include "diagnose/diagnose.hpp"
 
 namespace nagle {
 namespace {
 
 using std::chrono::milliseconds;
-
-/// The kernel counts a connection's times in these.
-Seconds timer_tick() {
-  static const Seconds tick = [] {
-    timespec resolution{};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &resolution);
-    return std::chrono::nanoseconds{resolution.tv_nsec};
-  }();
-  return tick;
-}
 
 /// Whether a small write waits although the windows have room, for an ACK that should have come by now.
 bool holds_a_write(const Sample& sample) {
@@ -41,6 +30,13 @@ bool ends_a_stall_of_the_peer(const Sample& before, const Sample& sample) {
   const Seconds answered_after = milliseconds{then.tcpi_last_data_sent} - milliseconds{then.tcpi_last_data_recv};
   if (then.tcpi_unacked > 0 || then.tcpi_notsent_bytes > 0 || before.has_gap ||
       answered_after < std::max<Seconds>(before.min_rtt() - tick, 0s)) {
+    return false;
+  }
+  // The times of the last segments show a pause only if next to none came or left before them.
+  constexpr std::uint32_t kMostSegments = 3;
+  if (info.tcpi_data_segs_in - then.tcpi_data_segs_in > kMostSegments ||
+      info.tcpi_data_segs_out - then.tcpi_data_segs_out > kMostSegments ||
+      info.tcpi_bytes_received - then.tcpi_bytes_received >= std::uint64_t{2} * info.tcpi_advmss) {
     return false;
   }
   // The next exchange may have begun since. Its first part is then not the rest of this one.
@@ -78,6 +74,9 @@ void Trace::add(const Sample& before, const Sample& sample) {
   count(peer_window_cuts, info.tcpi_snd_wnd < 0.95 * before.info.tcpi_snd_wnd);
   const bool same_write = holds_a_write(before) && before.info.tcpi_data_segs_out == info.tcpi_data_segs_out;
   count(own_stalls, holds_a_write(sample) && !same_write);
+  const std::uint64_t written = info.tcpi_bytes_sent - info.tcpi_bytes_retrans + info.tcpi_notsent_bytes;
+  count(beyond_dropbear,
+        static_cast<double>(written) > static_cast<double>(info.tcpi_bytes_acked) + 1.1 * kDropbearWindow);
 
   count(unread, is_far_behind(sample));
   count(gaps, sample.has_gap);
@@ -92,12 +91,28 @@ void Trace::add(const Sample& before, const Sample& sample) {
 }
 
 Trace Trace::since(const Trace& earlier) const {
-  constexpr std::array kSums{
-      &Trace::samples,      &Trace::backlogged,  &Trace::loaded,      &Trace::unsent,           &Trace::rtt,
-      &Trace::pacing_rate,  &Trace::capped,      &Trace::ceiling,     &Trace::own_stalls,       &Trace::unread,
-      &Trace::gaps,         &Trace::silence,     &Trace::receive_rtt, &Trace::window,           &Trace::window_cuts,
-      &Trace::peer_stalls,  &Trace::ack_silence, &Trace::peer_window, &Trace::peer_window_cuts, &Trace::short_segments,
-      &Trace::ceiling_moves};
+  constexpr std::array kSums{&Trace::samples,
+                             &Trace::backlogged,
+                             &Trace::loaded,
+                             &Trace::unsent,
+                             &Trace::rtt,
+                             &Trace::pacing_rate,
+                             &Trace::capped,
+                             &Trace::ceiling,
+                             &Trace::own_stalls,
+                             &Trace::unread,
+                             &Trace::gaps,
+                             &Trace::silence,
+                             &Trace::receive_rtt,
+                             &Trace::window,
+                             &Trace::window_cuts,
+                             &Trace::peer_stalls,
+                             &Trace::ack_silence,
+                             &Trace::peer_window,
+                             &Trace::peer_window_cuts,
+                             &Trace::short_segments,
+                             &Trace::ceiling_moves,
+                             &Trace::beyond_dropbear};
   static_assert(kSums.size() * sizeof(double) == sizeof(Trace));
   Trace difference = *this;
   for (const auto sum : kSums) difference.*sum -= earlier.*sum;

@@ -22,6 +22,7 @@ struct Trace {
   double peer_window = 0;       ///< bytes
   double peer_window_cuts = 0;  ///< times that it shrank, as it does when the peer falls behind
   double own_stalls = 0;        ///< small writes that Nagle's algorithm held for a delayed ACK
+  double beyond_dropbear = 0;   ///< samples with more data outstanding than Dropbear's window would allow
 
   // Receiving.
   double unread = 0;          ///< samples in which much waited for the program

@@ -1,4 +1,4 @@
-// The rules for connections that hang or stall.
+// The rules for connections that hang, stall or wait for answers.
 #include <algorithm>
 
 #include "diagnose/rules.hpp"
@@ -7,9 +7,6 @@ namespace nagle::rules {
 namespace {
 
 using std::chrono::milliseconds;
-
-/// Small enough for any tunnel, since IPv6 demands an MTU of 1280.
-constexpr const char* kSafeMss = "mss=1200";
 
 bool is_full_size(double bytes, std::uint32_t mss) { return bytes >= std::min(0.85 * mss, 1240.0); }
 
@@ -22,8 +19,8 @@ Seconds stuck_for(const tcp_info& info) {
 /// The oldest segment has timed out again and again. Either its size is at fault, or nothing gets through.
 Diagnosis why_stuck(const tcp_info& info, const Diagnosis& figures) {
   const bool lasting = info.tcpi_retransmits >= 3;
-  const Diagnosis dead = concluded(figures, Cause::dead_peer, "user_timeout=30s");
-  const Diagnosis mtu = concluded(figures, Cause::mtu, kSafeMss);
+  const Diagnosis dead = concluded(figures, Cause::dead_peer);
+  const Diagnosis mtu = concluded(figures, Cause::mtu);
   const double resent_size = static_cast<double>(info.tcpi_bytes_retrans) / std::max(1U, info.tcpi_total_retrans);
   if (!is_full_size(resent_size, info.tcpi_snd_mss)) return sure_if(lasting, dead);
   if (figures.silence < stuck_for(info) / 2) return sure_if(lasting, mtu);
@@ -47,11 +44,11 @@ std::optional<Diagnosis> hang_in_sending(const Evidence& evidence, const Diagnos
   if (state == TcpState::syn_sent || (state == TcpState::closed && info.tcpi_segs_in == 0)) {
     if (info.tcpi_total_retrans == 0 && (state == TcpState::closed || evidence.period < 900ms)) return figures;
     return sure_if(info.tcpi_total_retrans >= 2 || state == TcpState::closed || evidence.period >= 1500ms,
-                   concluded(figures, Cause::unreachable, "connect_timeout=5s"));
+                   concluded(figures, Cause::unreachable));
   }
   // Probes of a closed window and keep-alives are counted until one is answered.
   if (info.tcpi_probes >= 2) {
-    return sure_if(info.tcpi_probes >= 3, concluded(figures, Cause::dead_peer, "user_timeout=30s"));
+    return sure_if(info.tcpi_probes >= 3, concluded(figures, Cause::dead_peer));
   }
   if (info.tcpi_retransmits >= 2) return why_stuck(info, figures);
   // It is too early to tell, and the counters of throughput would blame loss.
@@ -69,7 +66,7 @@ std::optional<Diagnosis> hang_in_receiving(const Evidence& evidence, const Diagn
   if (!evidence.sample.has_gap || info.tcpi_rcv_ooopack == 0 || has_received_full_segments(info) || waited < 500ms)
     return std::nullopt;
   // By then the peer has sent the missing segment three times.
-  return sure_if(waited >= 1500ms, concluded(figures, Cause::mtu, kSafeMss));
+  return sure_if(waited >= 1500ms, concluded(figures, Cause::mtu));
 }
 
 std::optional<Diagnosis> stall_in(const Evidence& evidence, const Diagnosis& figures) {
@@ -81,8 +78,13 @@ std::optional<Diagnosis> stall_in(const Evidence& evidence, const Diagnosis& fig
   const double stalls = own + peers;
   if (stalls < 2 || stalls * (40ms + figures.base_rtt) < 0.2 * evidence.period) return std::nullopt;
   const bool far_end = peers >= 2 && 3 * peers >= own;
-  const char* cure = !far_end ? "nagle=off" : own >= 2 ? "nagle=off,quickack=on" : "quickack=on";
-  return sure_if(stalls >= kStallsThatCount, concluded(figures, Cause::stall, cure, far_end));
+  return sure_if(stalls >= kStallsThatCount, concluded(figures, Cause::stall, far_end));
+}
+
+bool is_dialogue(const Evidence& evidence) {
+  const Waits& waits = evidence.waits;
+  const Seconds trips = waits.round_trips + (waits.peer_sets_the_pace() ? 0s : waits.prompted);
+  return trips > std::max(waits.total(), evidence.period) / 2;
 }
 
 }  // namespace nagle::rules

@@ -36,6 +36,8 @@ svg .guide { stroke: var(--rule); stroke-dasharray: 1 3; }
 svg .mark { stroke: currentColor; stroke-width: 2; fill: none; }
 svg .dot { fill-opacity: .55; }
 svg .band { fill: var(--rule); fill-opacity: .6; }
+svg .part { stroke: var(--page); }
+svg .inside { fill: var(--page); pointer-events: none; }
 svg .dashed { stroke-dasharray: 6 4; } svg .dotted { stroke-dasharray: 2 3; }
 svg .chained { stroke-dasharray: 9 3 2 3; }
 .faint, .s0, .baseline, .same { color: var(--faint); }

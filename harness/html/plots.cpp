@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "support/format.hpp"
 
@@ -32,6 +33,10 @@ class Canvas {
   void band(Point corner, Point opposite) {
     body_ += fmt::format("<path class='band' d='M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}Z'/>\n", corner.x, corner.y,
                          opposite.x, opposite.y, corner.x);
+  }
+  void box(Point corner, Point opposite, std::string_view style, std::string_view tip) {
+    body_ += fmt::format("<path class='{}' d='M{:.1f} {:.1f}H{:.1f}V{:.1f}H{:.1f}Z'><title>{}</title></path>\n", style,
+                         corner.x, corner.y, opposite.x, opposite.y, corner.x, escape(tip));
   }
   void dot(Point at, std::string_view style, std::string_view tip) {
     body_ += fmt::format("<circle class='{}' cx='{:.1f}' cy='{:.1f}' r='4'><title>{}</title></circle>\n", style, at.x,
@@ -178,6 +183,38 @@ Plot plot_speedups(const std::vector<Row>& rows) {
     canvas.dot({axis.place(speedup.ratio), y}, colour, words);
   }
   return canvas.finish(height_of(rows.size() + 1));
+}
+
+Plot plot_parts(const std::vector<Row>& rows, const std::vector<std::string_view>& names, const Format& format) {
+  const auto sum_of = [](const Row& row) { return std::accumulate(row.values.begin(), row.values.end(), 0.0); };
+  const auto colour_of = [](std::size_t part) { return fmt::format("part s{}", part); };
+  const Axis axis{linear_ticks(std::ranges::max(map_each(rows, sum_of)), format), room_for_labels(rows), kWidth - 110};
+  Canvas canvas;
+  draw_frame(canvas, rows, axis, format);
+  for (std::size_t row = 0; row < rows.size(); ++row) {
+    const double y = middle_of_row(row);
+    double start = 0;
+    for (std::size_t part = 0; part < names.size(); ++part) {
+      const double value = rows[row].values.at(part);
+      const double left = axis.place(start);
+      const double right = axis.place(start += value);
+      if (right - left < 0.5) continue;
+      const std::string words = fmt::format("{}: {}", names[part], format(value));
+      canvas.box({left, y - 10}, {right, y + 10}, colour_of(part), words);
+      // Colour alone does not tell the parts apart for everyone.
+      if (right - left > static_cast<double>(words.size()) * kLetterWidth + 12)
+        canvas.text({left + 6, y}, "start", "inside", words);
+    }
+    canvas.text({kWidth, y}, "end", "", format(start));
+  }
+  const double y = middle_of_row(rows.size() + 1);
+  double x = axis.start;
+  for (std::size_t part = 0; part < names.size(); ++part) {
+    canvas.box({x, y - 6}, {x + 12, y + 6}, colour_of(part), names[part]);
+    canvas.text({x + 18, y}, "start", "", names[part]);
+    x += 42 + static_cast<double>(names[part].size()) * kLetterWidth;
+  }
+  return canvas.finish(height_of(rows.size() + 2));
 }
 
 Plot plot_scan(const std::vector<std::string>& steps, const std::vector<Series>& series, const Format& format) {

@@ -24,6 +24,8 @@ struct Row {
 Plot plot_runs(const std::vector<Row>& rows, const Format& format);
 /// Each speed-up with its interval, on a logarithmic axis. Every row must have been compared with a baseline.
 Plot plot_speedups(const std::vector<Row>& rows);
+/// A bar for each row, made of its values, with a legend. There is one of `names` for each value.
+Plot plot_parts(const std::vector<Row>& rows, const std::vector<std::string_view>& names, const Format& format);
 
 struct Series {
   std::string label;

@@ -53,6 +53,18 @@ void add_scan(html::Page& page, const Results& results) {
   plot("Server CPU per GB", format_seconds, [](const Summary& each) { return each.cpu_per_gb(each.typical.server); });
 }
 
+void add_time(html::Page& page, const Results& results) {
+  std::vector<html::Row> rows;
+  for (const Summary& summary : results.variants) {
+    const auto seconds = [&](const TimePart& part) { return (summary.typical.judgement.time.*part.member).count(); };
+    if (!summary.failed()) rows.push_back({summary.variant.label(), map_each(kTimeParts, seconds), summary.comparison});
+  }
+  if (rows.empty()) return;
+  page.heading("Where the time went");
+  page.figure(html::plot_parts(rows, map_each(kTimeParts, &TimePart::label), format_seconds),
+              "Each bar is the median time, divided as the time of all the variant's runs was.");
+}
+
 }  // namespace
 
 std::string as_html(const Results& results) {
@@ -74,6 +86,7 @@ std::string as_html(const Results& results) {
     page.heading("Speed-up over off");
     page.figure(html::plot_speedups(speedups), "Each line is a 95% interval. The shaded band is within 5% of off.");
   }
+  add_time(page, results);
   page.heading("Every run");
   page.figure(html::plot_runs(runs, format_seconds), "Each dot is a run; the bar is the median.");
   if (!results.plan.scans.empty()) add_scan(page, results);

@@ -1,6 +1,7 @@
 #include "support/json.hpp"
 
 #include "measure/present.hpp"
+#include "summary/time_json.hpp"
 
 namespace nagle::measure {
 namespace {
@@ -37,7 +38,8 @@ Json json_of(const Results& results, const Summary& summary) {
               {"bytes_per_second", value_or_null(summary.throughput())},
               {"limit", limit_word(summary.typical.limit)},
               {"receive_limit", limit_word(summary.typical.receive_limit)},
-              {"queue_seconds", summary.typical.main_limit().queue().count()}};
+              {"queue_seconds", summary.typical.main_limit().queue().count()},
+              {"time", json_if(!summary.failed(), json_of_time(summary.typical.judgement.time))}};
   object.update(json_of(results, summary, summary.typical.command));
   if (!results.plan.serve.empty()) object["server"] = json_of(results, summary, summary.typical.server);
   if (summary.failed()) object["error"] = summary.failure;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <span>
 
 #include "support/format.hpp"
@@ -22,6 +23,15 @@ Summary summary_of(const Trial& trial) {
   summary.runs = map_each(trial.runs, &Run::seconds);
   summary.typical = with_commonest_limit(trial.runs);
   summary.typical.seconds = median(summary.runs);
+  // Each part's share of all the runs' time, so that the parts add up to the median.
+  const double total = std::accumulate(summary.runs.begin(), summary.runs.end(), 0.0);
+  const auto share_out = [&](Seconds TimeSpent::*part) {
+    Seconds sum{};
+    for (const Run& run : trial.runs) sum += run.judgement.time.*part;
+    summary.typical.judgement.time.*part = total > 0 ? sum * summary.typical.seconds / total : 0s;
+  };
+  for (const TimePart& part : kTimeParts) share_out(part.member);
+  share_out(&TimeSpent::handshakes);
   for (const auto side : {&Run::command, &Run::server}) {
     for (const UsageField& field : kUsageFields) {
       summary.typical.*side.*field.member =
@@ -42,15 +52,17 @@ bool exposes_marking(const Summary& baseline, const Summary& variant) {
          after.command.segments_sent >= 0.9 * before.command.segments_sent;
 }
 
-/// Where the mark was shown to matter, it is the limit of every variant at that point that kept it.
-void blame_marking(std::span<Summary> point) {
-  if (std::ranges::none_of(point, [&](const Summary& each) { return exposes_marking(point.front(), each); })) return;
+/// Tells the judge what the comparisons at one point of the scans have shown.
+void weigh_comparisons(std::span<Summary> point) {
+  const bool mark_matters =
+      std::ranges::any_of(point, [&](const Summary& each) { return exposes_marking(point.front(), each); });
+  const bool gained = std::ranges::any_of(point, &Summary::has_gained);
   for (Summary& summary : point) {
     Run& run = summary.typical;
-    if (run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) {
-      run.limit.cause = Cause::marking;
-      run.limit.sure = true;
-    }
+    Trials trials{.something_helped = gained && &summary == &point.front()};
+    run.receive_limit = judge(run.receive_limit, trials);
+    if (mark_matters && run.limit.cause == Cause::link && marks_as_bulk(run.sender.tos)) trials.cured = Cause::marking;
+    run.limit = judge(run.limit, trials);
   }
 }
 
@@ -133,7 +145,7 @@ Results summarise(const Plan& plan, const std::vector<Trial>& trials) {
     if (baseline.failed() && !summary.failed()) summary.comparison.verdict = Verdict::unclear;
   }
   for (std::size_t first = 0; first < trials.size(); first += plan.policies.size()) {
-    blame_marking(std::span(results.variants).subspan(first, plan.policies.size()));
+    weigh_comparisons(std::span(results.variants).subspan(first, plan.policies.size()));
   }
   return results;
 }

@@ -28,6 +28,8 @@ struct Summary {
   Comparison comparison{};
 
   [[nodiscard]] bool failed() const { return !failure.empty(); }
+  /// Whether it is well ahead of its baseline, if perhaps by chance.
+  [[nodiscard]] bool has_gained() const { return comparison.speedup.ratio > 1.2; }
   /// Bytes per second, both ways. Like the next, nothing if no bytes were seen.
   [[nodiscard]] std::optional<double> throughput() const;
   /// CPU seconds for each 10^9 bytes that the command moved.

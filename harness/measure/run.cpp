@@ -5,11 +5,12 @@
 #include <filesystem>
 #include <set>
 
-#include "diagnose/remedy.hpp"
 #include "launch/preload.hpp"
 #include "measure/server.hpp"
+#include "monitor/busiest.hpp"
 #include "monitor/history.hpp"
 #include "monitor/reports.hpp"
+#include "remedy/remedy.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -47,11 +48,9 @@ Usage usage_of(const Observation& seen) {
   return usage;
 }
 
-Evidence busiest_sender(const Observation& seen, Seconds elapsed) {
+Sample busiest_sender(const Observation& seen) {
   if (seen.reports.empty()) return {};
-  const Report& report =
-      *std::ranges::max_element(seen.reports, {}, [](const Report& each) { return payload_sent(each.info()); });
-  return {sample_of(report), std::nullopt, elapsed, is_ssh(report.program.data()), seen.cpu / elapsed};
+  return sample_of(std::ranges::max(seen.reports, {}, [](const Report& each) { return payload_sent(each.info()); }));
 }
 
 /// Puts one process tree under a variant's policy, and collects the counts of its connections. The library reports
@@ -76,8 +75,11 @@ class Tree {
       history_.ended(connection);
       seen_[connection.descriptor.inode] = report_of(connection);
     };
-    supervisor_.emplace(root, policy_, shares_->page(),
-                        Supervisor::Listener{.read = std::bind_front(&LimitHistory::read, &history_), .ended = ended});
+    const auto read = [this](Connection& connection) {
+      history_.read(connection);
+      programs_.read(connection);
+    };
+    supervisor_.emplace(root, policy_, shares_->page(), Supervisor::Listener{.read = read, .ended = ended});
   }
 
   /// Returns how long to wait for the next step.
@@ -87,15 +89,17 @@ class Tree {
     return supervisor_->pause();
   }
 
-  [[nodiscard]] Observation finish(Seconds cpu) {
+  [[nodiscard]] Observation finish(Seconds cpu, std::optional<Seconds> elapsed = std::nullopt, bool failed = false) {
+    const RunEnd end{elapsed ? start_ + std::chrono::duration_cast<Duration>(*elapsed) : now(), cpu, failed};
     if (supervisor_) supervisor_->finish();
     std::vector<Report> reports = reports_.read();
     for (Report& report : reports) {
+      history_.add(report);
       auto outside = seen_.extract(report.inode);
       if (outside && !report.final) report = outside.mapped();
     }
     for (const auto& [inode, report] : seen_) reports.push_back(report);
-    return {cpu, std::move(reports), history_.finish()};
+    return {cpu, std::move(reports), history_.finish(end), programs_.lineage({})};
   }
 
  private:
@@ -104,7 +108,9 @@ class Tree {
   std::optional<SharePublisher> shares_;
   ReportFile reports_;
   std::map<std::uint64_t, Report> seen_;  ///< from outside, by inode
-  LimitHistory history_;
+  Time start_ = now();
+  History history_{start_};
+  BusiestProgram programs_;
   std::optional<Supervisor> supervisor_;
 };
 
@@ -125,17 +131,20 @@ Captured run_to_success(Command command, std::string_view role, const std::funct
 }  // namespace
 
 Run run_of(Seconds elapsed, const Observation& command, const Observation& server) {
-  const Evidence ours = busiest_sender(command, elapsed);
-  const Evidence theirs = busiest_sender(server, elapsed);
+  const Sample ours = busiest_sender(command);
+  const Sample theirs = busiest_sender(server);
+  const auto& [sending, receiving] = command.judgement.limits;
   // A tunnel sends on a little more than it is given; only in a download is the server the sender that matters.
-  const bool download = payload_sent(theirs.sample.info) > 2 * payload_sent(ours.sample.info);
-  const Evidence& sender = download ? theirs : ours;
-  const Diagnosis& watched = (download && !is_wait(command.limits.sending.cause) ? server : command).limits.sending;
-  // The last counters still tell something of a run that was too brief to be watched.
-  const Diagnosis whole = diagnose(sender);
-  const bool saw_more = watched.cause != Cause::idle && (watched.sure || elapsed > 1s);
-  return {elapsed.count(), usage_of(command),          usage_of(server),
-          sender.sample,   saw_more ? watched : whole, command.limits.receiving};
+  const bool download = payload_sent(theirs.info) > 2 * payload_sent(ours.info);
+  const bool waits = is_wait(sending.cause) || sending.cause == Cause::round_trips;
+  return {.seconds = elapsed.count(),
+          .command = usage_of(command),
+          .server = usage_of(server),
+          .sender = download ? theirs : ours,
+          .limit = download && !waits ? server.judgement.limits.sending : sending,
+          .receive_limit = receiving,
+          .judgement = command.judgement,
+          .programs = command.programs};
 }
 
 Descriptor open_input(const std::string& path) {
@@ -185,12 +194,13 @@ Run run_once(const Plan& plan, const Variant& variant) {
     } catch (const Failure& crash) {
       throw Failure(fmt::format("{}\n  and {}", failure.what(), crash.what()));
     }
-    if (const Diagnosis hang = subject.finish({}).limits.main(); is_wait(hang.cause) && hang.sure)
+    if (const Diagnosis hang = subject.finish({}, std::nullopt, true).judgement.main();
+        is_wait(hang.cause) && hang.sure)
       throw Failure(fmt::format("{}\n  {}\n  {}", failure.what(), explain(hang), advice_for_next_run(hang)));
     throw;
   }
   const auto server_cpu = server ? server->stop() : Seconds::zero();
-  return run_of(timed.elapsed, subject.finish(timed.exit.cpu), served.finish(server_cpu));
+  return run_of(timed.elapsed, subject.finish(timed.exit.cpu, timed.elapsed), served.finish(server_cpu));
 }
 
 }  // namespace nagle::measure

@@ -5,8 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "diagnose/together.hpp"
+#include "diagnose/run_judge.hpp"
 #include "measure/plan.hpp"
+#include "remedy/invocation.hpp"
 #include "support/descriptor.hpp"
 #include "tcp/report.hpp"
 
@@ -52,7 +53,8 @@ inline constexpr auto kUsageFields = std::to_array<UsageField>({
 struct Observation {
   Seconds cpu{};
   std::vector<Report> reports{};
-  Limits limits{};  ///< from outside, which sees nothing of a brief run
+  Judgement judgement{};
+  Lineage programs{};
 };
 
 struct Run {
@@ -62,6 +64,8 @@ struct Run {
   Sample sender{};                             ///< the connection that sent most
   Diagnosis limit{};                           ///< what limited it, or made the command wait
   Diagnosis receive_limit{.receiving = true};  ///< of the command
+  Judgement judgement{};                       ///< of the command alone
+  Lineage programs{};
 
   /// The one that says more.
   [[nodiscard]] Diagnosis main_limit() const { return Limits{limit, receive_limit}.main(); }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "diagnose/remedy.hpp"
 #include "measure/present.hpp"
+#include "remedy/remedy.hpp"
 
 namespace nagle::measure {
 namespace {
@@ -65,6 +65,24 @@ void name_the_best(const Results& results, std::vector<std::string>& sentences) 
   }
 }
 
+void explain_baseline(const Results& results, std::vector<std::string>& sentences) {
+  const Run& run = results.variants.front().typical;
+  const Diagnosis limit = run.main_limit();
+  const bool gained = std::ranges::any_of(results.variants, &Summary::has_gained);
+  if (run.command.connections == 0) return;
+  const bool has_reason = limit.cause != Cause::idle && (limit.sure || !gained);
+  sentences.push_back(
+      fmt::format("Under off: {}{}", explain_time(run.judgement), has_reason ? ' ' + explain_without_rate(limit) : ""));
+  if (gained) return;
+  Circumstances circumstances{.programs = run.programs,
+                              .connections = static_cast<std::uint64_t>(run.command.connections),
+                              .exchanges = run.judgement.exchanges(),
+                              .at_once = run.judgement.at_once};
+  // What was measured, and did not help, is no advice.
+  circumstances.in_force = results.plan.policies;
+  for (const Remedy& remedy : remedies_for(limit, circumstances)) sentences.push_back(sentence_for(remedy));
+}
+
 }  // namespace
 
 Table table_of(const Results& results) {
@@ -78,15 +96,7 @@ Table table_of(const Results& results) {
 std::vector<std::string> conclusions_of(const Results& results) {
   std::vector<std::string> sentences;
   if (results.variants.size() > 2) name_the_best(results, sentences);
-  const Diagnosis limit = results.variants.front().typical.main_limit();
-  const auto gained = [](const Summary& each) { return each.comparison.speedup.ratio > 1.2; };
-  // A link that a policy got more out of was not simply full.
-  const bool refuted = limit.cause == Cause::link && std::ranges::any_of(results.variants, gained);
-  if (results.plan.scans.empty() && limit.cause != Cause::idle && !refuted) {
-    sentences.push_back("Under off: " + explain_without_rate(limit));
-    const std::string advice = advice_for_next_run(limit);
-    if (!advice.empty() && std::ranges::none_of(results.variants, gained)) sentences.push_back(advice);
-  }
+  if (results.plan.scans.empty()) explain_baseline(results, sentences);
   const auto unclear = [&](const Summary& each) {
     return each.comparison.verdict == Verdict::unclear && results.compared(each);
   };

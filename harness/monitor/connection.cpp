@@ -6,7 +6,24 @@ Evidence evidence_between(const Reading& earlier, const Reading& later, std::str
   const Seconds period = later.sample.time - earlier.sample.time;
   // The demand can fall, since a thread that ends takes its waiting time with it.
   const double cpu_share = later.cpu > earlier.cpu ? (later.cpu - earlier.cpu) / period : 0;
-  return {later.sample, earlier.sample, period, is_ssh(program), cpu_share, later.trace.since(earlier.trace)};
+  return {.sample = later.sample,
+          .earlier = earlier.sample,
+          .period = period,
+          .ssh = is_ssh(program),
+          .cpu_share = cpu_share,
+          .trace = later.trace.since(earlier.trace),
+          .waits = later.turns.waits().since(earlier.turns.waits()),
+          .own_window = ssh_window_of(program)};
+}
+
+void Connection::take(const Sample& sample) {
+  const Sample before = std::exchange(last.sample, sample);
+  if (sample.info.tcpi_data_segs_out != before.info.tcpi_data_segs_out ||
+      sample.info.tcpi_data_segs_in != before.info.tcpi_data_segs_in) {
+    last_traffic = sample.time;
+  }
+  last.trace.add(before, sample);
+  last.turns.add(before, sample, owner && is_ssh(owner->name));
 }
 
 Evidence Connection::evidence() const {

@@ -14,6 +14,7 @@ struct Reading {
   Sample sample{};
   Seconds cpu{};  ///< the owner's cpu_demand(); a Follower does not read it
   Trace trace{};  ///< of all the connection's samples up to this one
+  Turns turns{};  ///< the same
 };
 
 /// What happened on a connection of `program` between two readings.
@@ -40,6 +41,8 @@ struct Connection : SocketId {
   bool has_auto = false;          ///< whether `auto` may set its pacing rate; the same
   bool has_other_driver = false;  ///< the library or a nearer supervisor, as the supervisor last found
 
+  /// Makes `sample` the last reading.
+  void take(const Sample& sample);
   /// Since the first reading.
   [[nodiscard]] Evidence evidence() const;
   /// Where the policy is known, a pacing ceiling that moves under bbr and that no key steers is `auto`'s.

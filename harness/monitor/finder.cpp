@@ -195,7 +195,7 @@ void SocketFinder::search_member(Member& member, bool thorough, std::vector<Held
       continue;
     }
     // It may have executed another program since the tree was read.
-    if (!std::exchange(named, true)) member.process.name = trim(read_proc(fmt::format("/proc/{}/comm", pid)));
+    if (!std::exchange(named, true)) member.process.name = name_of_process(pid);
     found.push_back({member.process, socket});
     member.fresh.push_back(socket);
   }

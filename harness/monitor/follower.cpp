@@ -80,8 +80,12 @@ void Follower::take_final_counters() {
   for (const TcpSocket& socket : destroyed_->take()) {
     Connection* connection = registry_.with_cookie(socket.cookie);
     if (connection == nullptr) continue;
-    connection->last.sample.time = socket.sample.time;
-    connection->last.sample.info = socket.sample.info;
+    // The kernel does not say when it was destroyed, which may be at any time since the last reading.
+    Sample sample = connection->last.sample;
+    sample.time = socket.sample.time - std::min<Duration>((socket.sample.time - sample.time) / 2, 20ms);
+    sample.info = socket.sample.info;
+    sample.has_gap = false;
+    connection->take(sample);
     connection->timeouts = socket.timeouts;
     registry_.set_state(*connection, Connection::State::destroyed);
   }

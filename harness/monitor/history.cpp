@@ -1,5 +1,7 @@
 #include "monitor/history.hpp"
 
+#include "monitor/reports.hpp"
+
 namespace nagle {
 namespace {
 
@@ -8,13 +10,7 @@ constexpr auto kPeriod = 500ms;
 /// All connections share the periods' bounds, so that they can be judged together.
 auto period_of(const Sample& sample) { return sample.time.time_since_epoch() / kPeriod; }
 
-/// The one that a connection's own period overlaps most. Its first and last are shorter.
-auto middle_period(const Evidence& evidence) {
-  return (evidence.sample.time.time_since_epoch() - std::chrono::duration_cast<Duration>(evidence.period / 2)) /
-         kPeriod;
-}
-
-/// Most connections are idle, and are not worth a diagnosis.
+/// Whether it moves data or seems to hang. Most connections do neither.
 bool is_eventful(const Connection& connection) {
   const auto moved = [](const Reading& reading) {
     return static_cast<double>(reading.sample.bytes_delivered() + reading.sample.info.tcpi_bytes_received);
@@ -33,109 +29,108 @@ bool is_trickling(const Connection& connection) {
          connection.last.sample.time - connection.first.sample.time < 20s;
 }
 
+/// The connection as it was when its handshake ended.
+Sample at_birth(const Sample& later, Time time) {
+  Sample sample{.time = time, .peer = later.peer};
+  sample.info.tcpi_segs_in = 1;
+  sample.info.tcpi_rtt = sample.info.tcpi_min_rtt = static_cast<std::uint32_t>(later.min_rtt().count());
+  return sample;
+}
+
+/// When the handshake ended, which was not before `earliest`. Until data moves, the kernel's clocks run from then.
+Time end_of_handshake(const Sample& sample, Time earliest) {
+  const tcp_info& info = sample.info;
+  if (info.tcpi_data_segs_in > 0 && info.tcpi_data_segs_out > 0) return earliest;
+  return std::max(earliest, sample.time - std::max(info.tcpi_last_data_sent, info.tcpi_last_data_recv) * 1ms);
+}
+
 }  // namespace
 
-void LimitHistory::read(Connection& connection) {
+History::Followed& History::follow(Connection& connection) {
+  constexpr auto kFoundWithin = 50ms;
   const Sample& sample = connection.last.sample;
-  if (period_of(sample) != period_of(connection.first.sample) &&
-      sample.time - connection.first.sample.time >= kPeriod / 2 && !connection.needs_longer_period() &&
-      !is_trickling(connection)) {
-    end_period(connection);
+  const auto [entry, is_new] = followed_.try_emplace(connection.cookie);
+  RunJudge::Life& life = entry->second.life;
+  if (is_new && is_in_handshake(sample)) {
+    life = {sample.time - kFoundWithin / 2, sample.time, sample.time, sample.time};
+  } else if (is_new) {
+    const bool has_conversed = sample.info.tcpi_data_segs_in > 0 && sample.info.tcpi_data_segs_out > 0;
+    const Time born = end_of_handshake(sample, sample.time - (has_conversed ? kFoundWithin / 2 : kFoundWithin));
+    life = {born - sample.min_rtt(), born, sample.time, sample.time};
+    connection.last.turns.add(at_birth(sample, born), sample, false);
+  } else if (life.connected == life.closed) {
+    life.connected = is_in_handshake(sample) ? sample.time : end_of_handshake(sample, life.connected);
+    life.closed = sample.time;
   }
+  if (connection.state == Connection::State::open) life.closed = sample.time;
+  return entry->second;
 }
 
-void LimitHistory::ended(Connection& connection) {
-  if (connection.last.sample.time - connection.first.sample.time >= kPeriod / 5) end_period(connection);
+bool History::claim(std::uint64_t inode) {
+  constexpr std::size_t kKept = 8192;
+  if (claimed_.size() == kKept) claimed_.clear();
+  return claimed_.insert(inode).second;
 }
 
-void LimitHistory::end_period(Connection& connection) {
+void History::read(Connection& connection) {
+  Followed& followed = follow(connection);
+  const Sample& sample = connection.last.sample;
+  if (period_of(sample) == period_of(connection.first.sample) ||
+      sample.time - connection.first.sample.time < kPeriod / 2 || connection.needs_longer_period() ||
+      is_trickling(connection) || (!followed.has_period && connection.state != Connection::State::open)) {
+    return;
+  }
+  if (!std::exchange(followed.has_period, true)) claim(connection.descriptor.inode);
+  end_period(connection);
+}
+
+void History::ended(Connection& connection) {
+  auto [life, has_period] = follow(connection);
+  followed_.erase(connection.cookie);
+  if (!has_period && !claim(connection.descriptor.inode)) return;
+  end_period(connection);
+  const Sample& sample = connection.last.sample;
+  const Time counted = connection.last.turns.counted_until();
+  if (sample.info.tcpi_notsent_bytes == 0) life.closed = std::max(life.closed, counted);
+  life.last_word = awaits_answer(sample) ? std::max(counted, life.connected) : life.closed;
+  judge_.add_connection(life, sample.min_rtt());
+}
+
+void History::add(const Report& report) {
+  const Sample sample = sample_of(report);
+  if (!report.final || report.time - report.opened > kPeriod || !has_connected(sample.info) || !claim(report.inode))
+    return;
+  const Time connected =
+      std::min(report.time, report.opened + (report.direction == Direction::out ? sample.min_rtt() : 0us));
+  Turns turns;
+  turns.add(at_birth(sample, connected), sample, false);
+  judge_.add_connection({report.opened, connected, report.time, report.time}, sample.min_rtt());
+  const std::string_view program = report.program.data();
+  judge_.add_period({.sample = sample,
+                     .period = report.time - connected,
+                     .ssh = is_ssh(program),
+                     .waits = turns.waits(),
+                     .own_window = ssh_window_of(program)},
+                    turns.counted_until());
+}
+
+void History::end_period(Connection& connection) {
   connection.last.cpu = {};
-  if (connection.owner && is_eventful(connection)) {
+  const bool eventful = is_eventful(connection);
+  if (connection.owner && eventful) {
     // One reading of a process's CPU time serves all its connections.
     if (now() - cpu_time_ > 15ms) cpu_.clear();
     if (cpu_.empty()) cpu_time_ = now();
     const auto [entry, is_new] = cpu_.try_emplace(connection.owner->pid);
     if (is_new) entry->second = cpu_demand(connection.owner->pid);
     connection.last.cpu = entry->second;
+  }
+  if (eventful || connection.last.turns.waits().total() > connection.first.turns.waits().total()) {
     Evidence evidence = connection.evidence();
     if (connection.first.cpu == Seconds::zero()) evidence.cpu_share = 0;
-
-    if (!batch_.empty() && middle_period(evidence) > middle_period(batch_.back().evidence)) judge_batch();
-    batch_.push_back({connection.peer.address, evidence});
+    judge_.add_period(evidence, connection.last.turns.counted_until());
   }
   connection.first = connection.last;
-}
-
-void LimitHistory::vote(Votes& votes, const Diagnosis& diagnosis, double weight, Seconds period) {
-  constexpr std::size_t kKept = 15;
-  votes.weight += weight;
-  votes.time += period;
-  if (votes.recent.size() == kKept) votes.recent.erase(votes.recent.begin());
-  votes.recent.push_back(diagnosis);
-}
-
-void LimitHistory::judge_batch() {
-  const std::vector<PeerEvidence> batch = std::exchange(batch_, {});
-  const std::vector<Limits> limits = diagnose_together(batch);
-  Seconds moving{};
-  std::map<std::pair<Direction*, Cause>, std::pair<const Diagnosis*, Seconds>> waits;
-  for (std::size_t at = 0; at < batch.size(); ++at) {
-    const Seconds period = batch[at].evidence.period;
-    for (const Diagnosis* diagnosis : {&limits[at].sending, &limits[at].receiving}) {
-      Direction& direction = diagnosis->receiving ? receiving_ : sending_;
-      const double bytes = diagnosis->rate * period.count();
-      if (is_wait(diagnosis->cause)) {
-        waits[{&direction, diagnosis->cause}] = {diagnosis, period};
-      } else if (diagnosis->cause != Cause::idle && bytes >= kLeastBytes) {
-        vote(direction.throughput[{diagnosis->cause, diagnosis->sure}], *diagnosis, bytes, period);
-        moving = std::max(moving, period);
-      }
-    }
-  }
-  // A connection that hangs while others move does not hold the command up.
-  if (moving > 0s) {
-    moving_ += moving;
-    sending_.last_hang = receiving_.last_hang = std::nullopt;
-    return;
-  }
-  for (const auto& [key, wait] : waits) {
-    const auto& [direction, cause] = key;
-    const auto& [diagnosis, period] = wait;
-    vote(direction->waits[{cause, diagnosis->sure}], *diagnosis, period.count(), period);
-    if (diagnosis->sure && (cause == Cause::dead_peer || cause == Cause::mtu)) direction->last_hang = *diagnosis;
-  }
-}
-
-std::optional<Diagnosis> LimitHistory::verdict(Direction& direction) const {
-  if (direction.last_hang) return direction.last_hang;
-  const auto weight = [](const Poll::value_type& entry) { return entry.second.weight; };
-  Poll& waits = direction.waits;
-  // Each wait begins as a suspicion, so that time counts too once it is confirmed.
-  for (auto& [key, votes] : waits) {
-    const auto suspected = waits.find({key.first, false});
-    if (key.second && suspected != waits.end()) votes.weight += std::exchange(suspected->second.weight, 0);
-  }
-  if (const auto longest = std::ranges::max_element(waits, {}, weight);
-      longest != waits.end() && longest->second.weight > moving_.count()) {
-    return longest->second.recent.back();
-  }
-  std::optional<Diagnosis> verdict;
-  double heaviest = 0;
-  for (auto& [key, votes] : direction.throughput) {
-    std::ranges::sort(votes.recent, {}, [](const Diagnosis& each) { return std::max(each.rate, each.shared_rate); });
-    Diagnosis typical = votes.recent[votes.recent.size() / 2];
-    // While TCP speeds up, each window and buffer is the limit for a moment, and much moves then.
-    typical.sure = typical.sure && votes.time >= std::min<Seconds>(1.5 * kPeriod, 20 * typical.base_rtt);
-    const double bytes = typical.sure ? votes.weight : votes.weight / 4;
-    if (bytes > heaviest) std::tie(verdict, heaviest) = std::pair(typical, bytes);
-  }
-  return verdict;
-}
-
-Limits LimitHistory::finish() {
-  judge_batch();
-  const Limits idle{};
-  return {verdict(sending_).value_or(idle.sending), verdict(receiving_).value_or(idle.receiving)};
 }
 
 }  // namespace nagle

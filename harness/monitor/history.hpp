@@ -1,51 +1,45 @@
-// Names what limited a whole run, from the readings of its connections, in memory that does not grow with time.
+// Cuts the readings of a run's connections into periods of half a second, and hands them to the judge.
 #pragma once
 
-#include <map>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "diagnose/together.hpp"
+#include "diagnose/run_judge.hpp"
 #include "monitor/connection.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle {
 
-/// Diagnoses each half second. The limit of the run is the one under which most bytes moved, unless it spent more time
-/// hanging or stalling than moving, or ended in a hang. A limit that lasted for only a few round trips is a guess.
-class LimitHistory {
+class History {
  public:
+  explicit History(Time start) : judge_(start) {}
+
   /// It uses the connection's first reading as the start of the present period.
   void read(Connection& connection);
   void ended(Connection& connection);
+  /// The library reports the connections that are too brief to be found from outside.
+  void add(const Report& report);
 
-  /// For each direction, the diagnosis of a typical period under its limit.
-  [[nodiscard]] Limits finish();
+  [[nodiscard]] Judgement finish(const RunEnd& end, std::optional<double> loss = std::nullopt) {
+    return judge_.conclude(end, loss);
+  }
 
  private:
-  /// The periods that had one limit.
-  struct Votes {
-    double weight = 0;  ///< bytes, or seconds for a wait
-    Seconds time{};
-    std::vector<Diagnosis> recent;
-  };
-  /// By cause, and by whether it was sure.
-  using Poll = std::map<std::pair<Cause, bool>, Votes>;
-
-  struct Direction {
-    Poll throughput;
-    Poll waits;
-    std::optional<Diagnosis> last_hang;  ///< if nothing has moved since
+  struct Followed {
+    RunJudge::Life life;
+    bool has_period = false;
   };
 
-  static void vote(Votes& votes, const Diagnosis& diagnosis, double weight, Seconds period);
+  Followed& follow(Connection& connection);
+  /// False if the connection's time has been counted already, from a report or from outside.
+  bool claim(std::uint64_t inode);
   void end_period(Connection& connection);
-  void judge_batch();
-  [[nodiscard]] std::optional<Diagnosis> verdict(Direction& direction) const;
 
-  std::vector<PeerEvidence> batch_;  ///< the periods that ended at about the same time
+  RunJudge judge_;
+  std::unordered_map<std::uint64_t, Followed> followed_;  ///< by cookie
+  std::unordered_set<std::uint64_t> claimed_;             ///< recent inodes
   std::map<pid_t, Seconds> cpu_;
   Time cpu_time_{};
-  Direction sending_;
-  Direction receiving_;
-  Seconds moving_{};
 };
 
 }  // namespace nagle

@@ -53,13 +53,7 @@ void Registry::set_state(Connection& connection, Connection::State state) {
 void Registry::read(Connection& connection) {
   const std::optional<TcpSocket> socket = connection.network->find(connection);
   if (!socket) return set_state(connection, Connection::State::gone);
-  const Sample before = std::exchange(connection.last.sample, socket->sample);
-  const tcp_info& info = socket->sample.info;
-  if (info.tcpi_data_segs_out != before.info.tcpi_data_segs_out ||
-      info.tcpi_data_segs_in != before.info.tcpi_data_segs_in) {
-    connection.last_traffic = socket->sample.time;
-  }
-  connection.last.trace.add(before, socket->sample);
+  connection.take(socket->sample);
   connection.timeouts = socket->timeouts;
   if (socket->inode == 0) set_state(connection, Connection::State::draining);
 }

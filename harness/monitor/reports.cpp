@@ -132,8 +132,10 @@ Sample sample_of(const Report& report) {
   const auto buffer = [&granted](Key key, std::int32_t size) {
     return SocketBuffer{static_cast<std::uint32_t>(size), granted(key).is_set() && granted(key).number != kAutotune};
   };
-  return {.info = report.info(),
+  return {.time = report.time,
+          .info = report.info(),
           .congestion = CongestionName::of(granted(Key::congestion).name.data()),
+          .peer = report.peer.address,
           .tos = static_cast<int>(granted(Key::tos).number),
           .send_buffer = buffer(Key::sndbuf, report.send_buffer),
           .receive_buffer = buffer(Key::rcvbuf, report.receive_buffer)};

@@ -1,6 +1,8 @@
 #include "status/notes.hpp"
 
-#include "diagnose/remedy.hpp"
+#include <cmath>
+
+#include "remedy/remedy.hpp"
 #include "support/format.hpp"
 
 namespace nagle::status {
@@ -21,6 +23,7 @@ bool is_worth_a_note(const Row& row, const Diagnosis& diagnosis) {
   constexpr double kDownloadRate = 64 * 1024;
   if (diagnosis.cause == Cause::idle) return false;
   const bool is_main = &diagnosis == &row.limits.main();
+  if (diagnosis.cause == Cause::round_trips) return is_main;
   if (diagnosis.cause == Cause::sender) return is_main && diagnosis.rate >= kDownloadRate;
   if (diagnosis.cause == Cause::program && !diagnosis.receiving) return is_main && !diagnosis.sure;
   return is_main || diagnosis.sure;
@@ -67,8 +70,10 @@ Paragraph note_on(const Alike& group) {
   Paragraph note{
       fmt::format("{} {} {}{}: {}", first_few(programs), diagnosis.receiving ? "from" : "to", first_few(peers),
                   one_of_many ? fmt::format(", the busiest of {} alike", group.rows.size()) : "", explain(diagnosis))};
-  for (const Remedy& remedy : remedies_for(diagnosis)) {
-    note.push_back(remedy.text);
+  // A dialogue that lasts through a survey is more than a login.
+  const Circumstances run{.programs = group.rows.front()->programs, .exchanges = INFINITY};
+  for (const Remedy& remedy : remedies_for(diagnosis, run)) {
+    note.emplace_back(remedy.text);
     Paragraph commands;
     for (const Row* row : group.rows) {
       const std::string command = command_for(remedy, pid_of(*row));

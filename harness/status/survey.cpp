@@ -56,18 +56,26 @@ Snapshot Survey::next_second(const Pause& pause) {
   }
 
   Snapshot snapshot;
-  std::vector<PeerEvidence> evidence;
+  std::vector<Evidence> evidence;
   std::map<pid_t, std::optional<bool>> library;
   for (Connection& connection : monitor_.poll()) {
     if (connection.first.sample.time == connection.last.sample.time) continue;
     const std::optional<Process>& owner = connection.owner;
     if (owner && !library.contains(owner->pid)) library[owner->pid] = has_library(owner->pid);
     snapshot.rows.push_back({connection, {}, owner ? library[owner->pid] : std::nullopt});
-    evidence.push_back({connection.peer.address, connection.evidence()});
+    evidence.push_back(connection.evidence());
     if (!connection.needs_longer_period()) connection.first = connection.last;
   }
-  const std::vector<Limits> limits = diagnose_together(std::move(evidence));
-  for (std::size_t at = 0; at < limits.size(); ++at) snapshot.rows[at].limits = limits[at];
+  const std::vector<Limits> limits = judge(std::move(evidence));
+  std::map<pid_t, Lineage> lineages;
+  for (std::size_t at = 0; at < limits.size(); ++at) {
+    Row& row = snapshot.rows[at];
+    row.limits = limits[at];
+    if (!row.connection.owner || row.limits.main().cause == Cause::idle) continue;
+    const auto [entry, is_new] = lineages.try_emplace(row.connection.owner->pid);
+    if (is_new) entry->second = lineage_of(entry->first);
+    row.programs = entry->second;
+  }
   put_busiest_first(snapshot.rows);
   if (!has_root_ || snapshot.rows.empty()) snapshot.hidden = count_hidden(snapshot.rows);
   return snapshot;

@@ -1,8 +1,9 @@
 // Watches live connections for a second at a time, and diagnoses them.
 #pragma once
 
-#include "diagnose/together.hpp"
+#include "diagnose/judge.hpp"
 #include "monitor/monitor.hpp"
+#include "remedy/invocation.hpp"
 
 namespace nagle::status {
 
@@ -10,6 +11,7 @@ struct Row {
   Connection connection;
   Limits limits;
   std::optional<bool> library;
+  Lineage programs{};
 
   [[nodiscard]] std::string program() const { return connection.owner ? connection.owner->name : "?"; }
   [[nodiscard]] double rate() const { return limits.sending.rate + limits.receiving.rate; }

@@ -1,122 +1,163 @@
 #include "summary/summary.hpp"
 
-#include "diagnose/remedy.hpp"
+#include <fmt/chrono.h>
+
 #include "launch/preflight.hpp"
 #include "policy/profiles.hpp"
+#include "summary/changes.hpp"
+#include "summary/time_json.hpp"
 #include "support/format.hpp"
-#include "support/json.hpp"
 
 namespace nagle {
 namespace {
-
-/// A hang or a stall, or else the limit of the direction that moved more.
-const Diagnosis& main_limit(const Totals& totals) {
-  if (is_wait(totals.limits.main().cause)) return totals.limits.main();
-  return totals.bytes_received > totals.bytes_sent ? totals.limits.receiving : totals.limits.sending;
-}
 
 std::string what_moved(const RunSummary& summary) {
   const Totals& totals = summary.totals;
   const auto sent = static_cast<double>(totals.bytes_sent - std::min(totals.bytes_queued, totals.bytes_sent));
   const auto queued = static_cast<double>(totals.bytes_queued);
   const auto received = static_cast<double>(totals.bytes_received);
-  return fmt::format("Sent {} and received {} in {} ({}), over {}{}.{}", format_bytes(sent), format_bytes(received),
-                     format_time(summary.elapsed), format_rate(std::max(sent, received) / summary.elapsed.count()),
+  return fmt::format("Sent {} and received {} ({}), over {}{}.{}", format_bytes(sent), format_bytes(received),
+                     format_rate(std::max(sent, received) / summary.elapsed.count()),
                      counted(static_cast<double>(totals.connections), "connection"),
                      summary.complete ? "" : " and brief ones that were not counted",
                      queued > sent / 100 ? fmt::format(" {} more is still queued.", format_bytes(queued)) : "");
 }
 
-std::string what_changed(const Totals& totals) {
-  std::vector<std::string> parts;
-  for (const auto& [change, count] : totals.changes) {
-    const std::string share = count == totals.connections ? "" : fmt::format(" (on {})", count);
-    parts.push_back(fmt::format("{}={}{}", option_of(change.first).name, change.second, share));
-  }
-  const std::string known = parts.empty() ? "" : fmt::format("Set {}.", join(parts, ", "));
-  if (totals.unreported == 0) return parts.empty() ? "Nothing was changed." : known;
-  return fmt::format("{}{}What was set on {} was not reported.", known, parts.empty() ? "" : " ",
-                     counted(static_cast<double>(totals.unreported), "connection"));
-}
-
-std::string what_bbr_did(const Totals& totals) {
-  if (!totals.story) return "";
-  const auto& [former, loss, before, after, kept, was_held_back] = *totals.story;
-  if (!kept) return fmt::format("bbr was tried, and taken back in favour of {}.", former);
-  // A shorter stretch is a round trip or two, which gives no rate.
-  const auto is_rate = [](const Stretch& stretch) { return stretch.time >= 100ms && stretch.bytes > 0; };
-  const char* subject = totals.connections == 1 ? "the upload" : "the busiest connection";
-  if (!is_rate(after)) return "";
-  const std::string rate = format_rate(after.rate()) + (was_held_back ? ", paced to leave others room" : "");
-  if (!is_lossy(loss)) return fmt::format("{} left the path idle; under bbr {} ran at {}.", former, subject, rate);
-  if (!is_rate(before)) {
-    return fmt::format("The path loses {:.1f}% of packets, which slows {}; under bbr {} ran at {}.", loss * 100, former,
-                       subject, rate);
-  }
-  // A short stretch still has the speed of slow start, so its rate is not the one that would have lasted.
-  return fmt::format("With {:.1f}% of packets lost, {} held {} at {} for {}; bbr took it to {}.", loss * 100, former,
-                     subject, format_rate(before.rate()), format_time(before.time), rate);
-}
-
+/// Empty where the account of the time has said it all.
 std::string what_limits(const RunSummary& summary) {
   const Totals& totals = summary.totals;
-  const Diagnosis& diagnosis = main_limit(totals);
+  const Diagnosis& diagnosis = totals.judgement.main();
   // A command that failed after a silence has probably timed out, or was interrupted for it.
   if (summary.status != 0 && totals.connections == 1 && diagnosis.cause == Cause::idle) {
     if (std::string silence = explain_silence(totals.last_counters); !silence.empty()) return silence;
   }
-  if (diagnosis.cause == Cause::idle) return "The transfers were too small or too brief to tell what limits them.";
+  if (std::string gave_way = explain_giving_way(totals.judgement); !gave_way.empty()) return gave_way;
+  const bool mostly_moved = totals.judgement.time.moving > summary.elapsed / 2;
+  if (diagnosis.cause == Cause::idle)
+    return mostly_moved ? "The transfers were too small or too brief to tell what limits them." : "";
+  if (diagnosis.sure ? diagnosis.cause == Cause::round_trips : !mostly_moved && !is_wait(diagnosis.cause)) return "";
   // Except for a shared link, a diagnosis has the rate of one connection.
   const bool knows_rate = totals.connections == 1 || diagnosis.sharers > 1;
   return knows_rate ? explain(diagnosis) : explain_without_rate(diagnosis);
 }
 
-std::string what_would_help(const Totals& totals) {
-  const Diagnosis& diagnosis = main_limit(totals);
+/// The process that moved more for the command than the command did by itself.
+const Delegate* main_delegate(const RunSummary& summary) {
+  if (!summary.delegate) return nullptr;
+  const auto own = static_cast<double>(summary.totals.bytes_sent + summary.totals.bytes_received);
+  return summary.delegate->bytes >= own / 4 ? &*summary.delegate : nullptr;
+}
+
+std::string who_moved(const Delegate& delegate) {
+  const std::string amount = delegate.bytes >= kLeastBytes ? ", and moved about " + format_bytes(delegate.bytes) : "";
+  return fmt::format("{} (pid {}), which ran before the command did, made the transfer for it{}.",
+                     delegate.process.name, delegate.process.pid, amount);
+}
+
+std::vector<Advice> what_would_help(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
+  if (const Delegate* delegate = main_delegate(summary)) return {remedy_for(*delegate, summary.policies)};
+  const Diagnosis& diagnosis = totals.judgement.main();
   if (diagnosis.cause == Cause::loss && diagnosis.sure && !diagnosis.receiving) {
     const auto refusals = shortfalls_here(settings_of({{Key::congestion, Value::named("bbr")}}));
-    if (!refusals.empty()) return "bbr would help, but " + refusals.begin()->second;
-    if (totals.story && !totals.story->kept) return "";
+    if (!refusals.empty()) return {{"bbr would help, but " + refusals.begin()->second}};
   }
-  return advice_for_next_run(diagnosis);
+  Circumstances run{.programs = totals.programs,
+                    .in_force = summary.policies,
+                    .connections = totals.connections,
+                    .exchanges = totals.judgement.exchanges(),
+                    .at_once = totals.judgement.at_once};
+  for (const auto& [change, count] : totals.changes)
+    run.in_force.push_back(fmt::format("{}={}", option_of(change.first).name, change.second));
+  if (totals.story) run.in_force.emplace_back(kBbr);
+  return map_each(remedies_for(diagnosis, run), advice_from);
+}
+
+std::vector<std::string> findings_of(const RunSummary& summary) {
+  const Totals& totals = summary.totals;
+  const Delegate* delegate = main_delegate(summary);
+  const std::string elapsed = format_time(summary.elapsed);
+  if (totals.connections > 0) {
+    return {explain_time(totals.judgement), what_moved(summary), what_changed(totals), what_bbr_did(totals),
+            delegate != nullptr ? who_moved(*delegate) : what_limits(summary)};
+  }
+  if (totals.judgement.main().cause == Cause::unreachable)
+    return {fmt::format("No connection was made in {}.", elapsed), what_limits(summary)};
+  std::string reason = delegate != nullptr ? who_moved(*delegate) : explain_no_connection(summary.command, true) + '.';
+  if (delegate == nullptr) reason.front() = 'N';
+  return {fmt::format("Nothing was changed in {}.", elapsed), reason};
 }
 
 }  // namespace
 
-std::string summary_text(const RunSummary& summary) {
+bool was_slow(const RunSummary& summary, bool interactive) {
   const Totals& totals = summary.totals;
-  std::vector<std::string> lines{what_moved(summary), what_changed(totals), what_bbr_did(totals), what_limits(summary),
-                                 what_would_help(totals)};
-  if (totals.connections == 0 && main_limit(totals).cause == Cause::unreachable) {
-    lines = {fmt::format("No connection was made in {}.", format_time(summary.elapsed)), what_limits(summary),
-             what_would_help(totals)};
-  } else if (totals.connections == 0) {
-    lines = {fmt::format("Nothing was changed in {}.", format_time(summary.elapsed)),
-             explain_no_connection(summary.command, true) + '.'};
-    lines.back().front() = 'N';
+  const Diagnosis& limit = totals.judgement.main();
+  if (is_wait(limit.cause) && limit.sure) return true;
+  if (interactive) return false;
+  // A program that is busy with other things, and moves next to nothing, has no use for a faster network.
+  const bool moves = static_cast<double>(totals.bytes_sent + totals.bytes_received) >= 4 * kLeastBytes;
+  return summary.elapsed - (moves ? 0s : totals.judgement.time.program) >= 1s;
+}
+
+Advice remedy_for(const Delegate& delegate, const std::vector<std::string>& policies) {
+  const bool is_master = delegate.process.name == "ssh" && !delegate.over_tcp;
+  if (delegate.has_library) {
+    return is_master ? Advice{"It keeps the policy that it was started with. To end it:", "ssh -O exit HOST"}
+                     : Advice{"It keeps the policy that it was started with, so start it again under this one."};
   }
+  std::vector<std::string> words{"nagle", "attach", "--follow"};
+  for (const std::string& policy : policies) words.insert(words.end(), {"-p", policy});
+  words.push_back(std::to_string(delegate.process.pid));
+  return {is_master ? "Give ssh -o ControlPath=none for a connection of its own, or reach the master:" : "To reach it:",
+          shell_join(words)};
+}
+
+std::string summary_text(const RunSummary& summary, std::size_t columns) {
+  constexpr std::string_view kName = "nagle: ";
   std::string text;
-  for (const std::string& line : lines) text += line.empty() ? "" : "nagle: " + printable(line) + '\n';
+  const auto add = [&](std::string_view first, std::string_view paragraph) {
+    if (paragraph.empty()) return;
+    const std::string indent(first.size(), ' ');
+    text += first;
+    text +=
+        join(wrapped(printable(paragraph), std::max(columns, first.size() + 20) - first.size()), '\n' + indent) + '\n';
+  };
+  for (const std::string& finding : findings_of(summary)) add(kName, finding);
+  for (const Advice& advice : what_would_help(summary)) {
+    add(kName, advice.text);
+    add(std::string(kName.size() + 2, ' '), advice.command);
+  }
   return text;
 }
 
-std::string summary_json(const RunSummary& summary) {
+Json summary_json(const RunSummary& summary) {
   const Totals& totals = summary.totals;
+  const Judgement& judgement = totals.judgement;
   Json changes = Json::array();
   for (const auto& [change, count] : totals.changes) {
     changes.push_back({{"key", option_of(change.first).name}, {"value", change.second}, {"connections", count}});
   }
-  return print_json({{"format", 1},
-                     {"status", summary.status},
-                     {"seconds", summary.elapsed.count()},
-                     {"bytes_sent", totals.bytes_sent},
-                     {"bytes_received", totals.bytes_received},
-                     {"connections", totals.connections},
-                     {"complete", summary.complete && totals.unreported == 0},
-                     {"changes", changes},
-                     {"limit", limit_word(totals.limits.sending)},
-                     {"receive_limit", limit_word(totals.limits.receiving)},
-                     {"queue_seconds", main_limit(totals).queue().count()}});
+  std::vector<std::string> advice = map_each(what_would_help(summary), &Advice::sentence);
+  if (const Delegate* delegate = main_delegate(summary)) advice.insert(advice.begin(), who_moved(*delegate));
+  return {{"format", 1},
+          {"started", fmt::format("{:%FT%TZ}", fmt::gmtime(summary.started))},
+          {"command", base_name(summary.command.front())},
+          {"status", summary.status},
+          {"seconds", summary.elapsed.count()},
+          {"time", json_of_time(judgement.time)},
+          {"bytes_sent", totals.bytes_sent},
+          {"bytes_received", totals.bytes_received},
+          {"connections", totals.connections},
+          {"peers", totals.peers},
+          {"complete", summary.complete && totals.unreported == 0},
+          {"changes", changes},
+          {"limit", limit_word(judgement.limits.sending)},
+          {"receive_limit", limit_word(judgement.limits.receiving)},
+          {"queue_seconds", judgement.main().queue().count()},
+          {"rtt_seconds", totals.rtt ? Json(totals.rtt->count()) : Json()},
+          {"loss", value_or_null(totals.loss)},
+          {"advice", advice}};
 }
 
 }  // namespace nagle

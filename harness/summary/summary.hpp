@@ -1,20 +1,33 @@
 // What `nagle CMD` says when the command has ended.
 #pragma once
 
+#include <ctime>
+
+#include "monitor/delegates.hpp"
+#include "remedy/remedy.hpp"
 #include "summary/totals.hpp"
+#include "support/json.hpp"
 
 namespace nagle {
 
 struct RunSummary {
   std::vector<std::string> command;
+  std::vector<std::string> policies{};  ///< from -p
+  std::time_t started = 0;
   int status = 0;
   Seconds elapsed{};
   Totals totals;
+  std::optional<Delegate> delegate{};
   bool complete = true;  ///< false if brief connections came too fast to be counted
 };
 
-/// Two to five lines.
-std::string summary_text(const RunSummary& summary);
-std::string summary_json(const RunSummary& summary);
+/// Whether the summary would tell the user anything. Somebody typed at an `interactive` command.
+bool was_slow(const RunSummary& summary, bool interactive);
+
+/// How to bring the process that makes a command's transfer under these policies.
+Advice remedy_for(const Delegate& delegate, const std::vector<std::string>& policies);
+
+std::string summary_text(const RunSummary& summary, std::size_t columns = SIZE_MAX);
+Json summary_json(const RunSummary& summary);
 
 }  // namespace nagle

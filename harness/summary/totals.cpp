@@ -1,6 +1,5 @@
 #include "summary/totals.hpp"
 
-#include "stats/statistics.hpp"
 #include "support/lists.hpp"
 
 namespace nagle {
@@ -25,21 +24,10 @@ bool is_change(Key key, const OptionReport& option) {
 
 }  // namespace
 
-void UsualLoss::read(const Sample& sample) {
-  constexpr std::uint32_t kRun = 500;
-  constexpr std::size_t kKept = 63;
-  const std::uint32_t sent = sample.info.tcpi_data_segs_out;
-  const std::uint32_t lost = std::max(sample.segments_lost(), lost_);
-  whole_ = lost / std::max<double>(1, sent);
-  if (sent - sent_ < kRun) return;
-  if (shares_.size() == kKept) shares_.erase(shares_.begin());
-  const double run = sent - std::exchange(sent_, sent);
-  shares_.push_back((lost - std::exchange(lost_, lost)) / run);
-}
-
-double UsualLoss::share() const { return shares_.size() < 3 ? whole_ : median(shares_); }
-
-void Accountant::count(Account& account, const tcp_info& info) {
+void Accountant::count(Account& account, const Sample& sample, const Endpoint& peer) {
+  const tcp_info& info = sample.info;
+  account.peer = peer;
+  if (has_connected(info)) account.rtt = std::min<Seconds>(account.rtt, sample.min_rtt());
   account.connected = account.connected || has_connected(info);
   account.sent = std::max(account.sent, payload_sent(info));
   account.received = std::max(account.received, payload_received(info));
@@ -50,7 +38,8 @@ void Accountant::read(Connection& connection) {
   Account& account = accounts_[connection.descriptor.inode];
   account.monitored = true;
   if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
-  count(account, sample.info);
+  count(account, sample, connection.peer);
+  programs_.read(connection);
   account.loss.read(sample);
 
   const std::uint64_t delivered = std::max(sample.bytes_delivered(), account.delivered);
@@ -82,6 +71,7 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
   if (!connection.has_other_driver)
     account.chose_congestion = std::ranges::find(changes, Key::congestion, &Change::key) == changes.end();
   for (const Change& change : changes) {
+    if (change.key == Key::tos && marks_as_bulk(static_cast<int>(change.before.number))) totals_.had_bulk_mark = true;
     if (change.key == Key::max_rate && connection.has_auto) continue;
     if (change.after != change.before) add_once(account.changes, setting(change.key, change.after));
   }
@@ -96,8 +86,13 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
 void Accountant::add(const Report& report) {
   const bool is_new = !accounts_.contains(report.inode);
   Account& account = accounts_[report.inode];
-  count(account, report.info());
+  count(account, sample_of(report), report.peer);
   account.reported = true;
+  account.pushes = std::max(account.pushes, report.pushes);
+  account.quick_acks = std::max(account.quick_acks, report.quick_acks);
+  history_.add(report);
+  if (report.final && !account.monitored) programs_.add(report.program.data());
+  if (marks_as_bulk(static_cast<int>(report.options.at(index_of(Key::tos)).asked.number))) totals_.had_bulk_mark = true;
   const OptionReport& congestion = report.options.at(index_of(Key::congestion));
   if (congestion.asked.is_set() && !is_change(Key::congestion, congestion)) account.chose_congestion = true;
   if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
@@ -134,6 +129,14 @@ void Accountant::close_account(const Account& account) {
   totals_.unreported += unreported ? 1 : 0;
   totals_.bytes_sent += account.sent;
   totals_.bytes_received += account.received;
+  totals_.pushes += account.pushes;
+  // A connection's first is sent before any has brought anything.
+  totals_.quick_acks += std::max(account.quick_acks, 1U) - 1;
+  std::optional<Seconds>& rtt =
+      peers_.add(account.peer.print().c_str(), static_cast<double>(account.sent + account.received));
+  rtt = std::min(rtt.value_or(account.rtt), account.rtt);
+  if (account.sent > outward_.bytes) outward_ = {account.sent, account.loss.outward()};
+  if (account.received > inward_.bytes) inward_ = {account.received, account.loss.inward()};
 
   auto changes = account.changes;
   for (const Key key : account.refused)
@@ -149,7 +152,7 @@ void Accountant::close_account(const Account& account) {
   if (tried_bbr && account.sent > most_sent_) {
     most_sent_ = account.sent;
     totals_.story = {account.first_congestion.c_str(),
-                     account.loss.share(),
+                     account.loss.outward().value_or(0),
                      account.before,
                      account.after,
                      kept,
@@ -157,9 +160,18 @@ void Accountant::close_account(const Account& account) {
   }
 }
 
-Totals Accountant::finish() {
+Totals Accountant::finish(const RunEnd& end, const std::vector<std::string>& command) {
+  constexpr std::size_t kMostPeers = 5;
   for (const auto& [inode, account] : std::exchange(accounts_, {})) close_account(account);
-  totals_.limits = history_.finish();
+  const Judgement& judgement = totals_.judgement = history_.finish(end, outward_.loss);
+  // Gaps are losses only where the sender was seen to slow down for them.
+  const bool counts_gaps = inward_.loss == 0.0 || judgement.limits.receiving.cause == Cause::loss;
+  totals_.loss = !judgement.is_download ? outward_.loss : counts_gaps ? inward_.loss : std::nullopt;
+  totals_.programs = programs_.lineage(command);
+  for (const auto& [peer, rtt] : peers_.top(kMostPeers)) {
+    if (totals_.peers.empty()) totals_.rtt = rtt;
+    totals_.peers.push_back(peer);
+  }
   return totals_;
 }
 

@@ -4,6 +4,8 @@
 #include <deque>
 #include <map>
 
+#include "diagnose/scattered_loss.hpp"
+#include "monitor/busiest.hpp"
 #include "monitor/history.hpp"
 #include "monitor/reports.hpp"
 #include "supervise/outside.hpp"
@@ -16,20 +18,6 @@ struct Stretch {
   Seconds time{};
 
   [[nodiscard]] double rate() const { return bytes / time.count(); }
-};
-
-/// The median of a connection's loss over runs of segments. That leaves out the bursts of the sender's own overshoot.
-class UsualLoss {
- public:
-  void read(const Sample& sample);
-  /// That of its whole life, if it has sent too little for a median.
-  [[nodiscard]] double share() const;
-
- private:
-  std::vector<double> shares_;  ///< of the latest runs
-  std::uint32_t sent_ = 0;      ///< the totals when this run began
-  std::uint32_t lost_ = 0;
-  double whole_ = 0;
 };
 
 /// What a move to bbr did for one connection.
@@ -50,7 +38,14 @@ struct Totals {
   std::uint64_t unreported = 0;  ///< connections whose driver did not say what it changed
   /// How many connections had each key set to each value.
   std::map<std::pair<Key, std::string>, std::uint64_t> changes;
-  Limits limits;
+  bool had_bulk_mark = false;  ///< the program marked some connection as bulk
+  std::uint64_t pushes = 0;    ///< as in Report, like the next
+  std::uint64_t quick_acks = 0;
+  Judgement judgement;
+  Lineage programs;
+  std::vector<std::string> peers;        ///< the busiest first
+  std::optional<Seconds> rtt;            ///< the least to the first of them
+  std::optional<double> loss;            ///< the path's, in the direction that moved more
   tcp_info last_counters{};              ///< of the connection that ended last
   std::optional<CongestionStory> story;  ///< of the connection that sent most, among those that tried bbr
 };
@@ -58,17 +53,23 @@ struct Totals {
 /// Hears of a connection from the monitor, from the library or from both.
 class Accountant {
  public:
+  explicit Accountant(Time start) : history_(start) {}
+
   /// It uses the connection's first reading as the start of the present period.
   void read(Connection& connection);
   void ended(Connection& connection, const ChangesFromOutside& changes);
   void add(const Report& report);
 
-  [[nodiscard]] Totals finish();
+  [[nodiscard]] Totals finish(const RunEnd& end, const std::vector<std::string>& command);
 
  private:
   struct Account {
     std::uint64_t sent = 0;
     std::uint64_t received = 0;
+    Endpoint peer;
+    Seconds rtt = Seconds::max();
+    std::uint32_t pushes = 0;
+    std::uint32_t quick_acks = 0;
     bool connected = false;
     bool monitored = false;
     bool has_other_driver = false;
@@ -77,7 +78,7 @@ class Accountant {
     std::vector<std::pair<Key, std::string>> changes;
     std::vector<Key> refused;  ///< steered keys that the library could not hold
     CongestionName first_congestion;
-    UsualLoss loss;
+    ScatteredLoss loss;
     Time time{};  ///< of the last reading, like the next three
     std::uint64_t delivered = 0;
     bool backlog = false;
@@ -89,13 +90,23 @@ class Accountant {
     Stretch after;
   };
 
-  static void count(Account& account, const tcp_info& info);
+  /// The connection that moved most in one direction.
+  struct Busiest {
+    std::uint64_t bytes = 0;
+    std::optional<double> loss;
+  };
+
+  static void count(Account& account, const Sample& sample, const Endpoint& peer);
   void retire(std::uint64_t inode);
   void close_account(const Account& account);
 
   std::unordered_map<std::uint64_t, Account> accounts_;  ///< by inode
   std::deque<std::uint64_t> retired_;                    ///< kept for a while, since another report may come
-  LimitHistory history_;
+  History history_;
+  BusiestProgram programs_;
+  Ranking<std::optional<Seconds>> peers_;  ///< by bytes, with the least round trip
+  Busiest outward_;
+  Busiest inward_;
   Totals totals_;
   std::uint64_t most_sent_ = 0;
 };

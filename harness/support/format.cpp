@@ -1,5 +1,7 @@
 #include "support/format.hpp"
 
+#include <sys/ioctl.h>
+
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -32,6 +34,10 @@ std::string format_rate(double bytes_per_second) {
 }
 
 std::string format_time(Seconds time) { return scaled(time.count() * 1e6, 1000, {"us", "ms", "s"}); }
+
+std::string format_share(double share) {
+  return fmt::format("{:.{}f}%", share * 100, share < 0.00995 ? 2 : share < 0.0995 ? 1 : 0);
+}
 
 std::string format_count(double count) {
   std::string digits = fmt::format("{:.0f}", count);
@@ -77,6 +83,12 @@ std::vector<std::string> wrapped(std::string_view text, std::size_t columns) {
   }
   lines.emplace_back(text);
   return lines;
+}
+
+std::size_t columns_of(int fd) {
+  winsize size{};
+  if (ioctl(fd, TIOCGWINSZ, &size) != 0) return SIZE_MAX;
+  return size.ws_col > 0 ? size.ws_col : 80;
 }
 
 std::string with_output(std::string_view message, std::string_view output) {

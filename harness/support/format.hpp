@@ -20,6 +20,8 @@ std::string format_rate(double bytes_per_second);
 /// "250 us", "4.21 ms", "5.09 s"
 std::string format_time(Seconds time);
 inline std::string format_seconds(double seconds) { return format_time(Seconds(seconds)); }
+/// "0.25%", "3.1%", "12%"
+std::string format_share(double share);
 /// "1,234,567"
 std::string format_count(double count);
 /// "1 segment", "2 segments"
@@ -35,6 +37,8 @@ std::string shortened(std::string_view text, std::size_t most);
 std::string clipped(std::string_view text, std::size_t columns);
 /// Lines of at most `columns` bytes, broken at spaces where there are any.
 std::vector<std::string> wrapped(std::string_view text, std::size_t columns);
+/// The width of the terminal at this descriptor. The largest number if it is none.
+std::size_t columns_of(int fd);
 /// `message`, then the last lines of what a program printed, indented.
 std::string with_output(std::string_view message, std::string_view output);
 /// One word for a POSIX shell, quoted only if it needs to be.

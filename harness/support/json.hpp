@@ -19,5 +19,8 @@ Json value_or_null(const std::optional<Value>& value) {
 inline std::string print_json(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
 }
+inline std::string print_json_line(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
 
 }  // namespace nagle

@@ -153,6 +153,10 @@ std::int64_t start_time(pid_t pid) { return number_in(stat_fields(pid), 19); }
 
 bool is_stopped(pid_t pid) { return stat_fields(pid).starts_with('T'); }
 
+pid_t parent_of(pid_t pid) { return static_cast<pid_t>(number_in(stat_fields(pid), 1)); }
+
+std::string name_of_process(pid_t pid) { return std::string(trim(read_proc(fmt::format("/proc/{}/comm", pid)))); }
+
 std::optional<bool> has_library(pid_t pid) {
   const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid));
   if (maps.empty()) return std::nullopt;

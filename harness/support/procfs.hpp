@@ -44,6 +44,9 @@ bool holds(pid_t pid, const OpenSocket& socket);
 /// Tells a process from a later one with the same pid. 0 if there is none.
 std::int64_t start_time(pid_t pid);
 bool is_stopped(pid_t pid);
+/// 0 if there is no such process.
+pid_t parent_of(pid_t pid);
+std::string name_of_process(pid_t pid);
 
 /// The entries of a directory whose names are numbers. Empty if it cannot be opened.
 std::vector<int> numbered_entries(const std::string& path);

@@ -1,51 +1,13 @@
 #include "tune/advice.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "diagnose/judge.hpp"
 
 namespace nagle::tune {
 namespace {
 
-struct Cure {
-  std::string_view key;
-  Cause cause;
-  std::string_view cost;
-};
-
-constexpr std::string_view kBufferCost = "may take up to 8 MiB of memory for each connection, and ends its autotuning.";
-constexpr auto kCures = std::to_array<Cure>({
-    {kNoMarking, Cause::marking,
-     "makes the transfer compete with calls and browsing instead of yielding to them, and takes the priority mark off "
-     "interactive sessions."},
-    {kBbr, Cause::loss, "can take more than its share from other connections on a full link, and resends more."},
-    {kLargeSendBuffer, Cause::buffer, kBufferCost},
-    {kLargeReceiveBuffer, Cause::buffer, kBufferCost},
-    {kForceNagle, Cause::packets, "can add 40 ms to each request and reply, as through ssh -L, and to typing."},
-});
-
-/// For a cause that the trials bear out, however thin the evidence of one run's counters.
-std::string explain_as(Cause cause, Diagnosis diagnosis) {
-  diagnosis.cause = cause;
-  diagnosis.sure = true;
-  return explain(diagnosis);
-}
-
 bool saw_tcp(const Run& run) { return !run.evidence.sample.congestion.empty(); }
-
-/// Corrects diagnose(), which sees only this end. If the network has room, a CPU is taken to be the limit when ssh is
-/// busy here or another cipher was faster. Otherwise the far end is. Cause::idle stands for a limit that is unknown.
-Cause limit_of(const Run& run, const Findings& findings) {
-  const Cause seen = run.diagnosis.cause;
-  const bool busy = run.evidence.cpu_share >= 0.5 || !findings.cipher.empty();
-  if (!saw_tcp(run)) return busy ? Cause::cpu : Cause::idle;
-  if (ends_are_the_limit(run)) {
-    return busy ? Cause::cpu : run.variant.flow == Flow::upload ? Cause::receiver : Cause::sender;
-  }
-  if (contains(std::array{Cause::cpu, Cause::program, Cause::receiver, Cause::sender}, seen)) return Cause::loss;
-  // An upload that no policy speeds up bears out a doubtful diagnosis. Nothing does so for a download.
-  const bool tried = run.variant.flow == Flow::upload && run.connection && !findings.cut_short;
-  return run.diagnosis.sure || tried ? seen : Cause::idle;
-}
 
 class Adviser {
  public:
@@ -78,9 +40,25 @@ class Adviser {
     paragraph.append(paragraph.empty() ? "" : " ").append(sentence);
   }
 
-  void say_far_end(std::string_view change) {
-    advice_.far_end = true;
-    say(fmt::format("Only a change at the far end can help: {}.", change));
+  /// What the search has shown of a run, besides any cure.
+  [[nodiscard]] Trials trials_of(const Run& run) const {
+    const bool is_upload = run.variant.flow == Flow::upload;
+    return {.something_helped = is_upload && found_.unconfirmed,
+            .nothing_helped = is_upload && run.connection && !found_.cut_short && !found_.unconfirmed,
+            .other_cipher_helped = !found_.cipher.empty(),
+            .endless = &run.evidence};
+  }
+
+  /// The remedies that no run could try, since they are not policies for this end.
+  void say_remedies(const Diagnosis& limit) {
+    const Circumstances run{
+        .far_end_marks = marks_by_default(target_.first_server),
+        .is_dropbear = target_.server.starts_with("dropbear") || target_.first_server.starts_with("dropbear")};
+    for (const Remedy& remedy : remedies_for(limit, run)) {
+      if (remedy.means != Remedy::Means::command) continue;
+      say(sentence_for(remedy));
+      advice_.far_end = advice_.far_end || (limit.far_end && limit.cause != Cause::sender);
+    }
   }
 
   void say_if_refused(const std::string& key) {
@@ -132,30 +110,12 @@ class Adviser {
                     format_rate(trial->diagnosis.rate)));
   }
 
-  void explain_window(const Diagnosis& figures) {
-    constexpr double kMiB = 1024 * 1024;
-    if (figures.window == kSshWindow) {
-      say(explain_as(Cause::ssh_window, figures));
-      return say("No socket option lifts that; several connections side by side do.");
-    }
-    const bool dropbear = target_.server.starts_with("dropbear") || target_.first_server.starts_with("dropbear");
-    say(fmt::format("{} lets ssh keep only {} in flight, which over a round trip of {} allows {} at best.",
-                    dropbear ? "Dropbear" : "The far end's server", format_bytes(figures.window),
-                    format_time(figures.base_rtt), format_rate(figures.window / figures.base_rtt.count())));
-    if (!dropbear) return say_far_end("give its ssh server a larger window");
-    // Dropbear takes up to 1 MiB, and from 2022 on up to 10.
-    if (figures.window >= 10 * kMiB) return say("No socket option lifts that; several connections side by side do.");
-    say_far_end(fmt::format("start it with a larger window, as `dropbear -W {:.0f}`",
-                            figures.window < kMiB ? kMiB : 10 * kMiB));
-  }
-
   void explain_upload() {
     start_paragraph();
     const auto& [plain, tuned, keys, speedup] = found_.upload;
-    for (const Cure& cure : kCures) {
-      // bbr also wins where nothing is lost, by starting faster. Then loss is not to blame.
-      if (!contains(keys, cure.key) || (cure.cause == Cause::loss && plain.diagnosis.loss == 0)) continue;
-      blame(cure.cause, explain_as(cure.cause, plain.diagnosis));
+    for (const Cure& cure : cures()) {
+      const Diagnosis limit = judge(plain.diagnosis, {.cured = cure.cause});
+      if (contains(keys, cure.key) && limit.cause == cure.cause) blame(limit.cause, explain(limit));
     }
     if (advice_.causes.empty()) {
       if (found_.cut_short) say("The search was cut short, so this rests on the connection's counters alone.");
@@ -163,17 +123,16 @@ class Adviser {
     }
 
     const bool lacks_sack = plain.connection && (plain.evidence.sample.info.tcpi_options & TCPI_OPT_SACK) == 0;
-    if (lacks_sack && (advice_.causes.front() == Cause::loss || advice_.causes.front() == Cause::sack)) {
-      if (advice_.causes.front() == Cause::loss) blame(Cause::sack, explain_as(Cause::sack, plain.diagnosis));
-      say("Both ends need net.ipv4.tcp_sack=1, and no firewall between them may strip the option.");
+    if (lacks_sack && advice_.causes.front() == Cause::loss) {
+      const Diagnosis slow_repair = judge(plain.diagnosis, {.cured = Cause::sack});
+      blame(Cause::sack, explain(slow_repair));
+      say_remedies(slow_repair);
     }
     if (tuned && !keys.empty()) {
-      const Cause next = limit_of(*tuned, found_);
-      if (next == Cause::ssh_window && tuned->diagnosis.window != kSshWindow) {
-        say(fmt::format("With {}:", tuned->variant.policy()));
-        explain_window(tuned->diagnosis);
-      } else if (next == Cause::link || next == Cause::ssh_window || next == Cause::cpu) {
-        say(fmt::format("With {}: {}", tuned->variant.policy(), explain_as(next, tuned->diagnosis)));
+      const Diagnosis next = judge(tuned->diagnosis, trials_of(*tuned));
+      if (next.sure && (next.cause == Cause::link || next.cause == Cause::ssh_window || next.cause == Cause::cpu)) {
+        say(fmt::format("With {}: {}", tuned->variant.policy(), explain(next)));
+        say_remedies(next);
       }
     }
     if (found_.ciphers_compared && found_.cipher.empty() && !found_.unconfirmed) {
@@ -182,76 +141,45 @@ class Adviser {
   }
 
   void explain_limit(const Run& run) {
-    const Cause cause = limit_of(run, found_);
-    if (cause == Cause::idle) {
-      return blame(cause, saw_tcp(run) ? explain(run.diagnosis)
-                                       : fmt::format("Uploads run at {}. What limits them cannot be seen from here.",
-                                                     format_rate(run.diagnosis.rate)));
+    const Diagnosis limit = judge(run.diagnosis, trials_of(run));
+    const std::string rate = format_rate(limit.rate);
+    if (!saw_tcp(run) && limit.cause == Cause::idle)
+      return blame(Cause::idle, fmt::format("Uploads run at {}. What limits them cannot be seen from here.", rate));
+    if (limit.cause == Cause::link && found_.unconfirmed) {
+      return blame(Cause::link,
+                   fmt::format("At {} the link looks full, but so does one that holds some packets back.", rate));
     }
-    if (cause == Cause::ssh_window) {
-      add_once(advice_.causes, cause);
-      return explain_window(run.diagnosis);
-    }
-    if (cause == Cause::receiver) {
-      blame(cause,
-            fmt::format("The network would take more than {}, but the far end{} takes no more.",
-                        format_rate(run.diagnosis.rate), target_.proxied ? ", or the path behind the proxy," : ""));
-      return say_far_end("`nagle status` there shows what it waits for");
-    }
-    if (cause == Cause::link && found_.unconfirmed) {
-      return blame(cause, fmt::format("At {} the link looks full, but so does one that holds some packets back.",
-                                      format_rate(run.diagnosis.rate)));
-    }
-    blame(cause, explain_as(cause, run.diagnosis));
-    if (cause == Cause::loss) say_if_refused(kBbr);
-    if (cause == Cause::buffer && run.diagnosis.far_end) say_far_end("raise the last value of its net.ipv4.tcp_rmem");
-    if (cause == Cause::buffer && !run.diagnosis.far_end) {
-      say("Its ceiling is the last value of net.ipv4.tcp_wmem.");
-      say_if_refused(kLargeSendBuffer);
-    }
-    if (cause == Cause::cpu && target_.compresses) say("Compression is on, and costs more CPU than any cipher.");
+    blame(limit.sure ? limit.cause : Cause::idle, explain(limit));
+    if (limit.cause == Cause::receiver && target_.proxied) say("A slow path behind the proxy would look the same.");
+    say_remedies(limit);
+    if (!limit.sure) return;
+    if (limit.cause == Cause::loss) say_if_refused(kBbr);
+    if (limit.cause == Cause::buffer && !limit.far_end) say_if_refused(kLargeSendBuffer);
+    if (limit.cause == Cause::cpu && target_.compresses) say("Compression is on, and costs more CPU than any cipher.");
   }
 
   void explain_download(const FlowFindings& download) {
     start_paragraph();
-    const Diagnosis& figures = download.plain.diagnosis;
-    const std::string opening = fmt::format("Downloads run at {}", format_rate(figures.rate));
-    Cause cause = limit_of(download.plain, found_);
-    // The far end's marking cannot be seen from here. A download as slow as the marked upload suggests it.
     const double best_rate = download.final_run().diagnosis.rate;
-    const bool far_end_marks = marks_by_default(target_.first_server);
-    const std::string sshd_config = target_.jump.empty() ? "its sshd_config" : "the sshd_config of " + target_.jump;
-    if (far_end_marks && contains(found_.upload.keys, kNoMarking) && cause != Cause::loss &&
-        best_rate < 1.5 * found_.upload.plain.diagnosis.rate) {
-      cause = Cause::marking;
-    }
+    const double upload_rate = found_.upload.plain.diagnosis.rate;
+    Trials trials = trials_of(download.plain);
+    trials.resembles_marked_upload = marks_by_default(target_.first_server) &&
+                                     contains(found_.upload.keys, kNoMarking) && best_rate < 1.5 * upload_rate;
+    const Diagnosis limit = judge(download.plain.diagnosis, trials);
+    const Cause cause = limit.sure ? limit.cause : Cause::idle;
     advice_.download_cause = cause;
-    switch (cause) {
-      case Cause::marking:
-        say(opening + ", probably because sshd marks its packets too.");
-        return say_far_end("`IPQoS none` in " + sshd_config);
-      case Cause::loss:
-        say(opening + " and lose packets on the way; the sender's congestion control decides what that costs.");
-        return say_far_end(
-            "bbr, if it is not in use yet. Run `sudo nagle attach --follow PID` there for its ssh server, or "
-            "`sudo sysctl net.ipv4.tcp_congestion_control=bbr` for every program");
-      case Cause::buffer:
-        if (!download.keys.empty()) return blame(cause, opening + ", held back by this end's receive buffer.");
-        say(opening + ", held back by this end's receive buffer (net.ipv4.tcp_rmem).");
-        return say_if_refused(kLargeReceiveBuffer);
-      case Cause::sender:
-        // The upload's verdict has said where to look.
-        if (contains(advice_.causes, Cause::receiver)) return say(opening + ", and the far end sends no more.");
-        return say(opening + ". The network would carry more than the far end sends; `nagle status` there shows why.");
-      case Cause::ssh_window: return say(opening + ", limited by ssh's window.");
-      case Cause::cpu: return say(opening + ", limited by the CPU.");
-      case Cause::link:
-        say(opening + " and fill the link" +
-            (delays_the_line(download.plain) ? ", where a queue adds " + format_time(figures.queue()) : "") + '.');
-        if (!far_end_marks || 3 * best_rate > found_.upload.plain.diagnosis.rate) return;
-        return say("Unless the link is built to be slower that way, try `IPQoS none` in the far end's sshd_config.");
-      default: return say(opening + '.');
-    }
+    say(fmt::format("Downloads run at {}.", format_rate(limit.rate)));
+    if (cause == Cause::idle) return;
+    say(cause == Cause::marking ? "Probably sshd marks its packets too." : explain_without_rate(limit));
+    if (cause == Cause::link && delays_the_line(download.plain))
+      say(fmt::format("There a queue adds {}.", format_time(limit.queue())));
+    if (cause == Cause::buffer && !download.keys.empty()) return add_once(advice_.causes, cause);
+    // The upload's verdict has said where to look. A link is suspect only if it is much slower this way.
+    if (cause == Cause::sender && contains(advice_.causes, Cause::receiver)) return;
+    if (cause == Cause::link && 3 * best_rate > upload_rate) return;
+    say_remedies(limit);
+    if (cause == Cause::marking && !target_.jump.empty()) say(fmt::format("The far end is {} here.", target_.jump));
+    if (cause == Cause::buffer) say_if_refused(kLargeReceiveBuffer);
   }
 
   void recommend() {
@@ -284,7 +212,7 @@ class Adviser {
     advice_.verdict = fmt::format("Recommended: {}. In fresh runs, {}s were {}{}.", what,
                                   name_of(for_upload ? Flow::upload : Flow::download), gain,
                                   target_.mss ? " as with the mss alone" : "");
-    for (const Cure& cure : kCures) {
+    for (const Cure& cure : cures()) {
       if (contains(chosen_.keys, cure.key)) advice_.costs.push_back(fmt::format("{} {}", cure.key, cure.cost));
     }
     if (!cipher.empty()) {
@@ -356,6 +284,12 @@ class Adviser {
       notes.push_back(fmt::format(
           "{} looked faster, but {}.", found_.unconfirmed->label(),
           found_.cut_short ? "too few fresh runs were made to confirm it" : "fresh runs did not confirm it"));
+    }
+    if (const Seconds rtt = found_.upload.plain.diagnosis.base_rtt; rtt >= 20ms) {
+      notes.push_back(fmt::format(
+          "These were long transfers. A job of many small files is limited by {} instead, at {} each; `nagle CMD` says "
+          "what helps its program.",
+          cause_word(Cause::round_trips), format_time(rtt)));
     }
     if (!found_.download) notes.emplace_back("Downloads were not measured.");
     const auto failed = std::ranges::find_if(found_.runs, [](const Run& run) { return !run.failure.empty(); });

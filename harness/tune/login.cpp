@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "diagnose/judge.hpp"
 #include "support/failure.hpp"
 #include "tune/session.hpp"
 
@@ -40,7 +41,8 @@ void read_connections(Session& session, Attempt& attempt) {
     // tcpi_advmss leaves out the timestamps, which TCP_MAXSEG counts.
     const int timestamps = (info.tcpi_options & TCPI_OPT_TIMESTAMPS) != 0 ? 12 : 0;
     attempt.full_mss = std::min(static_cast<int>(info.tcpi_advmss) + timestamps, kMostMss);
-    for (const Diagnosis& each : {diagnose(connection.evidence()), diagnose_download(connection.evidence())}) {
+    const Limits limits = judge(connection.evidence());
+    for (const Diagnosis& each : {limits.sending, limits.receiving}) {
       attempt.vanishing |= each.cause == Cause::mtu && each.sure;
     }
   }

@@ -7,7 +7,7 @@
 #include <functional>
 #include <numeric>
 
-#include "diagnose/remedy.hpp"
+#include "diagnose/judge.hpp"
 #include "support/failure.hpp"
 
 namespace nagle::tune {
@@ -19,8 +19,6 @@ constexpr std::size_t kMostRepeats = 4;
 /// Runs that are kept back for the confirmation while a choice is still being refined.
 constexpr double kReserve = 2 * kLeastConfirmations;
 
-/// Above this loss, ssh also waits for repairs, so a full window or an idle network does not prove a limit beyond TCP.
-constexpr double kHeavyLoss = 0.002;
 /// Noise seldom produces a gain this large.
 constexpr double kWideGap = 2;
 
@@ -43,9 +41,11 @@ bool is_clearly_faster(const std::vector<double>& slow, const std::vector<double
   return far_ahead || compare_rates(slow, fast).verdict == Verdict::faster;
 }
 
+bool is_held_by_its_ends(const Run& run) { return ends_are_the_limit(run.diagnosis, run.evidence); }
+
 /// Whether the limit is one that no socket option can lift.
 bool is_beyond_tcp(const Run& run) {
-  return (run.diagnosis.cause == Cause::ssh_window && run.diagnosis.loss < kHeavyLoss) || ends_are_the_limit(run);
+  return (run.diagnosis.cause == Cause::ssh_window && run.diagnosis.loss < kHeavyLoss) || is_held_by_its_ends(run);
 }
 
 class Search {
@@ -66,7 +66,7 @@ class Search {
 
     found_.upload.keys = best_keys(upload);
     Variant tuned{.keys = found_.upload.keys};
-    if (ends_are_the_limit(best_run(tuned))) tuned.cipher = found_.cipher = best_cipher(tuned);
+    if (is_held_by_its_ends(best_run(tuned))) tuned.cipher = found_.cipher = best_cipher(tuned);
     conclude(found_.upload, upload, tuned);
 
     if (downloaded || measure(download)) {
@@ -284,15 +284,6 @@ Keys candidate_keys(const Run& plain, const Capabilities& capabilities) {
   if (clamped) keys.emplace_back(plain.variant.flow == Flow::upload ? kLargeSendBuffer : kLargeReceiveBuffer);
   std::erase_if(keys, [&capabilities](const std::string& key) { return capabilities.refused.contains(key); });
   return keys;
-}
-
-bool ends_are_the_limit(const Run& run) {
-  const Cause cause = run.diagnosis.cause;
-  // ssh never lacks data here, so if it leaves the network idle, it is waiting for a CPU at one end or the other.
-  // Under loss it also waits while its window is held up by a repair.
-  if (cause == Cause::cpu || cause == Cause::program || cause == Cause::receiver || cause == Cause::sender)
-    return run.diagnosis.loss < kHeavyLoss || run.diagnosis.base_rtt < kSameMachine;
-  return run.connection && run.diagnosis.base_rtt < kSameMachine && cause != Cause::buffer;
 }
 
 bool delays_the_line(const Run& run) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "remedy/remedy.hpp"
 #include "stats/statistics.hpp"
 #include "tune/run.hpp"
 #include "tune/ssh.hpp"
@@ -31,14 +32,6 @@ struct Capabilities {
   std::map<std::string, std::string> refused{};
   bool nc = false;
 };
-
-inline constexpr const char* kForceNagle = "nagle=on";
-inline constexpr const char* kNoMarking = "tos=none";
-inline constexpr const char* kBbr = "congestion=bbr";
-inline constexpr const char* kBackground = "background";
-/// The kernel doubles these, which leaves room for ssh's whole window.
-inline constexpr const char* kLargeSendBuffer = "sndbuf=4M";
-inline constexpr const char* kLargeReceiveBuffer = "rcvbuf=4M";
 
 struct FlowFindings {
   Run plain;                 ///< the least disturbed run under `off`
@@ -69,9 +62,6 @@ Findings search(const Target& target, const Capabilities& capabilities, Runner& 
 
 /// The keys that could help after this plain run, the least likely first.
 Keys candidate_keys(const Run& plain, const Capabilities& capabilities);
-
-/// Whether the ends of the connection hold it back, not the network between them.
-bool ends_are_the_limit(const Run& run);
 
 /// Whether the run filled the link, and a queue that other traffic would feel.
 bool delays_the_line(const Run& run);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "diagnose/judge.hpp"
 #include "tune/pace.hpp"
 #include "tune/session.hpp"
 
@@ -44,25 +45,6 @@ Connection busiest_connection(Session& session) {
 
 }  // namespace
 
-Diagnosis with_known_window(Diagnosis diagnosis, double window) {
-  const Cause seen = diagnosis.cause;
-  if (seen == Cause::ssh_window && diagnosis.window == window) return diagnosis;
-  const bool network_has_room = !diagnosis.sure || seen == Cause::ssh_window || seen == Cause::program ||
-                                seen == Cause::receiver || seen == Cause::cpu;
-  const bool full =
-      window != kSshWindow && diagnosis.base_rtt >= 1ms && fills_window(diagnosis.rate * diagnosis.rtt.count(), window);
-  if (network_has_room && full) {
-    diagnosis.cause = Cause::ssh_window;
-    diagnosis.window = window;
-    diagnosis.far_end = diagnosis.sure = true;
-  } else if (seen == Cause::ssh_window && diagnosis.window < window) {
-    // It was a guess at a smaller window than there is.
-    const Cause ends = diagnosis.receiving ? Cause::sender : Cause::program;
-    diagnosis.cause = is_queued(diagnosis.rtt, diagnosis.base_rtt) ? Cause::link : ends;
-  }
-  return diagnosis;
-}
-
 std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds run_time,
                             Clock::time_point deadline) {
   const bool upload = variant.flow == Flow::upload;
@@ -98,8 +80,9 @@ std::optional<Run> transfer(const Target& target, const Variant& variant, Second
   if (!interval.enough) return std::nullopt;
   if (checkpoints.size() == 1) return failed("no data got through");
   run.evidence = evidence_between(readings[interval.from], readings.back(), "ssh");
-  run.diagnosis = upload ? with_known_window(diagnose(run.evidence), target.window)
-                         : with_known_window(diagnose_download(run.evidence), kSshWindow);
+  run.evidence.peer_window = target.window;
+  const Limits limits = judge(run.evidence);
+  run.diagnosis = upload ? limits.sending : limits.receiving;
   return run;
 }
 

@@ -6,10 +6,6 @@
 
 namespace nagle::tune {
 
-/// From the counters the size of ssh's window is a guess. This corrects the diagnosis by the size that the login
-/// showed.
-Diagnosis with_known_window(Diagnosis diagnosis, double window);
-
 /// Goes on until the rate is steady, and never past `deadline`. Nothing if that left too little to measure.
 std::optional<Run> transfer(const Target& target, const Variant& variant, Seconds run_time, Clock::time_point deadline);
 

@@ -74,6 +74,7 @@ class Quickacks {
 
   [[nodiscard]] bool is_due() const { return phase_ == Phase::heard; }
   [[nodiscard]] bool has_credit() const { return credit_ > 0; }
+  [[nodiscard]] bool has_been_paying() const { return credit_ == kCredit || credit_ == UINT8_MAX; }
   /// A quick ACK is being sent, with so many bytes still unread.
   void acknowledge(std::size_t unread) {
     credit_ = static_cast<std::uint8_t>(std::max(credit_ - 1, 0));

@@ -67,6 +67,7 @@ bool StallGuard::before_write_to_unseen_reader(Socket& socket, int fd, Write kin
   if (!has_stream) return pushes;
   acks_.withhold(time);
   if (!acks_.has_credit() || !quickack_budget.take(time)) return pushes;
+  if (acks_.has_been_paying()) report::count(socket, &Report::quick_acks);
   acks_.acknowledge(0);
   return true;
 }
@@ -82,6 +83,7 @@ void StallGuard::finish_turn(Socket& socket, int fd) {
   if (acks_.is_due()) {
     const Time time = coarse_now();
     if (acks_.has_credit() && may_quickack(socket) && quickack_budget.take(time)) {
+      if (acks_.has_been_paying()) report::count(socket, &Report::quick_acks);
       acks_.acknowledge(unread_bytes(fd));
       send_quickack(fd);
     } else {
@@ -101,6 +103,7 @@ void StallGuard::push_if_held(Socket& socket, int fd) {
   const bool is_held = unsent != 0 && unsent < kLargestSegment;
   pushes_.pushed(is_held);
   if (!is_held) return;
+  report::count(socket, &Report::pushes);
   const std::optional<LockGuard> guard = socket.lock_against_push();
   socket.push(fd);
 }

@@ -44,6 +44,7 @@ Message name_of(Socket& socket, int fd, const Report& report) {
 
 void fill_in(Report& report, const Socket& socket, int fd, const LockGuard& /*guard*/) {
   report.pid = process::id();
+  report.time = now();
   report.cookie = identity_of(fd);
   if (struct stat64 status{}; fstat64(fd, &status) == 0) report.inode = status.st_ino;
   copy_text(process::start().program, report.program);
@@ -111,6 +112,7 @@ void opened(Socket& socket, int fd, Direction direction, const Endpoint& peer, s
   if (report == nullptr) return;
   {
     const LockGuard guard(socket.lock());
+    report->opened = now();
     report->direction = direction;
     report->local = {};
     report->peer = peer;
@@ -145,6 +147,13 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
 
 void refused(const Socket& socket, Key key) {
   if (Report* report = report_of(socket)) report->options[index_of(key)].granted = Value::of(kUnlimited);
+}
+
+void count(Socket& socket, std::uint32_t Report::*cures) {
+  Report* report = report_of(socket);
+  if (report == nullptr) return;
+  const LockGuard guard(socket.lock());
+  report->*cures += 1;
 }
 
 void publish(Socket& socket, int fd, Moment moment) {

@@ -7,6 +7,7 @@
 #include "policy/address.hpp"
 #include "policy/match.hpp"
 #include "socket/socket.hpp"
+#include "tcp/report.hpp"
 
 namespace nagle::report {
 
@@ -20,6 +21,8 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
              std::string_view evidence);
 /// A steered key does not hold. The caller has the socket's lock.
 void refused(const Socket& socket, Key key);
+/// `auto` has kept one more exchange from stalling. The caller must not have the socket's lock.
+void count(Socket& socket, std::uint32_t Report::*cures);
 /// A line in the log, made of the parts.
 void note(Socket& socket, int fd, std::string_view text, std::string_view more = {});
 

@@ -224,8 +224,15 @@ def _(draw, _field):
 def _(draw, _field):
     server = {"pause": draw.choice([0.025, 0.1]), "nodelay": 1, "parts": draw.choice([1, 2]), "midway": 0}
     server["midway"] = draw.choice([0, 1]) if server["parts"] == 2 else 0
-    return exchange(Link(draw, (10, 500), (0.2, 60)).text(), {"nodelay": 1, "parts": draw.choice([1, 2])}, server,
-                    **small_messages(draw))
+    link = Link(draw, (10, 500), (0.2, server["pause"] * 600))
+    return exchange(link.text(), {"nodelay": 1, "parts": draw.choice([1, 2])}, server, **small_messages(draw))
+
+
+@kind("one answer after another", "round-trips", "round-trips")
+def _(draw, field):
+    sizes = {"request": between(draw, 60, 1200), "answer": between(draw, 60, 1200)}
+    sizes["request" if field == "limit" else "answer"] = between(draw, 60, 12_000)
+    return exchange(Link(draw, (50, 500), (10, 200)).text(), {"nodelay": 1}, {"nodelay": 1}, **sizes)
 
 
 @kind("a small MTU", "mtu", "mtu")

@@ -1,13 +1,16 @@
-#include "diagnose/diagnose.hpp"
-
 #include <gmock/gmock.h>
 
+#include "diagnose/rules.hpp"
 #include "monitor/borrow.hpp"
+#include "support/remedies.hpp"
 
 namespace nagle {
 namespace {
 
 using namespace std::chrono_literals;
+using rules::diagnose;
+using rules::diagnose_download;
+using test::policy_for;
 using testing::HasSubstr;
 
 /// One second of a cubic sender that always has more to send.
@@ -38,7 +41,7 @@ TEST(Diagnose, LossWithoutAQueueCallsForBbr) {
   Evidence evidence = sending(450'000, 40ms, 42ms);
   evidence.sample.info.tcpi_total_retrans = 3;
   EXPECT_EQ(diagnose(evidence).cause, Cause::loss);
-  EXPECT_EQ(diagnose(evidence).cure, "congestion=bbr");
+  EXPECT_EQ(policy_for(diagnose(evidence)), "congestion=bbr");
   EXPECT_THAT(explain(diagnose(evidence)), HasSubstr("0.97%"));
 }
 
@@ -46,15 +49,15 @@ TEST(Diagnose, LossWithAQueueIsAFullLink) {
   Evidence evidence = sending(1'900'000, 20ms, 80ms);
   evidence.sample.info.tcpi_total_retrans = 10;
   EXPECT_EQ(diagnose(evidence).cause, Cause::link);
-  EXPECT_EQ(diagnose(evidence).cure, "");
+  EXPECT_EQ(policy_for(diagnose(evidence)), "");
 }
 
 TEST(Diagnose, AFullLinkUnderBulkMarkingIsWorthATryWithout) {
   Evidence evidence = sending(440'000, 4ms, 140ms);
   evidence.sample.tos = 0x20;
-  EXPECT_EQ(diagnose(evidence).cure, "tos=none");
+  EXPECT_EQ(policy_for(diagnose(evidence)), "tos=none");
   evidence.sample.tos = 0x48;
-  EXPECT_EQ(diagnose(evidence).cure, "");
+  EXPECT_EQ(policy_for(diagnose(evidence)), "");
 }
 
 TEST(Diagnose, BbrUnderLossWithoutSackBlamesSack) {
@@ -71,6 +74,21 @@ TEST(Diagnose, OnlySshIsHeldBySshsWindow) {
   EXPECT_EQ(diagnose(evidence).cause, Cause::program);
   evidence.ssh = true;
   EXPECT_EQ(diagnose(evidence).cause, Cause::ssh_window);
+}
+
+TEST(Diagnose, TheSshWindowThatALoginShowedOutranksAGuess) {
+  const auto cause_with = [](std::uint32_t bytes, double window) {
+    Evidence evidence = sending(bytes, 40ms, 40ms);
+    evidence.sample.info.tcpi_busy_time = 0;
+    evidence.sample.info.tcpi_data_segs_in = 50;
+    evidence.ssh = true;
+    evidence.peer_window = window;
+    return diagnose(evidence).cause;
+  };
+  EXPECT_EQ(cause_with(600'000, 0), Cause::ssh_window);
+  EXPECT_EQ(cause_with(600'000, kSshWindow), Cause::program);
+  EXPECT_EQ(cause_with(6'000'000, 256 * 1024), Cause::ssh_window);
+  EXPECT_EQ(cause_with(6'000'000, 1024 * 1024), Cause::program);
 }
 
 TEST(Diagnose, WaitingForACoreIsTheLimitOnlyWhileTheNetworkHasRoom) {
@@ -99,7 +117,7 @@ TEST(Diagnose, AFixedSendBufferCallsForAutotuning) {
   evidence.sample.info.tcpi_sndbuf_limited = 900'000;
   evidence.sample.send_buffer.fixed = true;
   EXPECT_EQ(diagnose(evidence).cause, Cause::buffer);
-  EXPECT_EQ(diagnose(evidence).cure, "sndbuf=auto");
+  EXPECT_EQ(policy_for(diagnose(evidence)), "sndbuf=auto");
 }
 
 TEST(Diagnose, SeesAFullSendBufferThatTheKernelDoesNotCount) {

@@ -1,15 +1,17 @@
 // The rules that need many samples, on connections that are played step by step.
 #include <gmock/gmock.h>
 
-#include "diagnose/remedy.hpp"
+#include "diagnose/rules.hpp"
 #include "monitor/history.hpp"
 #include "summary/summary.hpp"
-#include "support/json.hpp"
+#include "support/remedies.hpp"
 
 namespace nagle {
 namespace {
 
 using namespace std::chrono_literals;
+using rules::diagnose;
+using rules::diagnose_download;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
@@ -40,11 +42,10 @@ Connection fresh_connection() {
 }
 
 void advance(Connection& connection, std::uint32_t step, const Play& play) {
-  Sample& sample = connection.last.sample;
-  const Sample before = sample;
+  Sample sample = connection.last.sample;
   sample.time += kStep;
   play(step, sample);
-  connection.last.trace.add(before, sample);
+  connection.take(sample);
   connection.last_traffic = sample.time;
 }
 
@@ -88,7 +89,7 @@ TEST(DiagnoseTrace, ASmallWriteThatWaitsForADelayedAckIsAStall) {
     }));
   };
   EXPECT_EQ(limit_word(exchanges(80)), "stall");
-  EXPECT_EQ(exchanges(80).cure, "nagle=off");
+  EXPECT_EQ(test::policy_for(exchanges(80)), "nagle=off");
   EXPECT_EQ(limit_word(exchanges(0)), "idle") << "the server takes its time";
 }
 
@@ -199,7 +200,7 @@ TEST(DiagnoseTrace, DropbearIsKnownByHowOftenItRenewsItsWindow) {
     return diagnose(evidence);
   };
   EXPECT_EQ(limit_word(with_replies(2)), "ssh-window");
-  EXPECT_THAT(advice_for_next_run(with_replies(2)), HasSubstr("far end, start it with a larger one: dropbear -W"));
+  EXPECT_THAT(advice_for_next_run(with_replies(2)), HasSubstr("far end, start it with a larger one: `dropbear -W"));
   EXPECT_EQ(limit_word(with_replies(17)), "program");
 }
 
@@ -253,14 +254,14 @@ TEST(DiagnoseTrace, AClampedWindowIsNotASmallBuffer) {
 }
 
 TEST(DiagnoseTogether, OnlyConnectionsThatRunAtOnceAddUpToALinksRate) {
-  const PeerEvidence one{{}, one_second([](std::uint32_t, Sample& sample) { send(sample.info, 10, 240ms); })};
-  const Diagnosis shared = diagnose_together({one, one, one, one}).back().sending;
+  const Evidence one = one_second([](std::uint32_t, Sample& sample) { send(sample.info, 10, 240ms); });
+  const Diagnosis shared = judge(std::vector{one, one, one, one}).back().sending;
   EXPECT_THAT(explain(shared), HasSubstr("46.3 Mbit/s, the total of 4 connections: a queue adds 200 ms"));
   EXPECT_THAT(advice_for_next_run(shared), HasSubstr("nagle -p background CMD"));
 
-  PeerEvidence later = one;
-  later.evidence.sample.time += 1s;
-  EXPECT_THAT(explain(diagnose_together({one, later}).back().sending), HasSubstr("full at 11.6 Mbit/s:"));
+  Evidence later = one;
+  later.sample.time += 1s;
+  EXPECT_THAT(explain(judge(std::vector{one, later}).back().sending), HasSubstr("full at 11.6 Mbit/s:"));
 }
 
 /// What the summary makes of one connection that is played for so many seconds.
@@ -268,13 +269,13 @@ Totals totals_of(std::uint32_t seconds, const Steered& steered, const Play& play
   Connection connection = fresh_connection();
   connection.owner = Process{.pid = getpid(), .name = "send"};
   connection.steered = steered;
-  Accountant accountant;
+  Accountant accountant(connection.last.sample.time);
   for (std::uint32_t step = 0; step < seconds * 100; ++step) {
     advance(connection, step, play);
     accountant.read(connection);
   }
   accountant.ended(connection, std::span<const Change>{});
-  return accountant.finish();
+  return accountant.finish({connection.last.sample.time}, {});
 }
 
 TEST(RunLimit, IsTheOneUnderWhichMostBytesMoved) {
@@ -283,7 +284,7 @@ TEST(RunLimit, IsTheOneUnderWhichMostBytesMoved) {
     send(sample.info, 1, 40ms);
     sample.info.tcpi_notsent_bytes = 0;
   });
-  EXPECT_EQ(limit_word(totals.limits.sending), "link");
+  EXPECT_EQ(limit_word(totals.judgement.limits.sending), "link");
 }
 
 TEST(RunLimit, IsAGuessIfItLastedForOnlyAFewRoundTrips) {
@@ -292,7 +293,7 @@ TEST(RunLimit, IsAGuessIfItLastedForOnlyAFewRoundTrips) {
       send(sample.info, step < steps ? 50 : 0, 240ms);
       if (step >= steps) sample.info.tcpi_notsent_bytes = 0;
     });
-    return limit_label(totals.limits.sending);
+    return limit_label(totals.judgement.limits.sending);
   };
   EXPECT_EQ(after(50), "link?");
   EXPECT_EQ(after(200), "link");
@@ -303,7 +304,7 @@ TEST(RunLimit, IsAHangIfTheRunEndedInOne) {
     if (step < 400) return send(sample.info, 50, 240ms);
     sample.info.tcpi_probes = 3;
   });
-  EXPECT_EQ(limit_word(totals.limits.sending), "dead-peer");
+  EXPECT_EQ(limit_word(totals.judgement.limits.sending), "dead-peer");
 }
 
 TEST(RunLimit, IsALowCeilingWhoseKeyIsListedAsAChange) {
@@ -311,7 +312,7 @@ TEST(RunLimit, IsALowCeilingWhoseKeyIsListedAsAChange) {
     send(sample.info, step % 20 == 0 ? 1 : 0, 40ms);
     sample.info.tcpi_max_pacing_rate = 7500;
   });
-  const Json summary = Json::parse(summary_json({.command = {"send"}, .elapsed = 10s, .totals = totals}));
+  const Json summary = summary_json({.command = {"send"}, .elapsed = 10s, .totals = totals});
   EXPECT_EQ(summary["limit"], "max-rate");
   EXPECT_EQ(summary["changes"], Json::parse(R"([{"key": "upload", "value": "60kbit", "connections": 1}])"));
 }

@@ -126,7 +126,7 @@ TEST(Results, ACureIsOfferedUnlessAPolicyHasShownOne) {
   const auto text_with = [](double seconds) {
     const Plan plan = plan_with();
     std::vector<Trial> trials = trials_taking(plan, {4, seconds});
-    for (auto& run : trials.front().runs) run.limit = {.cause = Cause::stall, .cure = "nagle=off"};
+    for (auto& run : trials.front().runs) run.limit = {.cause = Cause::stall};
     return as_text(summarise(plan, trials));
   };
   EXPECT_THAT(text_with(4), HasSubstr("nagle -p nagle=off CMD"));

@@ -9,7 +9,6 @@
 #include "tune/login.hpp"
 #include "tune/pace.hpp"
 #include "tune/save.hpp"
-#include "tune/transfer.hpp"
 
 namespace nagle::tune {
 namespace {
@@ -133,15 +132,6 @@ TEST(TuneSsh, KnowsWhichServersMarkATransfer) {
     EXPECT_TRUE(marks_by_default(server)) << server;
   for (const char* server : {"OpenSSH_10.1", "OpenSSH_11.0", "dropbear_2022.83", "OpenSSH_for_Windows_9.5", "Go", ""})
     EXPECT_FALSE(marks_by_default(server)) << server;
-}
-
-TEST(TuneSsh, TheWindowThatTheLoginShowedOutranksAGuess) {
-  const Diagnosis guess{
-      .cause = Cause::ssh_window, .rate = 6e5, .base_rtt = 40ms, .rtt = 40ms, .window = kDropbearWindow};
-  EXPECT_EQ(with_known_window(guess, kSshWindow).cause, Cause::program);
-  const Diagnosis idle_network{.cause = Cause::program, .rate = 6e6, .base_rtt = 40ms, .rtt = 40ms};
-  EXPECT_EQ(with_known_window(idle_network, 256 * 1024).cause, Cause::ssh_window);
-  EXPECT_EQ(with_known_window(idle_network, 1024 * 1024).cause, Cause::program);
 }
 
 TEST(TuneSsh, SplitsEveryFormOfDestination) {

@@ -50,7 +50,9 @@ class Simulation : public Runner {
                      .rate = 1e6 * model_.gain(variant) * std::exp(model_.noise * std::normal_distribution()(random_)),
                      .base_rtt = 20ms,
                      .rtt = 40ms,
-                     .loss = model_.limit == Cause::loss ? 0.01 : 0};
+                     .loss = model_.limit == Cause::loss ? 0.01 : 0,
+                     .receiving = variant.flow == Flow::download,
+                     .ssh = true};
     model_.amend(run);
     return run;
   }

@@ -1,9 +1,9 @@
-#include "diagnose/together.hpp"
-
+// Judges one period. Connections that ran at the same time may have shared a link.
 #include <algorithm>
 #include <cmath>
 #include <map>
 
+#include "diagnose/judge.hpp"
 #include "diagnose/rules.hpp"
 
 namespace nagle {
@@ -73,23 +73,25 @@ const Diagnosis& Limits::main() const {
   return weight(receiving) > weight(sending) ? receiving : sending;
 }
 
-std::vector<Limits> diagnose_together(std::vector<PeerEvidence> connections) {
+Limits judge(const Evidence& evidence) { return {rules::diagnose(evidence), rules::diagnose_download(evidence)}; }
+
+std::vector<Limits> judge(std::vector<Evidence> connections) {
   struct Path {
     Seconds least_rtt = Seconds::max();
     Members sending;
     Members receiving;
   };
   std::map<decltype(Address::bytes), Path> paths;
-  for (const auto& [peer, evidence] : connections) {
-    Seconds& least = paths[peer.bytes].least_rtt;
+  for (const Evidence& evidence : connections) {
+    Seconds& least = paths[evidence.sample.peer.bytes].least_rtt;
     if (evidence.sample.min_rtt() > 0s) least = std::min<Seconds>(least, evidence.sample.min_rtt());
   }
   std::vector<Limits> limits(connections.size());
   for (std::size_t at = 0; at < connections.size(); ++at) {
-    auto& [peer, evidence] = connections[at];
-    Path& path = paths[peer.bytes];
+    Evidence& evidence = connections[at];
+    Path& path = paths[evidence.sample.peer.bytes];
     evidence.path_rtt = path.least_rtt;
-    limits[at] = {diagnose(evidence), diagnose_download(evidence)};
+    limits[at] = judge(evidence);
     if (limits[at].sending.cause != Cause::idle) path.sending.push_back({&limits[at].sending, &evidence});
     if (limits[at].receiving.cause != Cause::idle) path.receiving.push_back({&limits[at].receiving, &evidence});
   }
@@ -100,6 +102,37 @@ std::vector<Limits> diagnose_together(std::vector<PeerEvidence> connections) {
     find_shared_links(std::move(by_peer));
   }
   return limits;
+}
+
+TimeSpent time_spent(const Evidence& evidence, const Limits& limits) {
+  const Waits& waits = evidence.waits;
+  TimeSpent time{.moving = waits.sending + waits.arriving,
+                 .round_trips = waits.round_trips,
+                 .far_end = waits.far_end,
+                 .program = waits.program};
+  (waits.peer_sets_the_pace() ? time.far_end : time.round_trips) += waits.prompted;
+  const auto move = [](Seconds& from, Seconds& to, Seconds most) {
+    const Seconds amount = std::clamp<Seconds>(most, 0s, from);
+    from -= amount;
+    to += amount;
+  };
+
+  const Diagnosis& limit = limits.main();
+  if (limit.cause == Cause::mtu || limit.cause == Cause::dead_peer) move(time.moving, time.far_end, time.moving);
+  if (limit.cause == Cause::receiver)
+    move(time.moving, time.far_end, rules::growth(evidence, &tcp_info::tcpi_rwnd_limited) * 1us);
+  if (!limit.sure) return time;
+  if (limit.cause == Cause::sender) move(time.moving, time.far_end, waits.arriving);
+  if (limit.cause == Cause::cpu || limit.cause == Cause::program) move(time.moving, time.program, waits.arriving);
+  // Under these limits, the silences within the period are no end's choice.
+  Seconds* whole = is_in_transit(limit.cause)    ? &time.moving
+                   : limit.cause == Cause::stall ? &time.round_trips
+                   : limit.cause == Cause::cpu   ? &time.program
+                                                 : nullptr;
+  for (Seconds* part : {&time.round_trips, &time.far_end, &time.program}) {
+    if (whole != nullptr) move(*part, *whole, evidence.period - *whole);
+  }
+  return time;
 }
 
 }  // namespace nagle

@@ -1,0 +1,54 @@
+// Finds a daemon or an ssh master that makes a command's transfer for it, where no policy of the command reaches.
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "monitor/monitor.hpp"
+
+namespace nagle {
+
+struct Delegate {
+  Process process;
+  double bytes = 0;       ///< that its own connections moved while the command talked to it
+  bool over_tcp = false;  ///< the command reaches it through loopback, and not through a Unix socket
+  bool has_library = false;
+};
+
+/// It looks at the descendants of this process.
+class Delegates {
+ public:
+  /// The sockets that this process has now are not the command's doing.
+  Delegates();
+
+  void read(const Connection& connection);
+  /// It looks often at first and then once a second, within a small share of a core. It throws nothing.
+  void step();
+  /// A last look at those that were found.
+  void finish();
+
+  /// The one that moved most, if that was more than chatter.
+  [[nodiscard]] std::optional<Delegate> busiest() const;
+
+ private:
+  struct Watched {
+    Delegate delegate;
+    Monitor monitor;
+    bool is_new = true;
+  };
+
+  void find_unix_servers();
+  void find_loopback_servers();
+  void watch_holder_of(std::uint64_t inode, bool over_tcp);
+  void count_bytes();
+
+  std::set<std::uint64_t> inherited_;
+  std::set<std::string> known_servers_;  ///< by address
+  std::vector<Endpoint> new_servers_;
+  std::map<pid_t, std::unique_ptr<Watched>> watched_;
+  Time start_ = now();
+  Time next_look_{};
+  Allowance seconds_{0.002, 0.05};  ///< of CPU time
+};
+
+}  // namespace nagle
