@@ -56,8 +56,9 @@ class Turns::Step {
   [[nodiscard]] bool peer_began(bool ssh) const {
     if (awaits_answer(before)) return segments_in > 1 || received <= sent || sent < later_by(sent_at(before), trip);
     const bool too_soon_for_an_answer = received - before.time < sample.min_rtt() - timer_tick();
-    // A remote command has ended, and ssh takes its leave.
-    const bool is_farewell = ssh && TcpState{sample.info.tcpi_state} != TcpState::established && bytes_out < 256;
+    // A remote command has ended, and ssh has sent no more than closing takes.
+    constexpr std::uint64_t kFarewell = 128;
+    const bool is_farewell = ssh && TcpState{sample.info.tcpi_state} != TcpState::established && bytes_out < kFarewell;
     return too_soon_for_an_answer || is_farewell || (segments_out == 1 && sent > received);
   }
 
@@ -165,8 +166,8 @@ void Turns::count_exchanges(const Step& step) {
     // The ends took turns at thinking. A request stays unacknowledged while the peer does.
     const Seconds unacknowledged = (step.sample.info.tcpi_busy_time - before.info.tcpi_busy_time) * 1us;
     const Seconds period = step.sample.time - before.time;
-    const double peers_share = (unacknowledged - trips) / std::max<Seconds>(period - trips, 1ms);
-    count(&Waits::far_end, later_by(until_, (span - trips) * std::clamp(peers_share, 0.0, 1.0)));
+    const Seconds own = span * std::max(0.0, 1 - unacknowledged / std::max<Seconds>(period, 1ms));
+    count(&Waits::far_end, later_by(step.received, -own));
     count(&Waits::program, step.received);
   } else {
     count(&Waits::far_end, step.received);

@@ -14,6 +14,17 @@ std::set<std::uint64_t> sockets_of(pid_t pid) {
   return inodes;
 }
 
+/// The process itself if it is older than this one, or else the daemon that forked it. Any other may be the command's
+/// own, and is then supervised.
+std::optional<Process> daemon_behind(Process process) {
+  if (parent_of(process.pid) == getpid()) return std::nullopt;
+  if (start_time(process.pid) <= start_time(getpid())) return process;
+  if (name_of_process(process.parent) != process.name || start_time(process.parent) > start_time(getpid()))
+    return std::nullopt;
+  process.pid = process.parent;
+  return process;
+}
+
 double bytes_of(const Reading& reading) {
   return static_cast<double>(reading.sample.info.tcpi_bytes_acked + reading.sample.info.tcpi_bytes_received);
 }
@@ -58,6 +69,7 @@ void Delegates::find_unix_servers() {
     if (process.pid == getpid()) continue;
     for (const OpenSocket& socket : open_sockets(process.pid).value_or(std::vector<OpenSocket>{})) {
       if (inherited_.contains(socket.inode) || known_servers_.size() >= kMostServers) continue;
+      if (!protocol_of(process.pid, socket.fd).starts_with("UNIX")) continue;
       const std::optional<UnixServer> server = server_of(socket.inode);
       if (server && known_servers_.insert(server->address).second) watch_holder_of(server->inode, false);
     }
@@ -77,14 +89,12 @@ void Delegates::find_loopback_servers() {
 
 void Delegates::watch_holder_of(std::uint64_t inode, bool over_tcp) {
   constexpr std::size_t kMostWatched = 8;
-  // One that is younger than this process may be the command's own, and is then supervised.
-  const std::int64_t our_start = start_time(getpid());
-  const std::vector<Process> ours = process_tree(getpid());
   for (const Process& process : all_processes()) {
     if (process.pid == 1 || watched_.size() == kMostWatched || !sockets_of(process.pid).contains(inode)) continue;
-    if (start_time(process.pid) > our_start || std::ranges::count(ours, process.pid, &Process::pid) > 0) return;
-    const Delegate delegate{process, 0, over_tcp, has_library(process.pid).value_or(false)};
-    watched_.try_emplace(process.pid, new Watched{delegate, Monitor(process.pid)});
+    const std::optional<Process> daemon = daemon_behind(process);
+    if (!daemon || watched_.contains(daemon->pid)) return;
+    const Delegate delegate{*daemon, 0, over_tcp, has_library(daemon->pid).value_or(false)};
+    watched_[daemon->pid] = std::make_unique<Watched>(delegate, Monitor(daemon->pid));
     return;
   }
 }
@@ -94,7 +104,8 @@ void Delegates::count_bytes() {
     const bool is_new = std::exchange(watched->is_new, false);
     for (Connection& connection : watched->monitor.poll()) {
       // A server's clients are not its transfers. ssh may leave its connection to a proxy that it has started.
-      const bool is_own = connection.owner && (connection.owner->pid == pid || is_ssh(watched->delegate.process.name));
+      const std::string& name = watched->delegate.process.name;
+      const bool is_own = connection.owner && (connection.owner->name == name || name == "ssh");
       if (is_new || !is_own || watched->monitor.registry().direction_of(connection) == Direction::in) continue;
       const bool was_known = connection.first.sample.time != connection.last.sample.time;
       watched->delegate.bytes += bytes_of(connection.last) - (was_known ? bytes_of(connection.first) : 0);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,10 +27,8 @@ std::int64_t tcp_opens(const Descriptor& snmp) {
 
 /// Multipath TCP counts too.
 bool may_be_tcp(pid_t pid, int fd) {
-  std::array<char, 32> name{};
-  const std::string path = fmt::format("/proc/{}/fd/{}", pid, fd);
-  return getxattr(path.c_str(), "system.sockprotoname", name.data(), name.size() - 1) < 0 ||
-         std::string_view(name.data()).find("TCP") != std::string_view::npos;
+  const std::string protocol = protocol_of(pid, fd);
+  return protocol.empty() || protocol.find("TCP") != std::string::npos;
 }
 
 /// While it stays the same, no process has started.

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
@@ -142,6 +143,12 @@ std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::functi
       sockets.push_back({fd, static_cast<std::uint64_t>(number_in(skip(target, kPrefix.size())))});
     }
   }
+}
+
+std::string protocol_of(pid_t pid, int fd) {
+  std::array<char, 32> name{};
+  getxattr(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), "system.sockprotoname", name.data(), name.size() - 1);
+  return name.data();
 }
 
 bool holds(pid_t pid, const OpenSocket& socket) {

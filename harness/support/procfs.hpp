@@ -38,6 +38,9 @@ struct OpenSocket {
 /// `next_wanted` gives the first number, from its argument on, that is to be looked at.
 std::optional<std::vector<OpenSocket>> open_sockets(pid_t pid, const std::function<int(int)>& next_wanted = nullptr);
 
+/// "TCP", "UNIX-STREAM" and so on. Empty if that cannot be read.
+std::string protocol_of(pid_t pid, int fd);
+
 /// Whether the process still has the socket at that descriptor.
 bool holds(pid_t pid, const OpenSocket& socket);
 

@@ -313,15 +313,28 @@ TEST_F(Supervising, SaysOnceThatItMayNotReachAProcessAndRunsIt) {
   EXPECT_THAT(result.out, testing::ContainsRegex("tos=8 carries=1.*\n1\n")) << result;
 }
 
-TEST_F(Supervising, SummarisesOnATerminalOrWhenVerbose) {
+TEST_F(Supervising, SummarisesASlowRunOnATerminalAndAnyWhenVerbose) {
   const auto lines = [this](const std::string& call) { return std::stoi(with_sink(call + " | grep -c nagle:").out); };
   EXPECT_EQ(lines("nagle transfer send port 1 2>&1"), 0);
-  EXPECT_EQ(lines("script -qec 'nagle -q transfer send port 1' typescript"), 0);
-  for (const char* call : {"script -qec 'nagle transfer send port 1' typescript", "nagle -v true 2>&1"}) {
+  EXPECT_EQ(lines("script -qec 'nagle transfer send port 1' typescript"), 0);
+  EXPECT_EQ(lines("script -qec 'nagle -q sleep 1.1' typescript"), 0);
+  for (const char* call : {"script -qec 'nagle sleep 1.1' typescript",
+                           "script -qec 'nagle -p upload=1Mbit true' typescript", "nagle -v true 2>&1"}) {
     EXPECT_THAT(lines(call), AllOf(testing::Ge(2), testing::Le(5))) << call;
   }
   EXPECT_THAT(with_sink("nagle -v transfer send port 2048").err,
-              AllOf(HasSubstr("Sent 2.00 KiB"), HasSubstr("Set tos=none.")));
+              AllOf(HasSubstr("Sent 2.00 KiB"), HasSubstr("Removed the bulk mark.")));
+}
+
+TEST_F(Supervising, AppendsOneLineForEachRunAndKeepsWhatWasThere) {
+  write("history", "{\"cut\": ");
+  const Result result = sh(R"sh(
+    for n in 1 2 3 4 5 6; do nagle --json-append history --json summary$n.json sh -c "exit $n" & done; wait
+    head -n 1 history; tail -n +2 history | jq -Rc 'fromjson? | [.format, .command, .status]' | sort
+    nagle --json-append absent/history touch ran; echo $? $(ls ran 2>&-))sh");
+  std::string expected = "{\"cut\": \n";
+  for (int status = 1; status <= 6; ++status) expected += fmt::format("[1,\"sh\",{}]\n", status);
+  EXPECT_EQ(result.out, expected + "125\n") << result;
 }
 
 TEST_F(Supervising, CountsBriefConnectionsOfTheLibraryExactly) {

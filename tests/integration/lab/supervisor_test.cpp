@@ -38,7 +38,7 @@ TEST_F(SupervisorInLab, MovesRcloneToBbrAndSaysWhy) {
     cmp data served/data)");
   ASSERT_EQ(result.status, 0) << result;
   EXPECT_THAT(read("seen"), HasSubstr("bbr"));
-  EXPECT_THAT(result.err, AllOf(ContainsRegex("[01]\\.[0-9]% of packets.*bbr.*Mbit/s"), HasSubstr("link is full")));
+  EXPECT_THAT(result.err, AllOf(ContainsRegex("[01]\\.[0-9]+% of packets.*bbr.*Mbit/s"), HasSubstr("link is full")));
   EXPECT_THAT(summary()["changes"].dump(), HasSubstr(R"("key":"congestion","value":"bbr")"));
   EXPECT_EQ(summary()["limit"], "link");
 }
@@ -46,7 +46,7 @@ TEST_F(SupervisorInLab, MovesRcloneToBbrAndSaysWhy) {
 TEST_F(SupervisorInLab, SaysWhatTheLibraryDidForSsh) {
   const Result result = lab("lossy", kSink, R"(
     head -c 24M /dev/zero | nagle -v --json summary.json ssh -o IPQoS=cs1 lab 'cat >/dev/null')");
-  EXPECT_THAT(result.err, AllOf(HasSubstr("tos=none, congestion=bbr"),
+  EXPECT_THAT(result.err, AllOf(HasSubstr("the bulk mark"), HasSubstr("switched to bbr"),
                                 ContainsRegex("of packets.*bbr.*the upload|the upload.*bbr")));
   EXPECT_GT(summary()["bytes_sent"], 24 << 20);
 }

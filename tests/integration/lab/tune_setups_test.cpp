@@ -121,7 +121,7 @@ TEST_P(TuneOpenSsh, AdvisesIpqosOnlyToAVersionThatMarks) {
   ASSERT_EQ(result.status, 0) << result;
   const bool marks = result.out.find("tos 0x00") == std::string::npos;
   EXPECT_FALSE(is_current() && marks) << result;
-  for (const char* advice : {"`IPQoS none` in its sshd_config", "Host lab\n      IPQoS none"})
+  for (const char* advice : {"sshd_config", "Host lab\n      IPQoS none"})
     EXPECT_EQ(result.out.find(advice) != std::string::npos, marks) << result;
 }
 
