@@ -75,7 +75,7 @@ works restic restic_once
 
 block 'A backup in the background' 2 >/etc/nagle.conf.d/backup.conf
 works 'a backup in the background' bash -ec "$(block 'A backup in the background')"
-nagle -v ssh backup true 2>&1 | grep -q upload=50Mbit
+nagle -v ssh backup true 2>&1 | grep -q 'uploads to 50Mbit'
 rm /etc/nagle.conf.d/backup.conf
 
 units=/etc/systemd/system
@@ -97,6 +97,8 @@ cron_once() {
   kill $!
 }
 works cron cron_once
+works 'a history' bash -ec "$(block 'A history of a nightly job' 1)"
+bash -ec "$(block 'A history of a nightly job' 2)" | grep -q 'status 0'
 
 mkdir -p .config/borgmatic
 config=.config/borgmatic/config.yaml

@@ -111,6 +111,7 @@ int supervise_command(const SuperviseOptions& options) {
     Job::unblock_signals();
     const RunSummary summary{.command = options.command,
                              .policies = options.policy.policies,
+                             .settings = settings_for(policy, options.command.front()),
                              .started = started,
                              .status = exit->status(),
                              .elapsed = end.time - start,

@@ -13,9 +13,8 @@ namespace {
 /// Those that a connection of this program, or of the ssh that it may start, could get.
 std::vector<std::string> limits_in(const Policy& policy, std::string_view program) {
   std::vector<std::string> items;
-  for (const std::string_view name : {base_name(program), std::string_view("ssh")}) {
-    const Settings settings =
-        policy.resolve({.program = name, .invoked_as = name, .direction = Direction::out}).settings;
+  for (const std::string_view name : {program, std::string_view("ssh")}) {
+    const Settings settings = settings_for(policy, name);
     for (const Key key : {Key::max_rate, Key::upload, Key::download, Key::max_delay}) {
       const Option& option = option_of(key);
       if (settings.limits(key))
@@ -32,6 +31,11 @@ void warn_if_there_is_room(std::string_view text) {
 }
 
 }  // namespace
+
+Settings settings_for(const Policy& policy, std::string_view program) {
+  const std::string_view name = base_name(program);
+  return policy.resolve({.program = name, .invoked_as = name, .direction = Direction::out}).settings;
+}
 
 Voice::Voice(const SuperviseOptions& options, const Policy& policy) : options_(options) {
   // A stderr that is a TCP socket is the command's own connection.
@@ -69,9 +73,9 @@ void Voice::say(const Note& note) const {
 
 void Voice::warn_of_escape(const std::optional<Delegate>& delegate) {
   // A limit on the connection to a tunnel holds the tunnel's too.
-  if (!delegate || delegate->over_tcp || limits_.empty()) return;
+  if (!delegate || !delegate->has_moved_much() || delegate->over_tcp || limits_.empty()) return;
   const std::string limits = join(std::exchange(limits_, {}), ",");
-  warn_if_there_is_room(fmt::format("{} holds nothing, since {} (pid {}) makes the transfer. {}", limits,
+  warn_if_there_is_room(fmt::format("{} does not hold what {} (pid {}) moves for the command. {}", limits,
                                     delegate->process.name, delegate->process.pid,
                                     remedy_for(*delegate, {limits}).sentence()));
 }

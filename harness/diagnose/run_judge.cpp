@@ -79,7 +79,7 @@ void RunJudge::add_connection(const Life& life, Seconds rtt) {
   // A handshake that takes longer has gone unanswered, and is no round trip.
   const Time answered = life.connected - std::chrono::duration_cast<Duration>(rtt);
   timeline_.add(Layer::handshake, std::max(life.opened, answered), life.connected);
-  timeline_.add(Layer::unanswered, life.last_word, life.closed);
+  timeline_.add(life.peer_ended_it ? Layer::far_end : Layer::unanswered, life.last_word, life.closed);
   timeline_.add(Layer::open, life.connected, life.closed);
 }
 
@@ -145,8 +145,9 @@ std::optional<Diagnosis> RunJudge::limit_outside_transit(const Judgement& judgem
                           .receiving = judgement.is_download,
                           .ssh = ssh_};
 
-  // Nothing more is to be had from a link that is full, so a wait that takes nearly as long is the better news.
-  const Seconds moving = judgement.main().cause == Cause::link ? 0.75 * time.moving : time.moving;
+  // A link is not full while it waits for the far end for half as long as it carries data.
+  const bool link_waits = judgement.main().cause == Cause::link && time.far_end >= time.moving / 2;
+  const Seconds moving = link_waits ? 0s : time.moving;
   const Seconds trips = time.round_trips + time.handshakes;
   const Seconds longest = std::max({moving, trips, time.far_end, time.program});
   if (longest == moving) return std::nullopt;
@@ -161,13 +162,14 @@ std::optional<Diagnosis> RunJudge::limit_outside_transit(const Judgement& judgem
   const std::optional<Diagnosis> seen = direction.heaviest(is_far ? is_far_ends : is_programs);
   const Seconds cpu = end.cpu - (time.unconnected - time.handshakes);
   if (!is_far && (cpu >= 0.75 * time.program || (seen && seen->cause == Cause::cpu))) cause = Cause::cpu;
-  // A short wait may be a login's.
-  return rules::sure_if(longest >= 500ms || (seen && seen->sure), rules::concluded(figures, cause, is_far));
+  // A short wait may be a login's, and a program that is silent after a download has not been slow to read it.
+  const bool is_plain = longest >= 500ms && !(cause == Cause::program && judgement.is_download);
+  return rules::sure_if(is_plain || (seen && seen->sure), rules::concluded(figures, cause, is_far));
 }
 
 Judgement RunJudge::conclude(const RunEnd& end, std::optional<double> loss) {
   judge_batch();
-  Judgement judgement{.time = timeline_.total(end.time, end.failed),
+  Judgement judgement{.time = timeline_.total(end.time, end.failed && end.cpu < (end.time - start_) / 2),
                       .before_first_connection = std::clamp(first_connection_, start_, end.time) - start_,
                       .trip = trips_ > 0 ? trips_time_ / trips_ : 0s,
                       .is_download = receiving_.bytes > sending_.bytes,

@@ -43,8 +43,9 @@ class RunJudge {
   struct Life {
     Time opened;
     Time connected;
-    Time last_word;  ///< or `closed`, unless this end spoke last
+    Time last_word;  ///< or `closed`, if data was left unread
     Time closed;
+    bool peer_ended_it = false;  ///< and this end followed at once, so it had been waiting
   };
 
   explicit RunJudge(Time start) : start_(start), timeline_(start) {}

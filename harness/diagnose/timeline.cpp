@@ -66,12 +66,12 @@ void Timeline::add(Layer layer, Time from, Time to, Seconds amount) {
   }
 }
 
-TimeSpent Timeline::total(Time end, bool failed) const {
+TimeSpent Timeline::total(Time end, bool gave_up) const {
   TimeSpent time;
   for (std::size_t at = 0; at + 1 < slots_.size() && slots_[at].start < end; ++at) {
     const auto [stream, moving, round_trips, far_end, handshake, unanswered, open] =
         shared_out(slots_[at].amounts, std::min(end, slots_[at + 1].start) - slots_[at].start);
-    const Seconds peers = far_end + (failed ? unanswered : 0s);
+    const Seconds peers = far_end + (gave_up ? unanswered : 0s);
     time.moving += stream + moving;
     time.round_trips += round_trips;
     time.far_end += peers;

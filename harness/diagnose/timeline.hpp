@@ -47,7 +47,7 @@ class Timeline {
     round_trips,
     far_end,
     handshake,
-    unanswered,  ///< this end spoke last, and closed the connection later
+    unanswered,  ///< the silence after which this end closed the connection
     open,
   };
 
@@ -57,8 +57,8 @@ class Timeline {
   void add(Layer layer, Time from, Time to, Seconds amount);
   void add(Layer layer, Time from, Time to) { add(layer, from, to, to - from); }
 
-  /// A command that has `failed` was waiting for what stayed unanswered. Another had no more need of the connection.
-  [[nodiscard]] TimeSpent total(Time end, bool failed) const;
+  /// A command that `gave_up` was waiting during the last silences. Another had no more need of those connections.
+  [[nodiscard]] TimeSpent total(Time end, bool gave_up) const;
 
  private:
   static constexpr std::size_t kLayers = static_cast<std::size_t>(Layer::open) + 1;

@@ -26,6 +26,16 @@ bool is_held_up(const Sample& sample) {
 /// Whether an ACK has come by itself since the last data did.
 bool has_bare_ack(const Sample& sample) { return sample.info.tcpi_last_ack_recv < sample.info.tcpi_last_data_recv; }
 
+/// Whether this end spoke last.
+bool awaits_answer(const Sample& sample) {
+  const tcp_info& info = sample.info;
+  // The handshake's last packet is the first request, for a server that speaks first.
+  if (info.tcpi_data_segs_in == 0) return true;
+  if (info.tcpi_last_data_sent != info.tcpi_last_data_recv) return info.tcpi_last_data_sent < info.tcpi_last_data_recv;
+  // Both fell within one tick of the kernel's clock.
+  return info.tcpi_unacked > 0 || has_bare_ack(sample) || sample.min_rtt() > timer_tick();
+}
+
 }  // namespace
 
 /// What happened between two samples.
@@ -172,15 +182,6 @@ void Turns::count_exchanges(const Step& step) {
   } else {
     count(&Waits::far_end, step.received);
   }
-}
-
-bool awaits_answer(const Sample& sample) {
-  const tcp_info& info = sample.info;
-  // The handshake's last packet is the first request, for a server that speaks first.
-  if (info.tcpi_data_segs_in == 0) return true;
-  if (info.tcpi_last_data_sent != info.tcpi_last_data_recv) return info.tcpi_last_data_sent < info.tcpi_last_data_recv;
-  // Both fell within one tick of the kernel's clock.
-  return info.tcpi_unacked > 0 || has_bare_ack(sample) || sample.min_rtt() > timer_tick();
 }
 
 Seconds trip_of(const Sample& sample) {

@@ -48,8 +48,6 @@ class Turns {
   bool peer_has_more_ = false;
 };
 
-/// Whether this end spoke last.
-bool awaits_answer(const Sample& sample);
 /// What an answer takes if the peer gives it at once.
 Seconds trip_of(const Sample& sample);
 bool is_in_handshake(const Sample& sample);

@@ -1,12 +1,12 @@
 #include "monitor/delegates.hpp"
 
+#include <climits>
+
 #include "monitor/unix_sockets.hpp"
 #include "support/failure.hpp"
 
 namespace nagle {
 namespace {
-
-constexpr std::size_t kMostServers = 64;
 
 std::set<std::uint64_t> sockets_of(pid_t pid) {
   std::set<std::uint64_t> inodes;
@@ -35,10 +35,18 @@ Delegates::Delegates() : inherited_(sockets_of(getpid())) {}
 
 void Delegates::read(const Connection& connection) {
   if (!connection.peer.address.is_loopback() || connection.last_traffic != connection.last.sample.time ||
-      bytes_of(connection.last) < kLeastBytes || known_servers_.size() >= kMostServers) {
+      bytes_of(connection.last) < kLeastBytes) {
     return;
   }
-  if (known_servers_.insert(connection.peer.print().c_str()).second) new_servers_.push_back(connection.peer);
+  if (meet(connection.peer.print().c_str())) new_servers_.push_back(connection.peer);
+}
+
+bool Delegates::meet(const std::string& address) {
+  constexpr std::size_t kMostServers = 64;
+  const bool is_new = !last_met_.contains(address);
+  if (is_new && last_met_.size() == kMostServers) return false;
+  last_met_[address] = now();
+  return is_new;
 }
 
 void Delegates::step() {
@@ -64,14 +72,18 @@ void Delegates::finish() {
   }
 }
 
+/// The kernel searches all its Unix sockets for each that it is asked about, so this asks about few. A client has few.
 void Delegates::find_unix_servers() {
+  constexpr int kMostDescriptors = 64;
+  int questions = 32;
+  const auto low_ones = [](int fd) { return fd < kMostDescriptors ? fd : INT_MAX / 2; };
   for (const Process& process : process_tree(getpid())) {
     if (process.pid == getpid()) continue;
-    for (const OpenSocket& socket : open_sockets(process.pid).value_or(std::vector<OpenSocket>{})) {
-      if (inherited_.contains(socket.inode) || known_servers_.size() >= kMostServers) continue;
-      if (!protocol_of(process.pid, socket.fd).starts_with("UNIX")) continue;
+    for (const OpenSocket& socket : open_sockets(process.pid, low_ones).value_or(std::vector<OpenSocket>{})) {
+      if (inherited_.contains(socket.inode) || !protocol_of(process.pid, socket.fd).starts_with("UNIX")) continue;
+      if (questions-- == 0) return;
       const std::optional<UnixServer> server = server_of(socket.inode);
-      if (server && known_servers_.insert(server->address).second) watch_holder_of(server->inode, false);
+      if (server && meet(server->address)) watch_holder_of(server->inode, server->address, false);
     }
   }
 }
@@ -83,32 +95,34 @@ void Delegates::find_loopback_servers() {
   for (const Endpoint& server : servers) {
     const auto found = std::ranges::find_if(
         sockets, [&server](const TcpSocket& socket) { return socket.listening && socket.local.port == server.port; });
-    if (found != sockets.end()) watch_holder_of(found->inode, true);
+    if (found != sockets.end()) watch_holder_of(found->inode, server.print().c_str(), true);
   }
 }
 
-void Delegates::watch_holder_of(std::uint64_t inode, bool over_tcp) {
+void Delegates::watch_holder_of(std::uint64_t inode, const std::string& address, bool over_tcp) {
   constexpr std::size_t kMostWatched = 8;
   for (const Process& process : all_processes()) {
     if (process.pid == 1 || watched_.size() == kMostWatched || !sockets_of(process.pid).contains(inode)) continue;
     const std::optional<Process> daemon = daemon_behind(process);
     if (!daemon || watched_.contains(daemon->pid)) return;
     const Delegate delegate{*daemon, 0, over_tcp, has_library(daemon->pid).value_or(false)};
-    watched_[daemon->pid] = std::make_unique<Watched>(delegate, Monitor(daemon->pid));
+    watched_[daemon->pid] = std::make_unique<Watched>(delegate, address, Monitor(daemon->pid));
     return;
   }
 }
 
 void Delegates::count_bytes() {
   for (auto& [pid, watched] : watched_) {
-    const bool is_new = std::exchange(watched->is_new, false);
+    // What it moves counts from the first look, and for as long as the command keeps in touch.
+    const bool counts = last_met_.at(watched->address) >= watched->last_but_one_look && watched->last_look != Time{};
+    watched->last_but_one_look = std::exchange(watched->last_look, now());
     for (Connection& connection : watched->monitor.poll()) {
       // A server's clients are not its transfers. ssh may leave its connection to a proxy that it has started.
       const std::string& name = watched->delegate.process.name;
       const bool is_own = connection.owner && (connection.owner->name == name || name == "ssh");
-      if (is_new || !is_own || watched->monitor.registry().direction_of(connection) == Direction::in) continue;
+      if (!is_own || watched->monitor.registry().direction_of(connection) == Direction::in) continue;
       const bool was_known = connection.first.sample.time != connection.last.sample.time;
-      watched->delegate.bytes += bytes_of(connection.last) - (was_known ? bytes_of(connection.first) : 0);
+      if (counts) watched->delegate.bytes += bytes_of(connection.last) - (was_known ? bytes_of(connection.first) : 0);
       connection.first = connection.last;
     }
   }
@@ -118,8 +132,7 @@ std::optional<Delegate> Delegates::busiest() const {
   std::optional<Delegate> most;
   for (const auto& [pid, watched] : watched_) {
     const Delegate& delegate = watched->delegate;
-    // ssh listens on a Unix socket only for those who share its connection.
-    const bool counts = delegate.bytes >= 4 * kLeastBytes || (delegate.process.name == "ssh" && !delegate.over_tcp);
+    const bool counts = delegate.has_moved_much() || delegate.is_ssh_master();
     if (counts && (!most || delegate.bytes > most->bytes)) most = delegate;
   }
   return most;

@@ -13,6 +13,10 @@ struct Delegate {
   double bytes = 0;       ///< that its own connections moved while the command talked to it
   bool over_tcp = false;  ///< the command reaches it through loopback, and not through a Unix socket
   bool has_library = false;
+
+  [[nodiscard]] bool has_moved_much() const { return bytes >= 4 * kLeastBytes; }
+  /// ssh listens on a Unix socket for those who share its connection.
+  [[nodiscard]] bool is_ssh_master() const { return process.name == "ssh" && !over_tcp; }
 };
 
 /// It looks at the descendants of this process.
@@ -33,17 +37,21 @@ class Delegates {
  private:
   struct Watched {
     Delegate delegate;
+    std::string address;
     Monitor monitor;
-    bool is_new = true;
+    Time last_look{};
+    Time last_but_one_look{};
   };
 
+  /// Notes that the command talks to a server. Returns whether that is a new one.
+  bool meet(const std::string& address);
   void find_unix_servers();
   void find_loopback_servers();
-  void watch_holder_of(std::uint64_t inode, bool over_tcp);
+  void watch_holder_of(std::uint64_t inode, const std::string& address, bool over_tcp);
   void count_bytes();
 
   std::set<std::uint64_t> inherited_;
-  std::set<std::string> known_servers_;  ///< by address
+  std::map<std::string, Time> last_met_;  ///< the servers, by address
   std::vector<Endpoint> new_servers_;
   std::map<pid_t, std::unique_ptr<Watched>> watched_;
   Time start_ = now();

@@ -63,7 +63,21 @@ History::Followed& History::follow(Connection& connection) {
     life.closed = sample.time;
   }
   if (connection.state == Connection::State::open) life.closed = sample.time;
-  return entry->second;
+
+  Followed& followed = entry->second;
+  const TcpState state{sample.info.tcpi_state};
+  if (state == TcpState::established) {
+    followed.last_established = sample.time;
+    followed.segments_in = sample.info.tcpi_segs_in;
+    followed.segments_out = sample.info.tcpi_segs_out;
+  }
+  // The end that closes second sends one segment between the peer's two.
+  const bool closed_second = state == TcpState::close_wait || state == TcpState::last_ack ||
+                             (state == TcpState::closed && sample.info.tcpi_segs_in - followed.segments_in == 2 &&
+                              sample.info.tcpi_segs_out - followed.segments_out == 1);
+  life.peer_ended_it =
+      (life.peer_ended_it || closed_second) && life.closed - followed.last_established <= 2 * kFoundWithin;
+  return followed;
 }
 
 bool History::claim(std::uint64_t inode) {
@@ -85,14 +99,15 @@ void History::read(Connection& connection) {
 }
 
 void History::ended(Connection& connection) {
-  auto [life, has_period] = follow(connection);
+  const Followed followed = follow(connection);
+  RunJudge::Life life = followed.life;
   followed_.erase(connection.cookie);
-  if (!has_period && !claim(connection.descriptor.inode)) return;
+  if (!followed.has_period && !claim(connection.descriptor.inode)) return;
   end_period(connection);
   const Sample& sample = connection.last.sample;
   const Time counted = connection.last.turns.counted_until();
   if (sample.info.tcpi_notsent_bytes == 0) life.closed = std::max(life.closed, counted);
-  life.last_word = awaits_answer(sample) ? std::max(counted, life.connected) : life.closed;
+  life.last_word = sample.unread == 0 ? std::max(counted, life.connected) : life.closed;
   judge_.add_connection(life, sample.min_rtt());
 }
 

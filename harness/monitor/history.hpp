@@ -28,6 +28,9 @@ class History {
   struct Followed {
     RunJudge::Life life;
     bool has_period = false;
+    Time last_established{};  ///< the reading of which the next two are
+    std::uint32_t segments_in = 0;
+    std::uint32_t segments_out = 0;
   };
 
   Followed& follow(Connection& connection);

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <utility>
+
 #include "diagnose/diagnose.hpp"
 #include "support/format.hpp"
 #include "support/procfs.hpp"
@@ -33,7 +35,31 @@ bool reads_and_writes_unlike_amounts(pid_t pid) {
   return written > 1.3 * read + kAfterLogin || read > 1.3 * written + kSshWindow + kAfterLogin;
 }
 
+/// Of a long list it keeps the start, and the later options with their values.
+std::vector<std::string> arguments_in(std::string_view line) {
+  constexpr std::size_t kMostOperands = 200;
+  constexpr std::string_view kSeparator("\0", 1);
+  std::vector<std::string> arguments;
+  for (std::string_view previous = take_until(line, kSeparator); !line.empty();) {
+    const std::string_view word = take_until(line, kSeparator);
+    if (arguments.size() < kMostOperands || word.starts_with('-') || previous.starts_with('-'))
+      arguments.emplace_back(word);
+    previous = word;
+  }
+  return arguments;
+}
+
 }  // namespace
+
+void drop_remote_command(std::vector<std::string>& arguments) {
+  constexpr std::string_view kLettersWithAValue = "BbcDEeFIiJLlmOoPpQRSWw";
+  bool has_destination = false;
+  for (std::size_t at = 0; at < arguments.size(); ++at) {
+    const std::string& word = arguments[at];
+    if (!word.starts_with('-') && std::exchange(has_destination, true)) return arguments.resize(at);
+    if (word.starts_with('-') && word.find_first_of(kLettersWithAValue) == word.size() - 1) ++at;
+  }
+}
 
 bool Invocation::has(std::initializer_list<std::string_view> options) const {
   return std::ranges::any_of(options, [this](std::string_view option) {
@@ -57,17 +83,14 @@ std::string_view Invocation::value_of(std::initializer_list<std::string_view> op
 
 Lineage lineage_of(pid_t pid) {
   constexpr std::size_t kMostGenerations = 6;
-  constexpr std::size_t kMostArguments = 200;
   Lineage lineage;
   for (; pid > 1 && pid != getpid() && lineage.size() < kMostGenerations; pid = parent_of(pid)) {
     const std::string line = read_proc(fmt::format("/proc/{}/cmdline", pid));
     if (line.empty()) break;
     Invocation& program = lineage.emplace_back(Invocation{name_of_process(pid)});
     program.compresses = is_ssh(program.name) && reads_and_writes_unlike_amounts(pid);
-    constexpr std::string_view kSeparator("\0", 1);
-    std::string_view words = line;
-    for (take_until(words, kSeparator); !words.empty() && program.arguments.size() < kMostArguments;)
-      program.arguments.emplace_back(take_until(words, kSeparator));
+    program.arguments = arguments_in(line);
+    if (program.name == "ssh") drop_remote_command(program.arguments);
   }
   return lineage;
 }

@@ -23,6 +23,9 @@ struct Invocation {
   [[nodiscard]] std::string_view value_of(std::initializer_list<std::string_view> options) const;
 };
 
+/// Leaves ssh's own options and its destination.
+void drop_remote_command(std::vector<std::string>& arguments);
+
 /// A process, then its parent, and so on.
 using Lineage = std::vector<Invocation>;
 

@@ -1,7 +1,10 @@
 // What is known of particular programs. A row stays only while its test in the lab, which has its name, finds that the
 // advice makes the job at least 1.5 times as fast.
+#include <numeric>
+
 #include "remedy/remedy.hpp"
 #include "support/environment.hpp"
+#include "support/lists.hpp"
 #include "support/procfs.hpp"
 
 namespace nagle {
@@ -15,10 +18,25 @@ constexpr double kBeyondARequest = 8;
 
 bool through_ssh(const Case& given) { return !given.run.programs.empty() && is_ssh(given.run.programs.front().name); }
 bool reconnects(const Case& given) { return given.run.connections >= 3; }
-bool logs_in_often(const Case& given) { return through_ssh(given) && reconnects(given); }
+bool logs_in_often(const Case& given) {
+  const auto shares = [](const std::string& word) { return word.find("ControlMaster") != std::string::npos; };
+  return through_ssh(given) && given.run.connections > 2 * given.run.peers &&
+         std::ranges::none_of(given.run.programs.front().arguments, shares);
+}
 bool asks_often(const Case& given) { return given.run.exchanges >= kBeyondARequest && does_few_at_once(given); }
 bool asks_often_through_ssh(const Case& given) {
   return through_ssh(given) && given.run.exchanges >= kBeyondALogin * static_cast<double>(given.run.connections);
+}
+
+/// One curl with one URL may take many round trips too, for its redirects.
+bool fetches_many_urls(const Case& given) {
+  const Invocation& curl = given.run.programs.front();
+  const auto urls_in = [](const std::string& word) {
+    return word.find("://") == std::string::npos ? 0 : word.find_first_of("[{") == std::string::npos ? 1 : 2;
+  };
+  const std::vector<int> urls = map_each(curl.arguments, urls_in);
+  const bool is_lone_call = given.run.programs.size() == 1 && std::reduce(urls.begin(), urls.end()) == 1;
+  return asks_often(given) && !is_lone_call;
 }
 
 bool ssh_compresses(const Case& given) {
@@ -94,8 +112,8 @@ constexpr auto kProgramRemedies = std::to_array<ProgramRemedy>({
      [](const Invocation& call) {
        return !call.has({"-Z", "--parallel"});
      },
-     {Cause::round_trips, asks_often, "Give all the URLs to one curl, and let it fetch them side by side:", command,
-      "curl --parallel --parallel-immediate URL..."}},
+     {Cause::round_trips, fetches_many_urls, "Give all the URLs to one curl, and let it fetch them side by side:",
+      command, "curl --parallel --parallel-immediate URL..."}},
     {"WgetSideBySide",
      "wget",
      any_call,

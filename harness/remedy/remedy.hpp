@@ -14,6 +14,7 @@ struct Circumstances {
   Lineage programs{};                   ///< behind the connections
   std::vector<std::string> in_force{};  ///< policies, and what `auto` has tried, as in "congestion=bbr"
   std::uint64_t connections = 1;
+  std::size_t peers = 1;
   double exchanges = 0;                 ///< round trips, one after another
   double at_once = 1;                   ///< the connections that waited for them at a time
   std::optional<bool> far_end_marks{};  ///< whether its ssh server marks packets as bulk

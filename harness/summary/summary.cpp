@@ -49,9 +49,10 @@ const Delegate* main_delegate(const RunSummary& summary) {
 }
 
 std::string who_moved(const Delegate& delegate) {
-  const std::string amount = delegate.bytes >= kLeastBytes ? ", and moved about " + format_bytes(delegate.bytes) : "";
-  return fmt::format("{} (pid {}), which ran before the command did, made the transfer for it{}.",
-                     delegate.process.name, delegate.process.pid, amount);
+  const std::string who = fmt::format("{} (pid {})", delegate.process.name, delegate.process.pid);
+  if (delegate.is_ssh_master()) return fmt::format("The command used the shared connection of {}.", who);
+  return fmt::format("The command talked to {}, which moved about {} meanwhile, and may have done so for it.", who,
+                     format_bytes(delegate.bytes));
 }
 
 std::vector<Advice> what_would_help(const RunSummary& summary) {
@@ -65,10 +66,12 @@ std::vector<Advice> what_would_help(const RunSummary& summary) {
   Circumstances run{.programs = totals.programs,
                     .in_force = summary.policies,
                     .connections = totals.connections,
+                    .peers = totals.peers.size(),
                     .exchanges = totals.judgement.exchanges(),
                     .at_once = totals.judgement.at_once};
   for (const auto& [change, count] : totals.changes)
     run.in_force.push_back(fmt::format("{}={}", option_of(change.first).name, change.second));
+  run.in_force.emplace_back(print_settings(summary.settings).view());
   if (totals.story) run.in_force.emplace_back(kBbr);
   return map_each(remedies_for(diagnosis, run), advice_from);
 }
@@ -97,11 +100,11 @@ bool was_slow(const RunSummary& summary, bool interactive) {
   if (interactive) return false;
   // A program that is busy with other things, and moves next to nothing, has no use for a faster network.
   const bool moves = static_cast<double>(totals.bytes_sent + totals.bytes_received) >= 4 * kLeastBytes;
-  return summary.elapsed - (moves ? 0s : totals.judgement.time.program) >= 1s;
+  return summary.elapsed - (moves || summary.status != 0 ? 0s : totals.judgement.time.program) >= 1s;
 }
 
 Advice remedy_for(const Delegate& delegate, const std::vector<std::string>& policies) {
-  const bool is_master = delegate.process.name == "ssh" && !delegate.over_tcp;
+  const bool is_master = delegate.is_ssh_master();
   if (delegate.has_library) {
     return is_master ? Advice{"It keeps the policy that it was started with. To end it:", "ssh -O exit HOST"}
                      : Advice{"It keeps the policy that it was started with, so start it again under this one."};

@@ -13,6 +13,7 @@ namespace nagle {
 struct RunSummary {
   std::vector<std::string> command;
   std::vector<std::string> policies{};  ///< from -p
+  Settings settings{};                  ///< that all the layers give the command
   std::time_t started = 0;
   int status = 0;
   Seconds elapsed{};

@@ -43,7 +43,8 @@ void Accountant::read(Connection& connection) {
   account.loss.read(sample);
 
   const std::uint64_t delivered = std::max(sample.bytes_delivered(), account.delivered);
-  const bool backlog = sample.info.tcpi_notsent_bytes > 0;
+  const bool waits_for_window = sample.info.tcpi_unacked == 0 && sample.info.tcpi_rwnd_limited > 0;
+  const bool backlog = sample.info.tcpi_notsent_bytes > 0 && !waits_for_window;
   account.on_bbr = tolerates_loss(sample.congestion) && !tolerates_loss(account.first_congestion);
   if (account.on_bbr) account.delivered_by_bbr += delivered - account.delivered;
   if (backlog && account.backlog) {

@@ -29,6 +29,20 @@ TEST(Invocation, FindsAnOptionHoweverItIsWritten) {
     EXPECT_EQ((Invocation{"borg", words}.value_of({"-C", "--compression"})), "lzma");
 }
 
+TEST(Invocation, TheRemoteCommandsOptionsAreNotSshs) {
+  std::vector<std::string> words{"-p", "22", "-4l", "me", "host", "-oBatchMode=yes", "tar", "-C", "dir"};
+  drop_remote_command(words);
+  EXPECT_EQ(words.back(), "-oBatchMode=yes");
+}
+
+TEST(Remedies, FitTheCall) {
+  EXPECT_THAT(advice(kRoundTrips, {{"curl", {"-L", "http://a/"}}}), Not(HasSubstr("--parallel")));
+  EXPECT_THAT(advice(kRoundTrips, {{"curl", {"http://a/[1-9]"}}}), HasSubstr("--parallel"));
+  EXPECT_THAT(advice(kRoundTrips, {{"curl", {"http://a/"}}, {"sh"}}), HasSubstr("--parallel"));
+  EXPECT_THAT(advice_for_next_run(kRoundTrips, {.programs = {{"ssh"}}, .connections = 4, .peers = 4}),
+              Not(HasSubstr("Control")));
+}
+
 TEST(Remedies, AreThoseOfTheProgramThatTheUserStarted) {
   EXPECT_THAT(advice(kSlowLink, {{"ssh"}, {"rsync"}, {"sh"}}), AllOf(HasSubstr("rsync -z"), Not(HasSubstr("ssh -C"))));
   EXPECT_THAT(advice(kSlowLink, {{"ssh"}, {"sh"}}), HasSubstr("ssh -C"));

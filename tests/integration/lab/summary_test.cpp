@@ -80,6 +80,34 @@ TEST_F(SummaryInLab, TellsWhichEndOfAnSshTakesItsTime) {
   EXPECT_GT(seconds("program"), 1.5);
 }
 
+TEST_F(SummaryInLab, AServerThatStopsInMidAnswerIsNotTheProgramsFault) {
+  write("answer", "printf 'HTTP/1.0 200 OK\\r\\n\\r\\n'; head -c 300000 /dev/zero; sleep 1.5");
+  for (const char* timeout : {"1.2", "10"}) {
+    const Result result = lab("rtt=60ms", "socat TCP-LISTEN:80,fork 'EXEC:sh answer,nofork'",
+                              fmt::format("summarise curl -s -m {} -o file http://lab/ || true", timeout));
+    EXPECT_GT(seconds("far_end"), 0.5) << result;
+    EXPECT_LT(seconds("program"), 0.3) << result;
+  }
+}
+
+TEST_F(SummaryInLab, DoesNotAdviseWhatTheEnvironmentsPolicyDoes) {
+  const Result result =
+      lab("loss=100%", "", "NAGLE_POLICY=connect_timeout=3500ms summarise curl -s http://lab/ || true");
+  EXPECT_EQ(summary()["limit"], "unreachable") << result;
+  EXPECT_EQ(summary()["advice"], json::array());
+}
+
+TEST_F(SummaryInLab, TheRecipeReadsAHistory) {
+  const Result result = lab("rtt=60ms", "",
+                            fmt::format(R"sh(
+    jobs.sh files tree 8 1000
+    for night in 1 2; do nagle --json-append ~/mirror.jsonl scp -qr tree lab:$PWD/copy; done
+    sed -n '/^tail -n 7/,/^tail -n 1/p' {} | bash -e)sh",
+                                        source_path("docs/recipes.md")));
+  EXPECT_THAT(result.out,
+              ContainsRegex("^(20[^ ]+Z  status 0  [0-9] s, [0-9] of them round_trips  round-trips\n){2}.*tar -c"));
+}
+
 TEST_F(SummaryInLab, BlamesTheTimeBeforeTheFirstConnection) {
   const Result result = lab("rtt=20ms", "jobs.sh serve http", "summarise sh -c 'sleep 1.5; curl -s http://lab/script'");
   EXPECT_THAT(result.err, AllOf(StartsWith("nagle: The time before the first connection"), Not(HasSubstr("too thin"))));
@@ -131,6 +159,7 @@ TEST_F(SummaryInLab, NamesAnSshMasterWithALineThatReachesIt) {
     until [[ -S master ]]; do sleep 0.05; done
     upload() { head -c 2M /dev/zero | nagle "$@" ssh -S master lab 'cat >/dev/null'; }
     upload --json summary.json 2>unlimited
+    nagle -p upload=8Mbit ssh -S master lab sleep 0.3 2>>unlimited
     upload -q -p upload=8Mbit 2>quiet
     upload -p upload=8Mbit 2>warning
     $(grep -o 'nagle attach[^`]*' warning) >attached &
@@ -139,7 +168,7 @@ TEST_F(SummaryInLab, NamesAnSshMasterWithALineThatReachesIt) {
   const std::string pid = std::to_string(std::stoi(read("pid")));
   EXPECT_THAT(summary()["advice"].dump(), AllOf(HasSubstr("ssh (pid " + pid), HasSubstr("attach --follow " + pid)));
   EXPECT_EQ(read("unlimited") + read("quiet"), "");
-  EXPECT_THAT(read("warning"), HasSubstr("upload=8Mbit holds nothing, since ssh (pid " + pid));
+  EXPECT_THAT(read("warning"), HasSubstr("upload=8Mbit does not hold what ssh (pid " + pid));
   EXPECT_GT(json::parse(read("held.json"))["seconds"], 1.5) << result;
 }
 
