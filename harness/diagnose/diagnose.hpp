@@ -94,6 +94,7 @@ struct Evidence {
   double peer_window = 0;
   Steered steered{};
   bool has_autos_ceiling = false;  ///< which stands at the rate at which the path was full
+  bool still_climbs = false;       ///< that ceiling has not met a full path yet
   /// The least round trip of any connection to this peer. One that starts behind a queue never sees the empty path.
   Seconds path_rtt = Seconds::max();
 };

@@ -86,12 +86,19 @@ bool is_reordering(const Evidence& evidence) {
   return expected_gaps >= 5 && evidence.trace.gaps < expected_gaps / 5;
 }
 
+/// While a sender's window and buffer grow on a long path, it pauses and cuts segments short as if it had no more.
+bool is_speeding_up(const Evidence& evidence, const Diagnosis& figures) {
+  const auto received = static_cast<double>(evidence.sample.info.tcpi_bytes_received);
+  return figures.in_flight() > 4 * kLeastBytes && 25 * figures.base_rtt > evidence.period &&
+         growth(evidence, &tcp_info::tcpi_bytes_received) > 0.3 * received;
+}
+
 /// Nothing at this end is in the way, and there is no long queue.
 Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
   Diagnosis link = concluded(figures, Cause::link);
   Diagnosis sender =
       evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, true);
-  if (sender_runs_dry(evidence, figures.base_rtt)) return sender;
+  if (sender_runs_dry(evidence, figures.base_rtt)) return sure_if(!is_speeding_up(evidence, figures), sender);
   const bool steady = is_steady(evidence, figures);
   if (steady && is_slightly_queued(figures)) return link;
 
@@ -111,7 +118,8 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
   }
   // A sender with data to spare has a ceiling of its own, is still speeding up, or is bbr and has found the link's
   // rate. One short segment is only the end of an answer.
-  return sure_if(evidence.trace.short_segments > 1 || (steady && !may_be_full), sender);
+  return sure_if((evidence.trace.short_segments > 1 && !is_speeding_up(evidence, figures)) || (steady && !may_be_full),
+                 sender);
 }
 
 }  // namespace

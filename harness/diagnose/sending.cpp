@@ -100,6 +100,7 @@ Diagnosis limit_on_path(const Evidence& evidence, const Diagnosis& figures, bool
     if (figures.loss >= kLossThatNeedsSack && (info.tcpi_options & TCPI_OPT_SACK) == 0) {
       return concluded(figures, Cause::sack);
     }
+    if (evidence.still_climbs && !queue) return sure_if(false, link);
     // bbr keeps the queue short. It paces at the link's rate once it has found that, and at thrice its own until then.
     const double pace = std::max(evidence.trace.mean(&Trace::pacing_rate), static_cast<double>(info.tcpi_pacing_rate));
     return sure_if(figures.rate >= 0.6 * pace || (queue && figures.rate >= 0.3 * pace), link);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "diagnose/trace.hpp"
+#include "diagnose/diagnose.hpp"
 
 namespace nagle {
 namespace {
@@ -54,6 +54,12 @@ class Turns::Step {
 
   [[nodiscard]] bool is_bulk_in() const { return bytes_in >= kBulk; }
   [[nodiscard]] bool is_bulk_out() const { return bytes_out >= kBulk && bytes_out > 4 * bytes_in; }
+
+  /// Whether ssh has sent a whole window, and the peer's messages are too short to say more than that it has room.
+  [[nodiscard]] bool only_renews_a_window() const {
+    constexpr std::uint64_t kLongestRenewal = 56;
+    return static_cast<double>(sample.info.tcpi_bytes_sent) > kSshWindow && bytes_in <= kLongestRenewal * segments_in;
+  }
 
   /// A sender that has more to send fills every segment.
   [[nodiscard]] bool came_in_full_segments() const {
@@ -122,9 +128,9 @@ void Turns::add(const Sample& before, const Sample& sample, bool ssh) {
   } else if (step.segments_in > 0) {
     if (step.segments_out > 0 && !peer_has_more_ && !step.peer_began(ssh)) {
       count(&Waits::program, step.segments_in == 1 && step.received >= step.sent ? step.sent : before.time);
-      count_exchanges(step);
+      count_exchanges(step, ssh);
     } else if (awaits_answer(before) && !peer_has_more_) {
-      count_exchanges(step);
+      count_exchanges(step, ssh);
     } else {
       count_pause_of_peer(step);
     }
@@ -133,6 +139,7 @@ void Turns::add(const Sample& before, const Sample& sample, bool ssh) {
     last_came_in_bulk_ = step.is_bulk_in();
     peer_has_more_ = step.came_in_full_segments() || (step.is_bulk_in() && sample.info.tcpi_last_data_recv == 0);
   }
+  if (step.segments_out > 0) last_left_in_bulk_ = step.is_bulk_out();
   // While the peer's data flows, this end may speak too, as it does to renew a window.
   if (step.segments_out > 0) count(peer_has_more_ ? &Waits::arriving : &Waits::program, step.sent);
 }
@@ -148,7 +155,7 @@ void Turns::count_pause_of_peer(const Step& step) {
 }
 
 /// Up to the last answer. There may have been many since the last sample.
-void Turns::count_exchanges(const Step& step) {
+void Turns::count_exchanges(const Step& step, bool ssh) {
   const Sample& before = step.before;
   const Seconds span = step.received - until_;
   const double answers = std::max(1.0, step.answers());
@@ -157,11 +164,12 @@ void Turns::count_exchanges(const Step& step) {
   constexpr double kMostForAnAnswer = 70 * 1024;
   const bool are_receipts = static_cast<double>(step.bytes_out) > kMostForAnAnswer * answers;
   if (are_receipts && (overlap || span < 3 * timer_tick() * answers)) return count(&Waits::program, step.received);
-  if (overlap && step.is_bulk_out() && span > 0s) {
+  const bool is_held_by_reader = ssh && last_left_in_bulk_ && step.only_renews_a_window();
+  if ((overlap || is_held_by_reader) && step.is_bulk_out() && span > 0s) {
     // A program that writes at its own pace does not wait for these answers.
     const bool was_prompted = sent_at(before) - received_at(before) <= 2 * timer_tick();
     if (!was_prompted || !awaits_answer(before)) return count(&Waits::program, step.received);
-    if (has_bare_ack(before) && before.info.tcpi_last_ack_recv > 0) waits_.prompted_late += span;
+    if (is_held_by_reader || (has_bare_ack(before) && before.info.tcpi_last_ack_recv > 0)) waits_.prompted_late += span;
     return count(&Waits::prompted, step.received);
   }
   if (last_came_in_bulk_ && step.is_bulk_in() && span < 0.8 * step.trip) return count(&Waits::arriving, step.received);

@@ -40,11 +40,12 @@ class Turns {
 
   void count(Seconds Waits::*part, Time end);
   void count_pause_of_peer(const Step& step);
-  void count_exchanges(const Step& step);
+  void count_exchanges(const Step& step, bool ssh);
 
   Waits waits_;
   Time until_{};
   bool last_came_in_bulk_ = false;
+  bool last_left_in_bulk_ = false;
   bool peer_has_more_ = false;
 };
 

@@ -58,7 +58,7 @@ std::string what_was_cured(const Totals& totals) {
   const TimeSpent& time = totals.judgement.time;
   const bool pushed = totals.pushes >= totals.quick_acks;
   const auto count = static_cast<double>(std::max(totals.pushes, totals.quick_acks));
-  if (count < kLeastCures || count * kStall < time.whole() / 5 || time.moving > time.whole() / 2) return "";
+  if (count < kLeastCures || count * kStall < time.whole() / 5 || time.moving > time.round_trips) return "";
   return pushed ? fmt::format("cured a stall by sending {} that Nagle's algorithm held", counted(count, "request"))
                 : fmt::format("acknowledged {} at once, so that none could stall", counted(count, "partial answer"));
 }

@@ -165,8 +165,10 @@ Totals Accountant::finish(const RunEnd& end, const std::vector<std::string>& com
   constexpr std::size_t kMostPeers = 5;
   for (const auto& [inode, account] : std::exchange(accounts_, {})) close_account(account);
   const Judgement& judgement = totals_.judgement = history_.finish(end, outward_.loss);
-  // Gaps are losses only where the sender was seen to slow down for them.
-  const bool counts_gaps = inward_.loss == 0.0 || judgement.limits.receiving.cause == Cause::loss;
+  // Gaps are the path's losses only where the sender slowed down for them, and no queue can have overflowed.
+  const Diagnosis& download = judgement.limits.receiving;
+  const bool counts_gaps =
+      inward_.loss == 0.0 || (download.cause == Cause::loss && download.queue() < download.base_rtt / 20 + 1ms);
   totals_.loss = !judgement.is_download ? outward_.loss : counts_gaps ? inward_.loss : std::nullopt;
   totals_.programs = programs_.lineage(command);
   for (const auto& [peer, rtt] : peers_.top(kMostPeers)) {

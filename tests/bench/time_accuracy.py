@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from paths import draw
-from scene import budget
+from scene import PAYLOAD, budget
 from time_jobs import KINDS, Kind, Route
 
 # The limits that go with each part of the time. `idle` is never wrong, since it names no cause.
@@ -25,6 +25,14 @@ LIMITS = {
 }
 ENVIRONMENT = {"RESTIC_PASSWORD": "lab", "BORG_UNKNOWN_UNENCRYPTED_REPO_ACCESS_IS_OK": "yes",
                "BORG_RELOCATED_REPO_ACCESS_IS_OK": "yes"}
+
+
+def is_belied(limit: str, route: Route, answer: dict) -> bool:
+    """A link is not full below half of its rate. Where only a queue drops packets, that is a limit only if it leaves a
+    third of the link idle."""
+    mean_rate = route.link.mbit * 125_000 * PAYLOAD * (1 - route.number("fade") / 200)
+    used = max(answer["bytes_sent"], answer["bytes_received"]) / max(answer["time"]["moving"], 0.001) / mean_rate
+    return (limit == "link" and used < 1 / 2) or (limit == "loss" and route.number("loss") == 0 and used > 2 / 3)
 
 
 def run_case(seed: str, number: int, kind: Kind) -> tuple[bool, bool]:
@@ -49,8 +57,7 @@ def run_case(seed: str, number: int, kind: Kind) -> tuple[bool, bool]:
 
     largest = max(answer["time"], key=answer["time"].get)
     limit = answer["receive_limit" if answer["bytes_received"] > answer["bytes_sent"] else "limit"]
-    has_loss = route.number("loss") > 0
-    is_wrong = limit != "idle" and (limit not in LIMITS[kind.part] or (limit == "loss" and not has_loss))
+    is_wrong = limit != "idle" and (limit not in LIMITS[kind.part] or is_belied(limit, route, answer))
     if largest != kind.part or is_wrong or os.environ.get("VERBOSE"):
         print(f"job {number}, {kind.name}: {largest} and {limit}, for {kind.part}\n  {shlex.join(command)[:400]}\n"
               f"{lab.stderr}", file=sys.stderr, flush=True)

@@ -33,7 +33,7 @@ class Route:
     @property
     def seconds(self) -> float:
         """Well above what a login takes."""
-        return round(max(5, 35 * self.rtt), 1)
+        return round(max(5, 50 * self.rtt), 1)
 
     def times(self, trips_each: float, most: int = 400) -> int:
         """How many pieces of work fill that time with round trips."""
@@ -84,9 +84,15 @@ def dialogue(name: str, build: Callable[[Route], Job]) -> Kind:
     return Kind(name, "round_trips", build, Route.is_long)
 
 
+def speeds_up_soon(route: Route) -> bool:
+    """Whether TCP outruns a slow end early in the run. On a longer path, or one whose queue cannot take a burst, it is
+    truly the limit for much of it."""
+    return route.rtt <= 0.12 and route.number("queue") >= max(30, route.link.mbit * route.rtt * 125_000 / 1500 / 2)
+
+
 def fills_ssh(route: Route) -> bool:
     """Whether ssh's window and the pipes fill early in the run, after which the reader sets the pace."""
-    return route.rate * route.seconds >= 20e6
+    return speeds_up_soon(route) and route.rate * route.seconds >= 20e6
 
 
 KINDS = [
@@ -126,14 +132,15 @@ KINDS = [
         "psql -q -h lab -U shop shop" + f" -c 'select pg_sleep({route.seconds / 8})'" * 8,
         f"{JOBS} serve postgres 1 10")),
     Kind("ssh from a slow source", "far_end", lambda route: bulk(
-        route, f"ssh lab {shlex.quote(trickle(route, 'write'))} | wc -c")),
+        route, f"ssh lab {shlex.quote(trickle(route, 'write'))} | wc -c"), speeds_up_soon),
     Kind("ssh to a slow reader", "far_end", lambda route: bulk(
         route, f"ssh lab {shlex.quote(trickle(route, 'read'))} </dev/zero"), fills_ssh),
 
     Kind("a slow source into ssh", "program", lambda route: bulk(
-        route, "sh -c " + shlex.quote(f"{trickle(route, 'write')} | ssh lab wc -c"))),
+        route, "sh -c " + shlex.quote(f"{trickle(route, 'write')} | ssh lab wc -c")), speeds_up_soon),
     Kind("curl into a slow reader", "program", lambda route: bulk(
-        route, "sh -c " + shlex.quote(f"curl -s http://lab/big | {trickle(route, 'read')}"), f"{JOBS} serve http")),
+        route, "sh -c " + shlex.quote(f"curl -s http://lab/big | {trickle(route, 'read')}"), f"{JOBS} serve http"),
+        speeds_up_soon),
     Kind("psql with pauses", "program", lambda route: Job(
         "psql -q -h lab -U shop shop" + f" -c 'select 1' -c '\\! sleep {route.seconds / 8}'" * 8,
         f"{JOBS} serve postgres 1 10")),
