@@ -33,8 +33,8 @@ GivingWay::Outcome GivingWay::outcome() const {
   Seconds free{};
   Outcome slowed{.cost = 0s};
   Outcome crowded;
-  for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
-    const auto& [rate, time, pressed, crowded_time] = level->second;
+  for (const auto& [rank, level] : levels_) {
+    const auto& [rate, time, pressed, crowded_time] = level;
     free += time - crowded_time;
     if (best == 0 && free >= kLongEnough) best = rate;
     crowded.time += crowded_time;

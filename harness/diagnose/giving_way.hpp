@@ -29,7 +29,7 @@ class GivingWay {
     Seconds crowded{};  ///< it was far above, which this transfer would not have caused
   };
 
-  std::map<long, Level> levels_;
+  std::map<long, Level, std::greater<>> levels_;  ///< the fastest first
 };
 
 }  // namespace nagle

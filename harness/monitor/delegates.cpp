@@ -106,7 +106,7 @@ void Delegates::watch_holder_of(std::uint64_t inode, const std::string& address,
     const std::optional<Process> daemon = daemon_behind(process);
     if (!daemon || watched_.contains(daemon->pid)) return;
     const Delegate delegate{*daemon, 0, over_tcp, has_library(daemon->pid).value_or(false)};
-    watched_[daemon->pid] = std::make_unique<Watched>(delegate, address, Monitor(daemon->pid));
+    watched_.emplace(daemon->pid, Watched{delegate, address, Monitor(daemon->pid)});
     return;
   }
 }
@@ -114,15 +114,15 @@ void Delegates::watch_holder_of(std::uint64_t inode, const std::string& address,
 void Delegates::count_bytes() {
   for (auto& [pid, watched] : watched_) {
     // What it moves counts from the first look, and for as long as the command keeps in touch.
-    const bool counts = last_met_.at(watched->address) >= watched->last_but_one_look && watched->last_look != Time{};
-    watched->last_but_one_look = std::exchange(watched->last_look, now());
-    for (Connection& connection : watched->monitor.poll()) {
+    const bool counts = last_met_.at(watched.address) >= watched.last_but_one_look && watched.last_look != Time{};
+    watched.last_but_one_look = std::exchange(watched.last_look, now());
+    for (Connection& connection : watched.monitor.poll()) {
       // A server's clients are not its transfers. ssh may leave its connection to a proxy that it has started.
-      const std::string& name = watched->delegate.process.name;
+      const std::string& name = watched.delegate.process.name;
       const bool is_own = connection.owner && (connection.owner->name == name || name == "ssh");
-      if (!is_own || watched->monitor.registry().direction_of(connection) == Direction::in) continue;
+      if (!is_own || watched.monitor.registry().direction_of(connection) == Direction::in) continue;
       const bool was_known = connection.first.sample.time != connection.last.sample.time;
-      if (counts) watched->delegate.bytes += bytes_of(connection.last) - (was_known ? bytes_of(connection.first) : 0);
+      if (counts) watched.delegate.bytes += bytes_of(connection.last) - (was_known ? bytes_of(connection.first) : 0);
       connection.first = connection.last;
     }
   }
@@ -131,7 +131,7 @@ void Delegates::count_bytes() {
 std::optional<Delegate> Delegates::busiest() const {
   std::optional<Delegate> most;
   for (const auto& [pid, watched] : watched_) {
-    const Delegate& delegate = watched->delegate;
+    const Delegate& delegate = watched.delegate;
     const bool counts = delegate.has_moved_much() || delegate.is_ssh_master();
     if (counts && (!most || delegate.bytes > most->bytes)) most = delegate;
   }

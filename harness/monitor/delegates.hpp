@@ -1,7 +1,7 @@
 // Finds a daemon or an ssh master that makes a command's transfer for it, where no policy of the command reaches.
 #pragma once
 
-#include <memory>
+#include <map>
 #include <set>
 
 #include "monitor/monitor.hpp"
@@ -53,7 +53,7 @@ class Delegates {
   std::set<std::uint64_t> inherited_;
   std::map<std::string, Time> last_met_;  ///< the servers, by address
   std::vector<Endpoint> new_servers_;
-  std::map<pid_t, std::unique_ptr<Watched>> watched_;
+  std::map<pid_t, Watched> watched_;
   Time start_ = now();
   Time next_look_{};
   Allowance seconds_{0.002, 0.05};  ///< of CPU time

@@ -145,7 +145,8 @@ KINDS = [
         "psql -q -h lab -U shop shop" + f" -c 'select 1' -c '\\! sleep {route.seconds / 8}'" * 8,
         f"{JOBS} serve postgres 1 10")),
     Kind("borg with lzma", "program", lambda route: bulk(
-        route, "borg create -C lzma,9 lab:$PWD/repo::a big", "", f"borg init -e none repo; {JOBS} text big 100000000", 3),
+        route, "borg create -C lzma,9 lab:$PWD/repo::a big", "",
+        f"borg init -e none repo; {JOBS} text big 100000000", 3),
         lambda route: route.rate >= 2e6),
 
     Kind("a slow start-up", "unconnected", lambda route: Job(
