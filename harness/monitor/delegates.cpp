@@ -91,10 +91,10 @@ void Delegates::find_unix_servers() {
 void Delegates::find_loopback_servers() {
   const std::vector<Endpoint> servers = std::exchange(new_servers_, {});
   if (servers.empty()) return;
-  const std::vector<TcpSocket> sockets = tcp_sockets();
+  const std::vector<TcpSocket> sockets = tcp_listeners();
   for (const Endpoint& server : servers) {
-    const auto found = std::ranges::find_if(
-        sockets, [&server](const TcpSocket& socket) { return socket.listening && socket.local.port == server.port; });
+    const auto found =
+        std::ranges::find_if(sockets, [&server](const TcpSocket& socket) { return socket.local.port == server.port; });
     if (found != sockets.end()) watch_holder_of(found->inode, server.print().c_str(), true);
   }
 }

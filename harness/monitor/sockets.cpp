@@ -79,7 +79,7 @@ constexpr std::size_t kBufferSize = 32 * 1024;
 
 Descriptor open_netlink() { return Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)); }
 
-enum class Detail : std::uint8_t { addresses, counters };
+enum class Detail : std::uint8_t { listeners, addresses, counters };
 
 /// Asks for one socket or, with no `id`, for all of the family. Returns what send() does.
 ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, Detail detail) {
@@ -92,7 +92,7 @@ ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, D
   message.header.nlmsg_flags = id != nullptr ? NLM_F_REQUEST : NLM_F_REQUEST | NLM_F_DUMP;
   message.request.sdiag_family = static_cast<std::uint8_t>(family);
   message.request.sdiag_protocol = IPPROTO_TCP;
-  message.request.idiag_states = kWantedStates;
+  message.request.idiag_states = detail == Detail::listeners ? bit_of(TcpState::listening) : kWantedStates;
   if (id != nullptr) message.request.id = *id;
   // bbr answers to the request for vegas's figures, since its own number does not fit the field.
   for (const int extension :
@@ -121,16 +121,20 @@ void list(const Descriptor& netlink, int family, Detail detail, std::vector<char
   }
 }
 
-}  // namespace
-
-std::vector<TcpSocket> tcp_sockets() {
+std::vector<TcpSocket> all_sockets(Detail detail) {
   const Descriptor netlink = open_netlink();
   std::vector<char> buffer(kBufferSize);
   std::vector<TcpSocket> sockets;
   for (const int family : {AF_INET, AF_INET6})
-    list(netlink, family, Detail::counters, buffer, [&sockets](const TcpSocket& socket) { sockets.push_back(socket); });
+    list(netlink, family, detail, buffer, [&sockets](const TcpSocket& socket) { sockets.push_back(socket); });
   return sockets;
 }
+
+}  // namespace
+
+std::vector<TcpSocket> tcp_sockets() { return all_sockets(Detail::counters); }
+
+std::vector<TcpSocket> tcp_listeners() { return all_sockets(Detail::listeners); }
 
 SockDiag::SockDiag() : SockDiag(open_netlink()) {}
 

@@ -37,6 +37,8 @@ using SocketsByInode = std::unordered_map<std::uint64_t, SocketOfUser>;
 
 /// Every user's listeners and connections in this network namespace, except those in TIME_WAIT. Throws Failure.
 std::vector<TcpSocket> tcp_sockets();
+/// The listeners alone, without their counters. Throws Failure.
+std::vector<TcpSocket> tcp_listeners();
 
 /// The sockets of one network namespace.
 class SockDiag {

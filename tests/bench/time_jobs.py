@@ -146,7 +146,7 @@ KINDS = [
         f"{JOBS} serve postgres 1 10")),
     Kind("borg with lzma", "program", lambda route: bulk(
         route, "borg create -C lzma,9 lab:$PWD/repo::a big", "",
-        f"borg init -e none repo; {JOBS} text big 100000000", 3),
+        "borg init -e none repo; head -c 150M /dev/urandom | base64 >big", 3),
         lambda route: route.rate >= 2e6),
 
     Kind("a slow start-up", "unconnected", lambda route: Job(
