@@ -15,6 +15,12 @@ std::optional<Value> shown_by(const Sample& sample, Key key) {
   }
 }
 
+/// Whether the connection has done more than a handshake and a greeting do.
+bool has_begun_to_work(const tcp_info& info) {
+  constexpr std::uint64_t kGreeting = 16 * 1024;
+  return info.tcpi_notsent_bytes > 0 || info.tcpi_bytes_sent + info.tcpi_bytes_received > kGreeting;
+}
+
 }  // namespace
 
 std::string_view obstacle_from_outside(const Option& option) {
@@ -116,8 +122,11 @@ void OutsideDriver::advance(Connection& connection, const std::optional<Shares>&
   Loan loan(*this, connection);
   enforce(loan, connection);
   drive::watch_max_rate(loan, *settings_, sample);
-  if (settings_->adaptive && sample.info.tcpi_rtt != 0)
-    drive::adapt(loan, *settings_, controller_, with_fixed_buffers_guessed(sample), access_->verdicts);
+  if (settings_->adaptive && sample.info.tcpi_rtt != 0) {
+    const Sample guessed = with_fixed_buffers_guessed(sample);
+    if (!controller_ && has_begun_to_work(sample.info)) controller_ = std::make_unique<AutoController>();
+    if (controller_) drive::adapt(loan, *settings_, *controller_, guessed, access_->verdicts);
+  }
   if (steers) steerer_->step(loan, *settings_, sample, *shares);
   loan.end();
 }
@@ -167,14 +176,14 @@ Sample OutsideDriver::with_fixed_buffers_guessed(Sample sample) {
 
 void OutsideDriver::leave(Connection& connection) {
   Loan loan(*this, connection);
-  drive::abandon_trials(loan, *settings_, controller_);
+  if (controller_) drive::abandon_trials(loan, *settings_, *controller_);
   if (const std::unique_ptr<drive::Steerer> steerer = std::move(steerer_)) steerer->release(loan);
   access_->guard.forget(connection);
   loan.end();
 }
 
 void OutsideDriver::note_other_driver(const Connection& connection, const std::function<Descriptor()>& borrow) {
-  const double ceiling = controller_.path().ceiling();
+  const double ceiling = controller_ ? controller_->path().ceiling() : kNoCeiling;
   if (std::exchange(is_shared_, true) || ceiling == kNoCeiling) return;
   access_->guard.forget(connection);
   const Descriptor socket = borrow();

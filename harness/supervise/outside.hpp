@@ -56,8 +56,8 @@ class OutsideDriver {
 
   /// Each option that was to be set, even if the program had the same value or the kernel refused.
   [[nodiscard]] std::span<const Change> changes() const { return changes_; }
-  [[nodiscard]] bool in_trial() const { return controller_.in_trial(); }
-  [[nodiscard]] bool has_chosen_bbr() const { return controller_.path().has_chosen_bbr(); }
+  [[nodiscard]] bool in_trial() const { return controller_ && controller_->in_trial(); }
+  [[nodiscard]] bool has_chosen_bbr() const { return controller_ && controller_->path().has_chosen_bbr(); }
 
  private:
   class Loan;
@@ -74,7 +74,7 @@ class OutsideDriver {
 
   const Settings* settings_;
   const Access* access_;
-  AutoController controller_;
+  std::unique_ptr<AutoController> controller_;  ///< it is large, and most connections never give it work
   std::unique_ptr<drive::Steerer> steerer_;
   std::vector<Change> changes_;
   std::array<BufferHistory, 2> buffers_{};
