@@ -80,6 +80,11 @@ bool is_steady(const Evidence& evidence, const Diagnosis& figures) {
   return evidence.trace.is_usable() && mean_silence(evidence.trace) <= between_segments + 500us;
 }
 
+/// Whether the delay is more than a full segment's own time on a slow link, which the least round trip lacks.
+bool holds_a_segment(const Evidence& evidence, const Diagnosis& figures) {
+  return figures.queue().count() * figures.rate > segment_size(evidence);
+}
+
 /// Whether segments only change places. After a loss the gap stays for a round trip, so samples meet it.
 bool is_reordering(const Evidence& evidence) {
   const double expected_gaps = recent_disorder(evidence) * evidence.trace.samples;
@@ -100,7 +105,8 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
       evidence.cpu_share >= kFullCore ? concluded(figures, Cause::cpu) : concluded(figures, Cause::sender, true);
   if (sender_runs_dry(evidence, figures.base_rtt)) return sure_if(!is_speeding_up(evidence, figures), sender);
   const bool steady = is_steady(evidence, figures);
-  if (steady && is_slightly_queued(figures)) return link;
+  const bool has_queue = holds_a_segment(evidence, figures);
+  if (steady && has_queue && is_slightly_queued(figures)) return link;
 
   const bool may_be_full = is_slightly_queued(figures) || (steady && figures.queue() > figures.base_rtt / 40 + 500us);
   const bool never_dry = evidence.trace.is_usable() && evidence.trace.short_segments == 0;
@@ -109,12 +115,13 @@ Diagnosis limit_beyond(const Evidence& evidence, const Diagnosis& figures) {
     // order. So it has a segment or two out of order in each round trip, where one that ignores loss has many.
     const double per_round_trip = figures.loss * figures.in_flight() / segment_size(evidence);
     // So has one that is still slowing down after its start, but that one leaves no queue at all.
-    const bool any_queue = figures.queue() > figures.base_rtt / 100 + 300us;
+    const bool any_queue = has_queue && figures.queue() > figures.base_rtt / 100 + 300us;
     if (per_round_trip > (steady && may_be_full ? 8 : 40)) return sure_if(any_queue, link);
     const bool has_ceased = recent_disorder(evidence) == 0 && growth(evidence, &tcp_info::tcpi_data_segs_in) > 1000;
     const bool may_ignore_it = steady && any_queue && per_round_trip > 8;
     if (never_dry || per_round_trip >= 0.3)
-      return sure_if(!may_be_full && !has_ceased && !may_ignore_it, concluded(figures, Cause::loss, true));
+      return sure_if(!(may_be_full && has_queue) && !has_ceased && !may_ignore_it,
+                     concluded(figures, Cause::loss, true));
   }
   // A sender with data to spare has a ceiling of its own, is still speeding up, or is bbr and has found the link's
   // rate. One short segment is only the end of an answer.

@@ -195,7 +195,10 @@ void Turns::count_exchanges(const Step& step, bool ssh) {
 Seconds trip_of(const Sample& sample) {
   // The smoothed round trip also has the peer's time in it, up to a delayed ACK. A radio's share of that varies.
   const Seconds excess = sample.rtt() - sample.min_rtt();
-  const Seconds jitter = std::min<Seconds>({excess, 1.5 * sample.info.tcpi_rttvar * 1us, sample.min_rtt() / 2});
+  const Seconds deviation = sample.info.tcpi_rttvar * 1us;
+  // After a loss one answer is very late. That raises the deviation by more than the mean, and both for long.
+  if (deviation > std::max<Seconds>(excess, sample.min_rtt() / 2 + kDelayedAck)) return sample.min_rtt();
+  const Seconds jitter = std::min<Seconds>({excess, 1.5 * deviation, sample.min_rtt() / 2});
   return sample.min_rtt() + std::max<Seconds>(jitter, excess - kDelayedAck);
 }
 

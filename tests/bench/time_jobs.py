@@ -1,4 +1,5 @@
 """The jobs of time_accuracy.py. Each is sized to its path so that one part of the time is far larger than any other."""
+import math
 import re
 import shlex
 import sys
@@ -28,7 +29,9 @@ class Route:
     @property
     def rate(self) -> float:
         """Bytes a second that even cubic gets."""
-        return min(self.link.mbit, self.link.cubic_mbit / 6, self.link.buffer_mbit / 2) * 125_000
+        loss = self.number("loss") / 100
+        under_loss = 40e-3 / 6 / self.rtt / math.sqrt(loss) if loss > 0 else math.inf  # half of Mathis's formula
+        return min(self.link.mbit, under_loss, self.link.buffer_mbit / 2) * 125_000
 
     @property
     def seconds(self) -> float:
@@ -147,7 +150,7 @@ KINDS = [
     Kind("borg with lzma", "program", lambda route: bulk(
         route, "borg create -C lzma,9 lab:$PWD/repo::a big", "",
         "borg init -e none repo; head -c 150M /dev/urandom | base64 >big", 3),
-        lambda route: route.rate >= 2e6),
+        lambda route: route.rate >= 8e6),  # lzma gives about 2 MB a second
 
     Kind("a slow start-up", "unconnected", lambda route: Job(
         f"sleep {route.seconds}; curl -sO {urls(1)}", f"{JOBS} serve http", files(1))),

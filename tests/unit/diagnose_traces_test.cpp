@@ -229,6 +229,20 @@ TEST(DiagnoseTrace, ASteadyDownloadThatIgnoresLossFillsTheLink) {
   EXPECT_EQ(with_round_trip(40'000), "loss") << "cubic is still slowing down";
 }
 
+TEST(DiagnoseTrace, ASegmentsOwnTimeOnASlowLinkIsNoQueue) {
+  const auto with_echo = [](std::uint32_t echo_us) {
+    return limit_label(diagnose_download(one_second([=](std::uint32_t step, Sample& sample) {
+      if (step % 3 == 0) receive(sample.info, kMss);
+      sample.info.tcpi_last_data_recv = step % 3 * 10;
+      sample.info.tcpi_rtt = sample.info.tcpi_min_rtt = 240'000;
+      sample.info.tcpi_rcv_rtt = echo_us;
+      disorder(step, sample, true);
+    })));
+  };
+  EXPECT_EQ(with_echo(258'000), "loss");
+  EXPECT_EQ(with_echo(310'000), "link");
+}
+
 TEST(DiagnoseTrace, ASendersPausesAreNoQueueButThoseOfASharedLinkAre) {
   const auto with_bursts_of = [](std::uint32_t bytes) {
     return limit_word(diagnose_download(one_second([=](std::uint32_t step, Sample& sample) {

@@ -101,6 +101,17 @@ TEST(TimeOfADialogue, HasNoStallWhereTheRoundTripIsAsLongAsADelayedAck) {
   }
 }
 
+TEST(TimeOfAnExchange, HasAStandingQueueInItButNotOneLateAnswer) {
+  const auto trip_with_deviation = [](std::uint32_t deviation_us) {
+    Sample sample = sample_at({}, 240ms, 0s);
+    sample.info.tcpi_rtt = 700'000;
+    sample.info.tcpi_rttvar = deviation_us;
+    return trip_of(sample).count();
+  };
+  EXPECT_NEAR(trip_with_deviation(20'000), 0.7, 0.05);
+  EXPECT_NEAR(trip_with_deviation(600'000), 0.24, 0.01);
+}
+
 TEST(TimeOfASilence, BelongsToTheEndThatBreaksItHoursLater) {
   const auto after_an_exchange = [](bool out) { return judged({{10ms, true}, {60ms, false}, {2h, out}}, 50ms).time; };
   EXPECT_THAT(after_an_exchange(false).far_end.count(), DoubleNear(7200, 1));
