@@ -36,6 +36,9 @@ std::string what_limits(const RunSummary& summary) {
   if (diagnosis.cause == Cause::idle)
     return mostly_moved ? "The transfers were too small or too brief to tell what limits them." : "";
   if (diagnosis.sure ? diagnosis.cause == Cause::round_trips : !mostly_moved && !is_wait(diagnosis.cause)) return "";
+  if (diagnosis.cause == Cause::loss && !diagnosis.receiving && totals.story && totals.story->kept) {
+    return fmt::format("Much of the data left before the switch, while loss held {} back.", totals.story->former);
+  }
   // Except for a shared link, a diagnosis has the rate of one connection.
   const bool knows_rate = totals.connections == 1 || diagnosis.sharers > 1;
   return knows_rate ? explain(diagnosis) : explain_without_rate(diagnosis);

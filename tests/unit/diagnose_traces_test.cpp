@@ -321,6 +321,15 @@ TEST(RunLimit, IsAHangIfTheRunEndedInOne) {
   EXPECT_EQ(limit_word(totals.judgement.limits.sending), "dead-peer");
 }
 
+TEST(RunLimit, IsToldAsPastIfItWasLossAndBbrHasTakenOver) {
+  RunSummary summary{.command = {"send"}, .elapsed = 10s, .totals = {}};
+  summary.totals.connections = 1;
+  summary.totals.judgement.limits.sending = rules::concluded({.loss = 0.01}, Cause::loss);
+  EXPECT_THAT(summary_text(summary), HasSubstr("the sender takes that for congestion"));
+  summary.totals.story = CongestionStory{.former = "cubic", .before = {}, .after = {}, .kept = true};
+  EXPECT_THAT(summary_text(summary), HasSubstr("before the switch, while loss held cubic back"));
+}
+
 TEST(RunLimit, IsALowCeilingWhoseKeyIsListedAsAChange) {
   const Totals totals = totals_of(10, {.upload = 7500}, [](std::uint32_t step, Sample& sample) {
     send(sample.info, step % 20 == 0 ? 1 : 0, 40ms);
