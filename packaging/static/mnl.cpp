@@ -87,6 +87,7 @@ uint16_t mnl_attr_get_type(const nlattr* attr) { return static_cast<std::uint16_
 uint16_t mnl_attr_get_payload_len(const nlattr* attr) { return static_cast<uint16_t>(attr->nla_len - sizeof *attr); }
 void* mnl_attr_get_payload(const nlattr* attr) { return byte_at(attr, sizeof *attr); }
 uint8_t mnl_attr_get_u8(const nlattr* attr) { return *static_cast<const std::uint8_t*>(mnl_attr_get_payload(attr)); }
+uint32_t mnl_attr_get_u32(const nlattr* attr) { return *static_cast<const std::uint32_t*>(mnl_attr_get_payload(attr)); }
 const char* mnl_attr_get_str(const nlattr* attr) { return static_cast<const char*>(mnl_attr_get_payload(attr)); }
 
 int mnl_attr_parse(const nlmsghdr* nlh, unsigned offset, mnl_attr_cb_t cb, void* data) {
