@@ -23,6 +23,13 @@ bool has_other_rate(DrivenSocket& socket, double ceiling) {
   return read_option(socket.fd(), option_of(Key::max_rate)) != expected;
 }
 
+/// Autotuning grows a receive buffer only after a round trip that brings more than any before. One that has been full
+/// all along may never see that, so it is doubled before it is unlocked.
+void make_room_for_autotuning(DrivenSocket& socket, const Option& option) {
+  const Value doubled = Value::of(2 * socket.read(option).number);
+  if (can_unlock_buffers() && grants_buffer(option, doubled)) socket.set(option, doubled);
+}
+
 bool carry_out(DrivenSocket& socket, const Settings& policy, const AutoController& controller,
                const Decision& decision) {
   const Option& option = option_of(decision.key);
@@ -33,6 +40,7 @@ bool carry_out(DrivenSocket& socket, const Settings& policy, const AutoControlle
   if (option.type == Type::buffer && decision.is_optional && !grants_buffer(option, decision.value)) return false;
   // From outside, that a buffer is fixed is a guess. Taking such a trial back would lock one that never was.
   if (option.type == Type::buffer && socket.read(option) == decision.value) return false;
+  if (option.key == Key::rcvbuf && decision.value.number == kAutotune) make_room_for_autotuning(socket, option);
   // A kernel that cannot unlock a buffer does not say whether it is locked either, so `auto` has nothing to report.
   return set(socket, option, decision.value, decision.evidence, !decision.is_optional && option.type != Type::buffer);
 }

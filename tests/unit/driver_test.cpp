@@ -76,6 +76,25 @@ TEST(Driver, NeverLocksABufferThatOnlySeemedFixed) {
   EXPECT_THAT(socket.calls, testing::Not(testing::Contains("sndbuf=64K")));
 }
 
+TEST(Driver, DoublesAFullReceiveBufferAsItUnlocksItAndTakesBothBack) {
+  if (!can_unlock_buffers()) GTEST_SKIP() << "this kernel lacks SO_BUF_LOCK";
+  RecordedSocket socket;
+  kernel::set_option(socket.fd(), SOL_SOCKET, SO_RCVBUF, 65536);
+  AutoController controller;
+  Verdicts verdicts;
+  Sample sample{.time = Time{1h}, .receive_buffer = {131072, true}};
+  sample.info.tcpi_rtt = sample.info.tcpi_min_rtt = 40'000;
+  for (int round = 0; round < 4; ++round) {
+    sample.time += 40ms;
+    sample.info.tcpi_bytes_received += 60'000;
+    drive::adapt(socket, {.adaptive = true}, controller, sample, verdicts);
+  }
+  EXPECT_EQ(socket.read(option_of(Key::rcvbuf)).number, kAutotune);
+  EXPECT_EQ(kernel::get_option(socket.fd(), SOL_SOCKET, SO_RCVBUF), 262144);
+  drive::abandon_trials(socket, {.adaptive = true}, controller);
+  EXPECT_EQ(socket.read(option_of(Key::rcvbuf)).number, 65536);
+}
+
 TEST(Driver, WarnsOfARefusedKeyAndDoesNotCallItAChange) {
   RecordedSocket socket;
   drive::enforce(socket, settings_of({{Key::congestion, Value::named("absent")}}), option_of(Key::congestion));
