@@ -9,6 +9,7 @@
 #include "policy/layers.hpp"
 #include "summary/summary.hpp"
 #include "supervise/supervisor.hpp"
+#include "support/failure.hpp"
 #include "support/format.hpp"
 
 namespace nagle {

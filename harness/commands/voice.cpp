@@ -5,6 +5,7 @@
 #include <termios.h>
 
 #include "policy/layers.hpp"
+#include "support/failure.hpp"
 #include "support/format.hpp"
 
 namespace nagle {

@@ -1,5 +1,6 @@
 #include "status/screen.hpp"
 
+#include <fmt/format.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
@@ -7,6 +8,7 @@
 #include <cmath>
 
 #include "support/environment.hpp"
+#include "support/failure.hpp"
 
 namespace nagle::status {
 namespace {

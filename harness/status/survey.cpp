@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "support/failure.hpp"
 #include "support/format.hpp"
 
 namespace nagle::status {
