@@ -9,13 +9,23 @@ void BusiestProgram::read(const Connection& connection) {
   const Time time = connection.last.sample.time;
   if (!connection.owner || connection.last_traffic != time) return;
   Lineage& known = programs_.add(connection.owner->name, 1);
-  if (next_look_.size() == kMostProcesses) next_look_.clear();
-  Time& next_look = next_look_[connection.owner->pid];
+  if (seen_.size() == kMostProcesses) seen_.clear();
+  auto& [next_look, lineage] = seen_[connection.owner->pid];
   if (time < next_look || !looks_.remains()) return;
   looks_.spend(1);
   // Only time shows whether an ssh compresses.
-  next_look = is_ssh(connection.owner->name) ? time + 500ms : Time::max();
-  if (Lineage lineage = lineage_of(connection.owner->pid); !lineage.empty()) known = std::move(lineage);
+  const bool looks_again = is_ssh(connection.owner->name);
+  next_look = looks_again ? time + 500ms : Time::max();
+  Lineage latest = lineage_of(connection.owner->pid);
+  if (latest.empty()) return;
+  // The program that started it may have ended since the first look.
+  if (!lineage.empty()) {
+    lineage.front() = std::move(latest.front());
+    latest = lineage;
+  } else if (looks_again) {
+    lineage = latest;
+  }
+  known = std::move(latest);
 }
 
 void BusiestProgram::add(std::string_view program) { programs_.add(std::string(program), 1); }

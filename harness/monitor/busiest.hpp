@@ -47,8 +47,13 @@ class BusiestProgram {
   [[nodiscard]] Lineage lineage(const std::vector<std::string>& command) const;
 
  private:
+  struct Seen {
+    Time next_look;
+    Lineage lineage;  ///< only of a process that is looked at again
+  };
+
   Ranking<Lineage> programs_;  ///< by the owner's name
-  std::map<pid_t, Time> next_look_;
+  std::map<pid_t, Seen> seen_;
   Allowance looks_{10, 50};
 };
 
