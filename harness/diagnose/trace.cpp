@@ -69,8 +69,9 @@ void Trace::add(const Sample& before, const Sample& sample) {
     ceiling += static_cast<double>(info.tcpi_max_pacing_rate);
   }
   count(ceiling_moves, sample.max_rate() != before.max_rate() && tolerates_loss(sample.congestion));
-  count(ceiling_cuts,
-        sample.max_rate() != kUnlimited && before.max_rate() != kUnlimited && sample.max_rate() < before.max_rate());
+  count(full_path, sample.max_rate() == kUnlimited
+                       ? tolerates_loss(sample.congestion) && is_queued(sample.rtt(), sample.min_rtt())
+                       : before.max_rate() != kUnlimited && sample.max_rate() < before.max_rate());
   ack_silence += std::min(1.0, info.tcpi_last_ack_recv / 1e3);  // it is any number until the handshake is over
   peer_window += info.tcpi_snd_wnd;
   count(peer_window_cuts, info.tcpi_snd_wnd < 0.95 * before.info.tcpi_snd_wnd);
@@ -115,7 +116,7 @@ Trace Trace::since(const Trace& earlier) const {
                              &Trace::short_segments,
                              &Trace::ceiling_moves,
                              &Trace::beyond_dropbear,
-                             &Trace::ceiling_cuts};
+                             &Trace::full_path};
   static_assert(kSums.size() * sizeof(double) == sizeof(Trace));
   Trace difference = *this;
   for (const auto sum : kSums) difference.*sum -= earlier.*sum;

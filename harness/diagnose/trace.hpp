@@ -18,7 +18,7 @@ struct Trace {
   double capped = 0;  ///< samples with a ceiling on the pacing rate
   double ceiling = 0;
   double ceiling_moves = 0;
-  double ceiling_cuts = 0;
+  double full_path = 0;         ///< samples in which the ceiling fell, or bbr built a queue without one
   double ack_silence = 0;       ///< seconds since an ACK came
   double peer_window = 0;       ///< bytes
   double peer_window_cuts = 0;  ///< times that it shrank, as it does when the peer falls behind

@@ -30,7 +30,7 @@ Evidence Connection::evidence() const {
   Evidence evidence = evidence_between(first, last, owner ? owner->name : "");
   evidence.steered = steered;
   evidence.has_autos_ceiling = has_autos_ceiling();
-  evidence.still_climbs = has_auto && !steered.sending() && evidence.trace.capped > 0 && last.trace.ceiling_cuts == 0;
+  evidence.still_climbs = has_auto && !steered.sending() && evidence.trace.capped > 0 && last.trace.full_path == 0;
   return evidence;
 }
 

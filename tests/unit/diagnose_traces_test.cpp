@@ -321,6 +321,25 @@ TEST(RunLimit, IsAHangIfTheRunEndedInOne) {
   EXPECT_EQ(limit_word(totals.judgement.limits.sending), "dead-peer");
 }
 
+TEST(AutosCeiling, MeetsAFullLinkOnlyAfterAQueue) {
+  const auto limit_after = [](std::chrono::microseconds first_rtt) {
+    Connection connection = fresh_connection();
+    connection.has_auto = true;
+    for (std::uint32_t step = 0; step < 100; ++step) {
+      if (step == 50) connection.first = connection.last;
+      advance(connection, step, [first_rtt](std::uint32_t at, Sample& sample) {
+        send(sample.info, 80, at < 10 ? first_rtt : 42ms);
+        sample.congestion = CongestionName::of("bbr");
+        sample.info.tcpi_pacing_rate = 12'000'000;
+        if (at >= 20) sample.info.tcpi_max_pacing_rate = 12'000'000 + at * 1000;
+      });
+    }
+    return limit_word(diagnose(connection.evidence()));
+  };
+  EXPECT_EQ(limit_after(90ms), "link");
+  EXPECT_EQ(limit_after(42ms), "idle");
+}
+
 TEST(RunLimit, IsToldAsPastIfItWasLossAndBbrHasTakenOver) {
   RunSummary summary{.command = {"send"}, .elapsed = 10s, .totals = {}};
   summary.totals.connections = 1;
