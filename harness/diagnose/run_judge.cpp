@@ -18,6 +18,11 @@ bool is_any(Cause /*cause*/) { return true; }
 bool is_far_ends(Cause cause) { return cause == Cause::receiver || cause == Cause::sender; }
 bool is_programs(Cause cause) { return cause == Cause::program || cause == Cause::cpu; }
 
+/// Whether the run's processes used a core for about `span`, besides what their start took.
+bool computed_for(Seconds span, const TimeSpent& time, const RunEnd& end) {
+  return end.cpu - (time.unconnected - time.handshakes) >= 0.75 * span;
+}
+
 }  // namespace
 
 const Diagnosis& Judgement::main() const {
@@ -90,6 +95,7 @@ void RunJudge::add_time(const Evidence& evidence, const Limits& limits, Time end
   timeline_.add(time.moving > 0.75 * span ? Layer::stream : Layer::moving, start, end, time.moving);
   timeline_.add(Layer::round_trips, start, end, time.round_trips);
   timeline_.add(Layer::far_end, start, end, time.far_end);
+  disputed_ += std::min(time.far_end, evidence.waits.disputed);
   if (const Seconds rtt = trip_of(evidence.sample); rtt > 0s) {
     trips_time_ += time.round_trips;
     trips_ += time.round_trips / rtt;
@@ -160,8 +166,7 @@ std::optional<Diagnosis> RunJudge::limit_outside_transit(const Judgement& judgem
   Cause cause = !is_far ? Cause::program : judgement.is_download ? Cause::sender : Cause::receiver;
   // The process that works need not be the one that has the connection, as with rsync and its ssh.
   const std::optional<Diagnosis> seen = direction.heaviest(is_far ? is_far_ends : is_programs);
-  const Seconds cpu = end.cpu - (time.unconnected - time.handshakes);
-  if (!is_far && (cpu >= 0.75 * time.program || (seen && seen->cause == Cause::cpu))) cause = Cause::cpu;
+  if (!is_far && (computed_for(time.program, time, end) || (seen && seen->cause == Cause::cpu))) cause = Cause::cpu;
   // A short wait may be a login's, and a program that is silent after a download has not been slow to read it.
   const bool is_plain = longest >= 500ms && !(cause == Cause::program && judgement.is_download);
   return rules::sure_if(is_plain || (seen && seen->sure), rules::concluded(figures, cause, is_far));
@@ -174,7 +179,12 @@ Judgement RunJudge::conclude(const RunEnd& end, std::optional<double> loss) {
                       .trip = trips_ > 0 ? trips_time_ / trips_ : 0s,
                       .is_download = receiving_.bytes > sending_.bytes,
                       .gave_way = giving_way_.outcome()};
-  if (judgement.time.round_trips > 0s) judgement.at_once = trips_time_ / judgement.time.round_trips;
+  TimeSpent& time = judgement.time;
+  if (time.round_trips > 0s) judgement.at_once = trips_time_ / time.round_trips;
+  if (const Seconds disputed = std::min(disputed_, time.far_end); computed_for(time.program + disputed, time, end)) {
+    time.far_end -= disputed;
+    time.program += disputed;
+  }
   auto& [sending, receiving] = judgement.limits;
   const auto find = [](const Direction& direction, Diagnosis& limit) {
     limit = direction.heaviest(is_in_transit).value_or(direction.heaviest(is_any).value_or(limit));

@@ -93,6 +93,7 @@ class RunJudge {
   Direction receiving_;
   GivingWay giving_way_;
   Seconds moving_{};
+  Seconds disputed_{};
   Seconds trips_time_{};  ///< of all connections, like the next
   double trips_ = 0;
   bool ssh_ = false;

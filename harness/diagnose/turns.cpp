@@ -10,6 +10,7 @@ namespace {
 
 /// Linux holds an ACK back for this long, in the hope of sending it with the answer.
 constexpr auto kDelayedAck = 45ms;
+constexpr auto kLongPause = 100ms;
 
 Time later_by(Time time, Seconds span) { return time + std::chrono::duration_cast<Duration>(span); }
 Time sent_at(const Sample& sample) { return sample.time - sample.info.tcpi_last_data_sent * 1ms; }
@@ -99,8 +100,8 @@ class Turns::Step {
 };
 
 Waits Waits::since(const Waits& earlier) const {
-  constexpr std::array kSums{&Waits::sending, &Waits::arriving, &Waits::round_trips,  &Waits::far_end,
-                             &Waits::program, &Waits::prompted, &Waits::prompted_late};
+  constexpr std::array kSums{&Waits::sending, &Waits::arriving, &Waits::round_trips,   &Waits::far_end,
+                             &Waits::program, &Waits::prompted, &Waits::prompted_late, &Waits::disputed};
   static_assert(kSums.size() * sizeof(Seconds) == sizeof(Waits));
   Waits difference = *this;
   for (const auto sum : kSums) difference.*sum -= earlier.*sum;
@@ -119,6 +120,9 @@ void Turns::add(const Sample& before, const Sample& sample, bool ssh) {
   // The kernel starts both clocks when the handshake ends.
   if (is_in_handshake(before)) until_ = std::max(until_, std::min(step.sent, step.received));
 
+  const bool resumes_upload = last_left_in_bulk_ && step.is_bulk_out() && before.time - until_ > kLongPause;
+  const Waits earlier = waits_;
+
   if (is_far_behind(before) && is_far_behind(sample)) {
     count(&Waits::program, sample.time);
   } else if (is_held_up(before) || sample.info.tcpi_bytes_retrans > before.info.tcpi_bytes_retrans) {
@@ -135,6 +139,7 @@ void Turns::add(const Sample& before, const Sample& sample, bool ssh) {
       count_pause_of_peer(step);
     }
   }
+  if (resumes_upload) waits_.disputed += waits_.far_end - earlier.far_end + waits_.prompted - earlier.prompted;
   if (step.segments_in > 0) {
     last_came_in_bulk_ = step.is_bulk_in();
     peer_has_more_ = step.came_in_full_segments() || (step.is_bulk_in() && sample.info.tcpi_last_data_recv == 0);

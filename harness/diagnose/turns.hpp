@@ -20,6 +20,8 @@ struct Waits {
   /// so does a slow reader behind ssh.
   Seconds prompted{};
   Seconds prompted_late{};  ///< the part in which the peer had acknowledged data, and had not answered yet
+  /// Long pauses of an upload that went to the peer, although both ends went on between the same two samples.
+  Seconds disputed{};
 
   [[nodiscard]] Seconds total() const { return sending + arriving + round_trips + far_end + program + prompted; }
   [[nodiscard]] Waits since(const Waits& earlier) const;

@@ -123,6 +123,41 @@ TEST(TimeOfASilence, ThatNobodyBreaksIsTheFarEndsOnlyIfTheCommandFailed) {
   EXPECT_THAT(judged({{10ms, true}}, 50ms, 5s, false).time.program.count(), DoubleNear(5, 0.1));
 }
 
+/// ssh sends `burst` bytes every two seconds, and the peer renews the window at once.
+Judgement upload_in_bursts(std::uint32_t burst, Seconds cpu) {
+  History history(kStart);
+  Connection connection;
+  connection.owner = Process{.name = "ssh"};
+  Sample sample = connection.first.sample = connection.last.sample = sample_at({}, 1ms, 0s);
+  history.read(connection);
+  for (std::uint32_t step = 0; step <= 200; ++step) {
+    tcp_info& info = sample.info;
+    sample.time += 40ms;
+    if (step % 50 == 0) {
+      info.tcpi_bytes_acked = info.tcpi_bytes_sent += burst;
+      info.tcpi_data_segs_out += burst / 1448;
+      info.tcpi_data_segs_in += burst / 100'000;
+      info.tcpi_bytes_received += burst / 100'000 * 36UL;
+      info.tcpi_delivery_rate_app_limited = 1;
+    }
+    info.tcpi_last_data_sent = info.tcpi_last_ack_recv = step % 50 * 40;
+    info.tcpi_last_data_recv = info.tcpi_last_data_sent + 1;
+    connection.take(sample);
+    history.read(connection);
+  }
+  history.ended(connection);
+  return history.finish({.time = sample.time, .cpu = cpu});
+}
+
+TEST(TimeOfASilence, ThatBothEndsBreakIsTheProgramsIfItComputed) {
+  for (const std::uint32_t burst : {300'000U, 2'500'000U}) {
+    const Judgement computes = upload_in_bursts(burst, 7.5s);
+    EXPECT_THAT(computes.time.program.count(), DoubleNear(8, 0.5)) << burst;
+    EXPECT_EQ(limit_word(computes.main()), "cpu") << burst;
+    EXPECT_THAT(upload_in_bursts(burst, 1s).time.far_end.count(), DoubleNear(8, 0.5)) << burst;
+  }
+}
+
 TEST(Timeline, AnIdleConnectionAndOneThatWaitsBesideAStreamTakeNothing) {
   Timeline timeline(kStart);
   timeline.add(Layer::open, kStart + 1s, kStart + 9s);
