@@ -21,20 +21,37 @@ constexpr int kWrongCall = 2;
 /// `nagle CMD`, `run` and `lab` end with their command's status, so their own failures take the one that env uses.
 constexpr int kWrapperFailed = 125;
 
+constexpr const char* kIntroduction =
+    R"(Put nagle before a slow command. It tunes the command's connections, and says where the time went.
+
+  nagle borg create ssh://host/./repo::today ~          as fast as the link allows
+  nagle -p background rsync -a photos/ host:photos/     give way to other traffic
+  nagle -p upload=8Mbit rclone copy photos remote:      keep to a rate, in total
+  nagle attach -p upload=20Mbit PID                     change that while it runs
+)";
+
 using Action = std::function<int()>;
 
 std::string policy_help() {
   Rows profiles;
   for (const Profile& profile : kProfiles) {
-    const Message keys = print_settings(profile.settings);
+    const PolicyText keys = print_settings(profile.settings);
     profiles.push_back(
         {"", std::string(profile.name), keys.view() == profile.name ? std::string(profile.help) : keys.c_str()});
   }
   Rows keys;
-  keys.reserve(kKeyCount);
-  for (const Option& option : kOptions) keys.push_back({"", std::string(option.name), std::string(option.values)});
+  keys.reserve(kOwnKeys.size());
+  for (const Option& option : kOwnKeys) keys.push_back({"", std::string(option.name), std::string(option.values)});
   return "A POLICY is a profile and key=value items, such as lossy,max_rate=20Mbit.\n\nProfiles:\n" +
-         format_table(profiles, "lll") + "\nKeys (each also takes keep):\n" + format_table(keys, "lll");
+         format_table(profiles, "lll") + "\nKeys (each also takes keep):\n" + format_table(keys, "lll") +
+         "\nAn integer socket option goes by its C name, as in IP_TTL=9; `nagle check --help` lists them.\n";
+}
+
+std::string integer_options_help() {
+  Rows rows;
+  rows.reserve(kIntegerOptions.size());
+  for (const Option& option : kIntegerOptions) rows.push_back({"", std::string(option.name), std::string(option.help)});
+  return format_table(rows, "lll") + "The C name of a key's own option, such as TCP_NODELAY, means that key.\n";
 }
 
 /// Adds a subcommand that, once parsed, leaves its call in `action`.
@@ -121,7 +138,7 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     add_option(command, "--program NAME", options.program, "As for this program");
     add_option(command, "--to HOST:PORT", options.to, "As for a connection to this place");
     command.footer(examples({"check -p bulk,sndbuf=4M", "check --program ssh --to backup.example.org:22"}) +
-                   policy_help());
+                   policy_help() + integer_options_help());
   }
   {
     auto [command, options] = add(app, action, measure::command, "measure", "Time a command with and without policies");
@@ -158,16 +175,21 @@ void define(CLI::App& app, Action& action, const std::vector<std::string>& after
     add_option(command, "PID", options.pid, "Only this process and its descendants")->transform(process_id());
   }
   {
-    auto [command, options] = add(app, action, attach_command, "attach", "Apply a policy to a running process");
+    auto [command, options] =
+        add(app, action, attach_command, "attach", "Change the policy of a running job or process");
     add_option(command, "-p,--policy POLICY", options.policy.policies, "The policy to apply; repeatable");
     command.add_flag("--follow", options.follow,
                      "Stay, and supervise later connections too, under auto and the config");
     add_option(command, "--config FILE", options.policy.config, "With --follow: read this file, not the usual ones");
-    add_option(command, "PID", options.pid, "The process; its descendants are included")
+    add_option(command, "PID", options.pid, "The process, with its descendants; under nagle, its whole job")
         ->required()
         ->transform(process_id());
-    command.footer(examples({"attach -p lossy \"$(pgrep -o borg)\"", "attach --follow \"$(pgrep -o sshd)\""}) +
-                   "mss, quickack and the coalesce keys cannot work from outside.\n" + policy_help());
+    command.footer(
+        examples({"attach -p upload=20Mbit \"$(pgrep -o borg)\"", "attach -p lossy \"$(pgrep -o rsync)\"",
+                  "attach --follow \"$(pgrep -o sshd)\""}) +
+        "A job that was started as `nagle CMD`, or that --follow follows, takes POLICY as its strongest layer.\n"
+        "Any other process has its open sockets set once, from outside, which not every key can be.\n" +
+        policy_help());
   }
   {
     auto [command, options] = add(app, action, lab_command, "lab", "Run a command at one end of an emulated link");
@@ -219,7 +241,7 @@ int dispatch(std::vector<std::string> words, bool& wrapper) {
     words.erase(dashes, words.end());
   }
 
-  CLI::App app("Changes how an unmodified program uses TCP, and measures whether that helped.", "nagle");
+  CLI::App app(kIntroduction, "nagle");
   app.set_version_flag("--version", "nagle " NAGLE_VERSION);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND | CMD...");
   app.require_subcommand(0, 1);
@@ -233,8 +255,7 @@ int dispatch(std::vector<std::string> words, bool& wrapper) {
     return 0;
   }
   app.footer(
-      examples({"borg create ssh://host/./repo::today ~", "-p max_rate=20Mbit rclone copy photos remote:"}) +
-      "`nagle CMD...` runs any command under auto, and then says where the time went. The options are for that form.\n"
+      "The options are for `nagle CMD...`. `nagle check --help` lists the profiles and keys of a POLICY.\n"
       "nagle-ssh, nagle-rsync and nagle-borg are `nagle run` for those programs.\n"
       "See `nagle COMMAND --help` and `man nagle`.");
   supervised.command = take_command(grammar, words);

@@ -49,7 +49,7 @@ bool carry_out(DrivenSocket& socket, const Settings& policy, const AutoControlle
 
 void enforce(DrivenSocket& socket, const Settings& policy, const Option& option) {
   if (const Value& wanted = policy[option.key]; wanted.is_set()) {
-    set(socket, option, wanted);
+    if (option.level != IPPROTO_IPV6 || socket.is_ipv6()) set(socket, option, wanted);
   } else if (option.key == Key::tos && policy.leaves_to_auto(Key::tos) &&
              marks_as_bulk(static_cast<int>(socket.read(option).number))) {
     set(socket, option, Value::of(0), "the program marks its packets as bulk");

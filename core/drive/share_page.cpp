@@ -35,7 +35,10 @@ std::optional<Share> SharePage::find(TotalId total, Time time) const {
   const std::uint32_t age = milliseconds_of(time) - published;
   if (total == 0 || std::min(age, 0U - age) > kSilenceMs) return std::nullopt;
   for (const Entry& entry : entries) {
-    if (entry.total == 0) break;
+    const TotalId found = entry.total;
+    if (found == 0) break;
+    if (found != total) continue;
+    // The place may pass to another total while it is read.
     const Share share{entry.busy, entry.starting};
     if (entry.total == total && share.busy > 0 && share.starting > 0) return share;
   }
@@ -44,13 +47,13 @@ std::optional<Share> SharePage::find(TotalId total, Time time) const {
 
 void SharePage::publish(TotalId total, std::optional<Share> share, Time time) {
   published = milliseconds_of(time);
-  for (Entry& entry : entries) {
-    if (entry.total != 0 && entry.total != total) continue;
-    entry.starting = share ? static_cast<float>(share->starting) : 0;
-    entry.busy = share ? static_cast<float>(share->busy) : 0;
-    entry.total = total;
-    return;
-  }
+  auto* entry = std::ranges::find(entries, total, [](const Entry& each) { return each.total.load(); });
+  if (entry == entries.end() && share)
+    entry = std::ranges::find_if(entries, [](const Entry& each) { return each.total == 0 || each.busy == 0; });
+  if (entry == entries.end()) return;
+  entry->total = total;
+  entry->starting = share ? static_cast<float>(share->starting) : 0;
+  entry->busy = share ? static_cast<float>(share->busy) : 0;
 }
 
 }  // namespace nagle

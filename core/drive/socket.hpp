@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "sys/function_ref.hpp"
+#include "sys/kernel.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
@@ -17,6 +18,8 @@ class DrivenSocket {
   /// An owner may answer these two from what it knows, without the descriptor.
   virtual Value read(const Option& option) { return read_option(fd(), option); }
   virtual Outcome set(const Option& option, const Value& value) { return apply_option(fd(), option, value); }
+
+  virtual bool is_ipv6() { return kernel::get_option(fd(), SOL_SOCKET, SO_DOMAIN) == AF_INET6; }
 
   /// Whether the owner has seen the program choose a congestion control.
   [[nodiscard]] virtual bool has_own_congestion() const { return false; }

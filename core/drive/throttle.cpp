@@ -57,6 +57,14 @@ void Throttle::apply(DrivenSocket& socket, Ceilings ceilings) {
   in_force_ = without_refused(ceilings);
 }
 
+void Throttle::change_policy(const Settings& policy, std::int64_t own, std::int64_t found) {
+  has_max_rate_ = policy[Key::max_rate].is_set();
+  own_rate_ = policy.number_or(Key::max_rate, own);
+  last_rate_ = found;
+  // A rate that is too high must be replaced as well, which any ceiling in force brings about.
+  in_force_.rate = found == own_rate_ ? kNoCeiling : static_cast<double>(found != kUnlimited ? found : INT64_MAX);
+}
+
 void Throttle::program_set_rate(DrivenSocket& socket) {
   if (!has_max_rate_) own_rate_ = last_rate_ = read_option(socket.fd(), kRate).number;
   set_rate(socket, in_force_.rate);

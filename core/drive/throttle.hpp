@@ -22,6 +22,9 @@ class Throttle {
   [[nodiscard]] int rate_error() const { return rate_error_; }
   [[nodiscard]] int window_error() const { return window_error_; }
 
+  /// The policy has changed. `own` is the program's pacing rate, and any other that is `found` counts as a ceiling.
+  void change_policy(const Settings& policy, std::int64_t own, std::int64_t found);
+
   /// The program has just set a pacing rate. It stays only if it is below the ceiling.
   void program_set_rate(DrivenSocket& socket);
 

@@ -13,35 +13,58 @@ constexpr auto kSynonyms = std::to_array<Synonym>({
      kBothWays},
     {"up limit_upload upload_limit upload_rate upload_ratelimit remote_ratelimit max_upload egress", "upload", ""},
     {"down limit_download download_limit download_rate max_download ingress", "download", ""},
-    {"maxrate pacing_rate max_pacing_rate so_max_pacing_rate fq_rate", "max_rate", ""},
+    {"maxrate pacing_rate max_pacing_rate fq_rate", "max_rate", ""},
     {"delay latency target", "max_delay", ""},
     {"bind bind_address bindaddress bind_addr src saddr source_address local_address force_bind force_bind_address "
      "force_bind_address_v4 force_bind_address_v6",
      "source", ""},
-    {"dev device iface nic bind_interface bindinterface bind_dev bind_device bindtodevice so_bindtodevice", "interface",
-     ""},
-    {"timeout", "connect_timeout", "That limits the handshake, and 'user_timeout' the wait for an acknowledgement"},
-    {"connecttimeout contimeout connection_timeout syncnt tcp_syncnt syn_retries", "connect_timeout", ""},
-    {"tcp_user_timeout", "user_timeout", ""},
-    {"family address_family addressfamily prefer_family ip_version", "prefer", ""},
-    {"ipv4 4 inet inet4_only", "prefer=ipv4", ""},
-    {"ipv6 6 inet6 inet6_only", "prefer=ipv6", ""},
-    {"keepidle keepintvl keepcnt tcp_keepidle tcp_keepintvl tcp_keepcnt keepalive_time keepalive_intvl keepalive_cnt "
-     "keepalive_interval keepalive_probes tcp_keepalive_time tcp_keepalive_intvl tcp_keepalive_probes so_keepalive "
-     "tcp_keepalive tcpkeepalive serveraliveinterval",
+    {"dev device iface nic bind_interface bindinterface bind_dev bind_device bindtodevice", "interface", ""},
+    {"timeout", "connect_timeout",
+     "That limits the handshake, 'user_timeout' the wait for an acknowledgement, and 'idle_timeout' a silence"},
+    {"connecttimeout contimeout connection_timeout syncnt syn_retries", "connect_timeout", ""},
+    {"tcp_syn_retries", "TCP_SYNCNT", "'connect_timeout' takes a time instead"},
+    {"tcp_retries2", "user_timeout", "It takes a time, as in user_timeout=30s"},
+    {"read_timeout recv_timeout inactivity_timeout stall_timeout speed_time", "idle_timeout", ""},
+    {"address_family addressfamily ip_version disable_ipv6", "family", ""},
+    {"prefer_family", "prefer", ""},
+    {"ipv4 4 inet inet4_only", "prefer=ipv4", "family=ipv4 does not even look for IPv6"},
+    {"ipv6 6 inet6 inet6_only", "prefer=ipv6", "family=ipv6 does not even look for IPv4"},
+    {"keepidle keepintvl keepcnt keepalive_time keepalive_intvl keepalive_cnt keepalive_interval keepalive_probes "
+     "tcp_keepalive_time tcp_keepalive_intvl tcp_keepalive_probes tcp_keepalive tcpkeepalive serveraliveinterval",
      "keepalive", "It takes IDLE:INTERVAL:COUNT, as in keepalive=180s:60s:20"},
-    {"nodelay no_delay tcp_nodelay", "nagle", "nagle=off sets TCP_NODELAY"},
-    {"dscp qos ipqos ip_tos tclass dsfield", "tos", ""},
-    {"so_sndbuf wmem send_buffer", "sndbuf", ""},
-    {"so_rcvbuf rmem recvbuf receive_buffer window", "rcvbuf", ""},
-    {"cc congctl tcp_congestion congestion_control tcp_congestion_control", "congestion", ""},
-    {"maxseg tcp_maxseg advmss", "mss", ""},
+    {"nodelay no_delay tcp_low_latency", "nagle", "nagle=off sets TCP_NODELAY"},
+    {"dscp qos ipqos tclass dsfield", "tos", ""},
+    {"iptos_lowdelay", "tos=lowdelay", ""},
+    {"iptos_throughput", "tos=throughput", ""},
+    {"iptos_reliability", "tos=reliability", ""},
+    {"wmem send_buffer", "sndbuf", ""},
+    {"rmem recvbuf receive_buffer window", "rcvbuf", ""},
+    {"tcp_wmem", "sndbuf", "It takes one size, or auto"},
+    {"tcp_rmem tcp_moderate_rcvbuf", "rcvbuf", "It takes one size, or auto"},
+    {"wmem_max wmem_default", "sndbuf", "For UDP it is 'udp_sndbuf'. Only root gets more than net.core.wmem_max"},
+    {"rmem_max rmem_default", "rcvbuf", "For UDP it is 'udp_rcvbuf'. Only root gets more than net.core.rmem_max"},
+    {"udp_wmem_min udp_wmem", "udp_sndbuf", ""},
+    {"udp_rmem_min udp_rmem udp_mem", "udp_rcvbuf", ""},
+    {"somaxconn tcp_max_syn_backlog listen_backlog request_queue_size", "backlog", ""},
+    {"cc congctl congestion_control tcp_congestion_control", "congestion", ""},
+    {"maxseg advmss tcp_base_mss", "mss", ""},
     {"mtu", "mss", "That is the MTU less 40 bytes, or less 60 over IPv6"},
-    {"fwmark so_mark", "mark", ""},
-    {"so_priority", "priority", ""},
-    {"tcp_quickack", "quickack", ""},
+    {"tcp_mtu_probing", "mss", "No socket can probe by itself, but mss=1200 passes the same black holes"},
+    {"fwmark", "mark", ""},
     {"lowat tcp_notsent_lowat", "notsent_lowat", ""},
-    {"cork tcp_cork", "coalesce=cork", ""},
+    {"ip_default_ttl ttl", "IP_TTL", "Over IPv6 it is 'IPV6_UNICAST_HOPS'"},
+    {"hop_limit", "IPV6_UNICAST_HOPS", ""},
+    {"reuseaddr", "SO_REUSEADDR", ""},
+    {"reuseport", "SO_REUSEPORT", ""},
+    {"busy_poll busy_read", "SO_BUSY_POLL", ""},
+    {"tcp_fin_timeout", "TCP_LINGER2", ""},
+    {"tcp_thin_linear_timeouts", "TCP_THIN_LINEAR_TIMEOUTS", ""},
+    {"tcp_fastopen", "TCP_FASTOPEN", "It takes the length of a listener's queue, and needs that sysctl too"},
+    {"ip_nonlocal_bind", "IP_FREEBIND", ""},
+    {"ip_no_pmtu_disc", "IP_MTU_DISCOVER", ""},
+    {"ip_local_port_range", "IP_LOCAL_PORT_RANGE", "It takes the highest and the lowest port, as 0xHHHHLLLL"},
+    {"bindv6only v6only", "IPV6_V6ONLY", ""},
+    {"cork", "coalesce=cork", ""},
     {"buffer", "coalesce=buffer", ""},
     {"bbr", "congestion=bbr", ""},
     {"cubic", "congestion=cubic", ""},
@@ -127,9 +150,9 @@ void offer_durations(Spellings& spellings, Key key, std::string_view digits, std
   if (!unit.empty()) return spellings.offer(digits, short_time_unit(unit));
   // The kernel counts TCP_USER_TIMEOUT in milliseconds, and ssh, curl and wget count their timeouts in seconds.
   const bool is_long = first(digits, digits.find('.')).size() > 3;
-  const bool is_timeout = key == Key::user_timeout || key == Key::connect_timeout;
+  const bool is_timeout = key == Key::user_timeout || key == Key::connect_timeout || key == Key::idle_timeout;
   if (is_timeout && !is_long) spellings.offer(digits, "s");
-  if (key != Key::connect_timeout || is_long) spellings.offer(digits, "ms");
+  if (!is_timeout || key == Key::user_timeout || is_long) spellings.offer(digits, "ms");
   if (key == Key::coalesce_delay) spellings.offer(digits, "us");
 }
 
@@ -145,6 +168,7 @@ void offer_quantities(Spellings& spellings, const Option& option, std::string_vi
     case Type::duration:
     case Type::delay: return offer_durations(spellings, option.key, digits, unit);
     case Type::buffer:
+    case Type::udp_buffer:
     case Type::size: return parse_size(as_typed) ? spellings.offer(digits, unit) : offer_sizes(spellings, digits, unit);
     default: return;
   }
@@ -166,7 +190,12 @@ Message respell_keepalive(std::string_view text) {
 
 }  // namespace
 
+bool is_sysctl(std::string_view word) {
+  return begins_with(word, "net.") || begins_with(word, "net/") || begins_with(word, "/proc/sys/");
+}
+
 const Synonym* find_synonym(std::string_view word) {
+  if (is_sysctl(word)) word = skip(word, word.find_last_of("./") + 1);
   word = skip(word, word.find_first_not_of('-'));  // pasted from a command line
   const auto* found = std::ranges::find_if(kSynonyms, [word](const Synonym& row) { return lists(row.words, word); });
   return found == kSynonyms.end() ? nullptr : found;

@@ -16,6 +16,9 @@ struct Synonym {
   std::string_view advice;  ///< may be empty
 };
 
+/// Whether it is spelt as sysctl or /proc/sys would, with its folders.
+bool is_sysctl(std::string_view word);
+
 /// `word` was given as a key or a profile.
 const Synonym* find_synonym(std::string_view word);
 /// "; did you mean 'OURS'? ADVICE"

@@ -1,4 +1,5 @@
 // The syntax of policy strings and config files.
+#include "policy/c_names.hpp"
 #include "policy/hints.hpp"
 #include "policy/policy.hpp"
 #include "policy/values.hpp"
@@ -16,11 +17,17 @@ bool is_ascii(std::string_view text) {
 
 /// Full-width letters and other look-alikes are near no valid word, however right they seem.
 Message unknown(std::string_view kind, std::string_view name, const Suggestion& suggestion) {
+  if (const Error refusal = explain_refused_option(name)) return *refusal;
   const bool foreign = !is_ascii(name);
   Message message = Message::of("unknown ", kind, ' ', Quoted{name});
   if (foreign) message.add(", with characters that are not ASCII");
   if (const Synonym* synonym = find_synonym(name)) return message.add(hint_for(*synonym));
-  return message.add(foreign || suggestion.is_near() ? suggestion.hint().view() : "; `nagle --help` lists the keys");
+  if (is_sysctl(name))
+    return message.add("; that is a sysctl, a setting of the whole machine, and no key does the same");
+  if (looks_like_c_name(name) && !suggestion.is_near())
+    return message.add("; `nagle check --help` lists the options that can be forced");
+  return message.add(foreign || suggestion.is_near() ? suggestion.hint().view()
+                                                     : "; `nagle check --help` lists the keys");
 }
 
 template <class Table>
@@ -28,13 +35,17 @@ const typename Table::value_type* find_named(const Table& table, std::string_vie
   for (const auto& row : table) {
     if (same_word(row.name, name)) return &row;
   }
-  for (const auto& row : table) suggestion.consider(row.name);
+  // Or else "tcp" would pass for an abbreviation, and many short words for a slip.
+  for (const auto& row : table) {
+    if (looks_like_c_name(row.name) == looks_like_c_name(name)) suggestion.consider(row.name);
+  }
   return nullptr;
 }
 
 Message unknown_profile(std::string_view name, const Suggestion& suggestion) {
   Message message = Message::of("unknown profile ", Quoted{name});
-  if (suggestion.is_near() || find_synonym(name) != nullptr || !is_ascii(name))
+  if (suggestion.is_near() || find_synonym(name) != nullptr || !is_ascii(name) || is_sysctl(name) ||
+      explain_refused_option(name))
     return unknown("profile", name, suggestion);
   for (const Profile& profile : kProfiles)
     message.add(&profile == kProfiles.data() ? "; use one of " : ", ", profile.name);
@@ -47,6 +58,10 @@ Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
   if (profile == nullptr) {
     if (const Option* option = find_named(kOptions, name, suggestion)) {
       return Message::of(option->name, " needs a value (", option->values, "), as in ", option->name, "=VALUE");
+    }
+    if (const Alias* alias = find_named(kAliases, name, suggestion)) {
+      return Message::of(alias->name, " needs a value, as in ", alias->name, "=VALUE; it means the key ",
+                         option_of(alias->key).name);
     }
     if (name.empty() || same_word(name, "profile")) return Message::of("profile needs a value, such as bulk");
     return unknown_profile(name, suggestion);
@@ -63,7 +78,8 @@ Error set_profile(Rule& rule, std::string_view name, std::uint32_t line) {
 Error set_key(Rule& rule, std::string_view name, std::string_view value, std::uint32_t line) {
   if (same_word(name, "profile")) return set_profile(rule, value, line);
   Suggestion suggestion(name);
-  const Option* option = find_named(kOptions, name, suggestion);
+  const Alias* alias = find_named(kAliases, name, suggestion);
+  const Option* option = alias != nullptr ? &option_of(alias->key) : find_named(kOptions, name, suggestion);
   if (option == nullptr) {
     if (same_word(name, "match")) return Message::of("a section stands in brackets: [match host=example.org]");
     for (const std::string_view condition : kConditionNames) {
@@ -73,9 +89,10 @@ Error set_key(Rule& rule, std::string_view name, std::string_view value, std::ui
     }
     return unknown("key", name, suggestion.consider("profile"));
   }
-  rule.written |= std::uint64_t{1} << index_of(option->key);
+  rule.written[index_of(option->key)] = true;
   rule.key_lines[index_of(option->key)] = line;
-  return parse_value(*option, value, rule.keys[option->key]);
+  Value& place = rule.keys[option->key];
+  return alias != nullptr ? parse_alias(*alias, value, place) : parse_value(*option, value, place);
 }
 
 /// Removes the next item from a policy string. No item starts with a digit, so "1,5M" stays one bad value.
@@ -118,8 +135,9 @@ bool hides_setting(std::string_view code, std::string_view comment) {
   if (code.empty() || kBlanks.find(code.back()) != std::string_view::npos || !comment.starts_with(';')) return false;
   if (comment.find('=') == std::string_view::npos) return false;
   const std::string_view name = trim(skip(first(comment, comment.find('=')), 1));
-  return same_word(name, "profile") ||
-         std::ranges::any_of(kOptions, [&](const Option& option) { return same_word(option.name, name); });
+  const auto is_named = [name](const auto& row) { return same_word(row.name, name); };
+  return same_word(name, "profile") || std::ranges::any_of(kOptions, is_named) ||
+         std::ranges::any_of(kAliases, is_named);
 }
 
 Message crowded(std::string_view line) {
@@ -141,8 +159,13 @@ bool is_binding_key(std::string_view name) {
 std::string_view key_meant_by(std::string_view word) {
   if (const Synonym* synonym = find_synonym(word)) return synonym->ours;
   Suggestion nearest(word);
-  for (const Option& option : kOptions) nearest.consider(option.name);
-  return nearest.is_near() ? nearest.best() : "";
+  for (const Option& option : kOwnKeys) nearest.consider(option.name);
+  for (const Alias& alias : kAliases) {
+    if (looks_like_c_name(word)) nearest.consider(alias.name);
+  }
+  if (!nearest.is_near()) return "";
+  const auto* alias = std::ranges::find(kAliases, nearest.best(), &Alias::name);
+  return alias != kAliases.end() ? option_of(alias->key).name : nearest.best();
 }
 
 /// Without a byte-order mark before it, or a no-break space after it.

@@ -31,11 +31,10 @@ struct Rule {
   Conditions conditions;
   const Profile* profile = nullptr;
   std::uint32_t profile_line = 0;
-  std::uint64_t written = 0;  ///< a bit for each of `keys` that is not unset
+  KeySet written;  ///< those of `keys` that are not unset
   Settings keys;
   std::array<std::uint32_t, kKeyCount> key_lines{};
 };
-static_assert(kKeyCount <= 64);
 
 struct Origin {
   Place place;                       ///< no source: the default
@@ -57,6 +56,10 @@ class Policy {
   [[nodiscard]] std::optional<Message> add_config(std::string_view text, std::string_view path);
 
   [[nodiscard]] Resolution resolve(const Subject& subject) const;
+  /// Lays the rules, whatever their conditions, over what another policy has resolved to.
+  void amend(Resolution& resolution) const;
+  /// The keys that some rule writes. A profile's do not count.
+  [[nodiscard]] KeySet written() const;
   /// Follow Rule::next for the rest.
   [[nodiscard]] const Rule* first_rule() const { return first_; }
 

@@ -1,6 +1,4 @@
 // How layers override one another.
-#include <bit>
-
 #include "policy/policy.hpp"
 
 namespace nagle {
@@ -18,6 +16,15 @@ void apply_profile(const Profile& profile, Place place, Resolution& result) {
   }
 }
 
+void apply_rule(const Rule& rule, Resolution& result) {
+  if (rule.profile != nullptr) apply_profile(*rule.profile, {rule.place.source, rule.profile_line}, result);
+  for (std::size_t key = 0; key < kKeyCount; ++key) {
+    if (!rule.written[key]) continue;
+    result.settings.values[key] = rule.keys.values[key];
+    result.origins[key] = {{rule.place.source, rule.key_lines[key]}};
+  }
+}
+
 }  // namespace
 
 Resolution Policy::resolve(const Subject& subject) const {
@@ -26,19 +33,21 @@ Resolution Policy::resolve(const Subject& subject) const {
   bool said = false;
   for (const Rule* rule = first_; rule != nullptr; rule = rule->next) {
     if (!rule->conditions.hold_for(candidate)) continue;
-    if (rule->profile != nullptr) {
-      apply_profile(*rule->profile, {rule->place.source, rule->profile_line}, result);
-      said = true;
-    }
-    for (std::uint64_t left = rule->written; left != 0; left &= left - 1) {
-      const auto key = static_cast<std::size_t>(std::countr_zero(left));
-      result.settings.values[key] = rule->keys.values[key];
-      result.origins[key] = {{rule->place.source, rule->key_lines[key]}};
-      said = true;
-    }
+    apply_rule(*rule, result);
+    said = said || rule->profile != nullptr || rule->written.any();
   }
   if (!said) apply_profile(kDefaultProfile, {}, result);
   return result;
+}
+
+void Policy::amend(Resolution& resolution) const {
+  for (const Rule* rule = first_; rule != nullptr; rule = rule->next) apply_rule(*rule, resolution);
+}
+
+KeySet Policy::written() const {
+  KeySet keys;
+  for (const Rule* rule = first_; rule != nullptr; rule = rule->next) keys |= rule->written;
+  return keys;
 }
 
 std::optional<Policy::Binding> Policy::binding_for(const Subject& program) const {

@@ -10,6 +10,7 @@ namespace {
 using Number = Parsed<std::int64_t>;
 
 Number parse_probe_seconds(std::string_view text) {
+  if (same_word(trim(text), "keep")) return {0};
   const auto duration = parse_duration(trim(text));
   if (!duration) return {.error = duration.error};
   const auto seconds = std::chrono::floor<std::chrono::seconds>(duration.value);
@@ -20,7 +21,9 @@ Number parse_probe_seconds(std::string_view text) {
 }
 
 Number parse_keepalive(std::string_view text) {
-  if (!is_digit(text.front())) return {.error = "is neither off nor IDLE[:INTERVAL[:COUNT]], such as 60s:10s:5"};
+  if (parse_switch(text).value) return {Keepalive::kOwnIdle};
+  if (!is_digit(text.front()) && !same_word(first(text, 5), "keep:"))
+    return {.error = "is not on, off or IDLE[:INTERVAL[:COUNT]], such as 60s:10s:5"};
   const auto colons = std::ranges::count(text, ':');
   const Number idle = parse_probe_seconds(take_until(text, ":"));
   const Number interval = colons >= 1 ? parse_probe_seconds(take_until(text, ":")) : Number{};
@@ -28,8 +31,19 @@ Number parse_keepalive(std::string_view text) {
   if (!idle) return idle;
   if (!interval) return interval;
   if (colons >= 2 && (!count || count.value < 1 || count.value > 127)) return {.error = "needs a count from 1 to 127"};
-  return {
-      Keepalive{static_cast<int>(idle.value), static_cast<int>(interval.value), static_cast<int>(count.value)}.pack()};
+  return {Keepalive{idle.value != 0 ? static_cast<int>(idle.value) : Keepalive::kOwnIdle,
+                    static_cast<int>(interval.value), static_cast<int>(count.value)}
+              .pack()};
+}
+
+/// `on` is not taken for 1 where that would be a quantity, as in IP_TTL.
+Number parse_integer(const Option& option, std::string_view text) {
+  if (const Parsed<bool> toggle = parse_switch(text); toggle && (!toggle.value || option.most <= 2))
+    return {toggle.value ? 1 : 0};
+  const bool is_negative = text.size() > 1 && text.front() == '-';
+  const Number number = parse_number(skip(text, is_negative ? 1 : 0));
+  if (!number && option.most == 1) return {.error = "is neither on nor off"};
+  return {is_negative ? -number.value : number.value, number.error};
 }
 
 Number parse_marking(std::string_view text) {
@@ -39,8 +53,8 @@ Number parse_marking(std::string_view text) {
   return is_digit(text.front()) ? parse_number(text) : Number{.error = "is not none, a byte or a DSCP name"};
 }
 
-Number parse_as(Type type, std::string_view text) {
-  switch (type) {
+Number parse_as(const Option& option, std::string_view text) {
+  switch (option.type) {
     case Type::toggle: {
       const Parsed<bool> toggle = parse_switch(text);
       return {toggle.value ? 1 : 0, toggle.error};
@@ -52,11 +66,15 @@ Number parse_as(Type type, std::string_view text) {
     }
     case Type::marking: return parse_marking(text);
     case Type::buffer:
+    case Type::udp_buffer:
     case Type::size: return parse_size(text);
     case Type::rate: return parse_rate(text);
+    case Type::queue:
     case Type::number: return parse_number(text);
+    case Type::integer: return parse_integer(option, text);
     case Type::keepalive: return parse_keepalive(text);
     case Type::family: return {.error = "is neither ipv4 nor ipv6"};
+    case Type::families: return {.error = "is not ipv4, ipv6 or any"};
     default: return {.error = "is not off, cork or buffer"};
   }
 }
@@ -87,6 +105,8 @@ std::optional<Message> parse_algorithm(std::string_view text, Value& value) {
 bool is_one_of(std::string_view text, std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [text](std::string_view word) { return same_word(text, word); });
 }
+
+bool names_family(Type type) { return type == Type::family || type == Type::families; }
 
 bool asks_for_no_binding(std::string_view text) { return is_one_of(text, {"none", "off", "any", "auto", "default"}); }
 
@@ -140,8 +160,13 @@ Message explain_refusal(const Option& option, std::string_view text, std::string
     // After the semicolon comes the general advice, and this is better.
     return Message::of(message, first(cause, cause.find(';')), "; write ", spellings);
   }
-  if (option.type == Type::family && is_one_of(text, {"4", "v4", "inet", "inet4", "6", "v6", "inet6"})) {
+  if (names_family(option.type) && is_one_of(text, {"4", "v4", "inet", "inet4", "6", "v6", "inet6"})) {
     return Message::of(message, cause, "; did you mean 'ipv", text.ends_with('6') ? '6' : '4', "'?");
+  }
+  if (option.type == Type::marking && same_word(first(text, 6), "iptos_")) {
+    Suggestion marking(skip(text, 6));
+    for (const Named& named : kOldMarkings) marking.consider(named.word);
+    return Message::of(message, cause, marking.hint());
   }
   // "on" is near "off" in spelling only.
   const bool may_be_slip = !parse_switch(text) && !is_digit(text.front());
@@ -149,8 +174,11 @@ Message explain_refusal(const Option& option, std::string_view text, std::string
 }
 
 Word print_keepalive(Keepalive keepalive) {
-  Word word = Word::of(keepalive.idle, 's');
-  if (keepalive.interval != 0) word.add(':', keepalive.interval, 's');
+  const auto seconds = [](int count) {
+    return count % Keepalive::kOwnIdle != 0 ? Word::of(count, 's') : Word::of("keep");
+  };
+  Word word = seconds(keepalive.idle);
+  if (keepalive.interval != 0 || keepalive.count != 0) word.add(':', seconds(keepalive.interval));
   if (keepalive.count != 0) word.add(':', keepalive.count);
   return word;
 }
@@ -175,7 +203,7 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
   if (option.type == Type::device) return parse_interface(text, value);
   if (means_no_limit(option, text)) text = "none";
 
-  const bool says_no = toggle && !toggle.value && option.type != Type::family;
+  const bool says_no = toggle && !toggle.value && !names_family(option.type);
   Suggestion suggestion(text);
   for (const Named& named : words_of(option.type)) {
     if (same_word(text, named.word) || (says_no && named.number == 0)) {
@@ -184,7 +212,7 @@ std::optional<Message> parse_value(const Option& option, std::string_view text, 
     }
     suggestion.consider(named.word);
   }
-  const Number number = parse_as(option.type, text);
+  const Number number = parse_as(option, text);
   if (!number) return explain_refusal(option, text, number.error, suggestion);
   if (number.value < option.least || number.value > option.most) {
     return Message::of(option.name, ": ", Quoted{text}, " is out of range; use ",
@@ -214,6 +242,7 @@ Word print_value(const Option& option, const Value& value) {
   switch (option.type) {
     case Type::marking: return print_byte(value.number);
     case Type::buffer:
+    case Type::udp_buffer:
     case Type::size: return print_size(value.number);
     case Type::rate: return print_rate(value.number);
     case Type::delay:
@@ -226,7 +255,13 @@ Word print_value(const Option& option, const Value& value) {
   }
 }
 
+std::optional<Family> Settings::only_family() const {
+  const std::int64_t family = number_or(Key::family, kAnyFamily);
+  return family != kAnyFamily ? std::optional(static_cast<Family>(family)) : std::nullopt;
+}
+
 std::optional<Family> Settings::preferred_family() const {
+  if (const std::optional<Family> only = only_family()) return only;
   if (const Value& prefer = (*this)[Key::prefer]; prefer.state != Value::State::unset) {
     return prefer.is_set() ? std::optional(static_cast<Family>(prefer.number)) : std::nullopt;
   }
@@ -234,13 +269,13 @@ std::optional<Family> Settings::preferred_family() const {
   return source.is_set() ? std::optional(source.address().is_v4() ? Family::ipv4 : Family::ipv6) : std::nullopt;
 }
 
-Message print_settings(const Settings& settings) {
-  Message text = Message::of(settings.adaptive ? "auto" : "");
+PolicyText print_settings(const Settings& settings) {
+  PolicyText text = PolicyText::of(settings.adaptive ? "auto" : "");
   for (const Option& option : kOptions) {
     if (settings[option.key].state == Value::State::unset) continue;
     text.add(text.empty() ? "" : ",", option.name, '=', print_value(option, settings[option.key]));
   }
-  return text.empty() ? Message::of("off") : text;
+  return text.empty() ? PolicyText::of("off") : text;
 }
 
 }  // namespace nagle

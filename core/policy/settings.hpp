@@ -20,9 +20,13 @@ enum class Family : std::uint8_t { ipv4, ipv6 };
 /// The value of `sndbuf=auto` and `rcvbuf=auto`.
 inline constexpr std::int64_t kAutotune = -1;
 inline constexpr std::int64_t kUnlimited = -1;
+inline constexpr std::int64_t kAnyFamily = 2;
 
 /// In seconds. A zero interval or count is left to the program.
 struct Keepalive {
+  /// As `idle`, which is 0 for off: probes are on, and the time before the first is left to the program too.
+  static constexpr int kOwnIdle = 0xffff;
+
   int idle = 0;
   int interval = 0;
   int count = 0;
@@ -86,11 +90,15 @@ struct Settings {
   [[nodiscard]] constexpr bool steers() const {
     return limits(Key::upload) || limits(Key::download) || limits(Key::max_delay);
   }
+  /// Whether some key needs its owner to look at the connection by the clock.
+  [[nodiscard]] constexpr bool needs_watching() const { return steers() || limits(Key::idle_timeout); }
   /// Whether it says where outgoing connections leave from.
   [[nodiscard]] constexpr bool binds() const {
     return (*this)[Key::source].is_set() || (*this)[Key::interface].is_set();
   }
-  /// `prefer`, or else the family of `source`, since no other can be reached from there.
+  /// The one that `family` names.
+  [[nodiscard]] std::optional<Family> only_family() const;
+  /// That one, or `prefer`, or else the family of `source`, since no other can be reached from there.
   [[nodiscard]] std::optional<Family> preferred_family() const;
   [[nodiscard]] constexpr Coalesce coalesce() const { return static_cast<Coalesce>(number_or(Key::coalesce, 0)); }
   [[nodiscard]] constexpr std::size_t coalesce_size() const {
@@ -101,7 +109,14 @@ struct Settings {
   }
 };
 
+/// Whether they differ in a key that governs the pacing rate or the receive window.
+constexpr bool pace_differently(const Settings& one, const Settings& other) {
+  return std::ranges::any_of(std::array{Key::max_rate, Key::upload, Key::download, Key::max_delay},
+                             [&](Key key) { return one[key] != other[key]; });
+}
+
 /// A policy string that gives these settings; "off" if nothing is said.
-Message print_settings(const Settings& settings);
+using PolicyText = Text<2047>;
+PolicyText print_settings(const Settings& settings);
 
 }  // namespace nagle

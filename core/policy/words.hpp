@@ -18,9 +18,9 @@ struct Named {
 inline constexpr auto kToggles = std::to_array<Named>({{"on", 1}, {"off", 0}});
 inline constexpr auto kBufferWords = std::to_array<Named>({{"auto", kAutotune}});
 inline constexpr auto kRateWords = std::to_array<Named>({{"none", kUnlimited}});
-inline constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}});
+inline constexpr auto kKeepaliveWords = std::to_array<Named>({{"off", 0}, {"on", Keepalive::kOwnIdle}});
 inline constexpr auto kModes = std::to_array<Named>({{"off", 0}, {"cork", 1}, {"buffer", 2}});
-inline constexpr auto kFamilies = std::to_array<Named>({{"ipv4", 0}, {"ipv6", 1}});
+inline constexpr auto kFamilies = std::to_array<Named>({{"ipv4", 0}, {"ipv6", 1}, {"any", kAnyFamily}});
 /// What ssh's IPQoS also takes. They are read, but printed as bytes.
 inline constexpr auto kOldMarkings =
     std::to_array<Named>({{"lowdelay", 0x10}, {"throughput", 0x08}, {"reliability", 0x04}});
@@ -39,7 +39,8 @@ constexpr std::span<const Named> words_of(Type type) {
     case Type::rate: return kRateWords;
     case Type::keepalive: return kKeepaliveWords;
     case Type::mode: return kModes;
-    case Type::family: return kFamilies;
+    case Type::family: return std::span(kFamilies).first<2>();
+    case Type::families: return kFamilies;
     default: return {};
   }
 }

@@ -15,7 +15,8 @@ using kernel::set_option;
 
 // SO_BUF_LOCK and its bits, which headers older than Linux 5.15 lack.
 constexpr int kBufferLock = 72;
-constexpr int lock_bit(const Option& option) { return option.key == Key::sndbuf ? 1 : 2; }
+constexpr bool sends(const Option& buffer) { return buffer.number == SO_SNDBUF; }
+constexpr int lock_bit(const Option& buffer) { return sends(buffer) ? 1 : 2; }
 
 /// An option's integer in a policy's terms.
 Value from_kernel(const Option& option, int raw) {
@@ -24,6 +25,7 @@ Value from_kernel(const Option& option, int raw) {
   switch (option.type) {
     case Type::toggle: return Value::of(raw != 0 ? 1 : 0);
     case Type::marking: return Value::of(number & 0xfc);
+    case Type::integer: return Value::of(option.most > INT32_MAX ? number : raw);
     case Type::duration: return Value::of(number * 1000);
     case Type::rate: return Value::of(number == UINT_MAX ? kUnlimited : number);
     default: return Value::of(number);
@@ -67,20 +69,21 @@ int set_buffer(int fd, const Option& option, const Value& value) {
   const int size = to_kernel(option, value);
   const int error = set_option(fd, SOL_SOCKET, option.number, size);
   if (error == 0 && get_option(fd, SOL_SOCKET, option.number).value_or(0) / 2 < size) {
-    set_option(fd, SOL_SOCKET, option.key == Key::sndbuf ? SO_SNDBUFFORCE : SO_RCVBUFFORCE, size);
+    set_option(fd, SOL_SOCKET, sends(option) ? SO_SNDBUFFORCE : SO_RCVBUFFORCE, size);
   }
   return error;
 }
 
 Value read_buffer(int fd, const Option& option) {
   const std::optional<int> locks = get_option(fd, SOL_SOCKET, kBufferLock);
-  if (locks && (*locks & lock_bit(option)) == 0) return Value::of(kAutotune);
+  if (option.type == Type::buffer && locks && (*locks & lock_bit(option)) == 0) return Value::of(kAutotune);
   return Value::of(get_option(fd, SOL_SOCKET, option.number).value_or(0) / 2);
 }
 
 int set_keepalive(int fd, Keepalive keepalive) {
-  for (const auto& [name, number] :
-       {std::pair{TCP_KEEPIDLE, keepalive.idle}, {TCP_KEEPINTVL, keepalive.interval}, {TCP_KEEPCNT, keepalive.count}}) {
+  for (const auto& [name, number] : {std::pair{TCP_KEEPIDLE, keepalive.idle % Keepalive::kOwnIdle},
+                                     {TCP_KEEPINTVL, keepalive.interval},
+                                     {TCP_KEEPCNT, keepalive.count}}) {
     if (const int error = number != 0 ? set_option(fd, IPPROTO_TCP, name, number) : 0) return error;
   }
   return set_option(fd, SOL_SOCKET, SO_KEEPALIVE, keepalive.idle != 0 ? 1 : 0);
@@ -92,9 +95,30 @@ Value read_keepalive(int fd) {
   return Value::of(Keepalive{get(TCP_KEEPIDLE), get(TCP_KEEPINTVL), get(TCP_KEEPCNT)}.pack());
 }
 
+/// Unset unless the socket listens.
+Value read_backlog(int fd) {
+  const auto info = get_option<tcp_info>(fd, IPPROTO_TCP, TCP_INFO);
+  return info && TcpState{info->tcpi_state} == TcpState::listening ? Value::of(info->tcpi_sacked) : Value{};
+}
+
+/// A second listen only changes the length. A first one would open a port.
+int set_backlog(int fd, int length) {
+  if (get_option(fd, SOL_SOCKET, SO_ACCEPTCONN) != 1) return EBADF;
+  return static_cast<int>(-kernel::call(SYS_listen, fd, length));
+}
+
+/// The kernel refuses some options after bind or connect, even with the value that they have.
+int set_integer(int fd, const Option& option, int number) {
+  const int error = set_option(fd, option.level, option.number, number);
+  return error == EINVAL && get_option(fd, option.level, option.number) == number ? 0 : error;
+}
+
 int set_value(int fd, const Option& option, const Value& value) {
   switch (option.type) {
+    case Type::integer: return set_integer(fd, option, to_kernel(option, value));
+    case Type::queue: return set_backlog(fd, to_kernel(option, value));
     case Type::marking: return set_marking(fd, to_kernel(option, value));
+    case Type::udp_buffer:
     case Type::buffer: return set_buffer(fd, option, value);
     case Type::algorithm: return set_option(fd, option.level, option.number, value.name);
     case Type::keepalive: return set_keepalive(fd, Keepalive::unpack(value.number));
@@ -116,10 +140,12 @@ void add_remedy(Message& message, const Option& option, const Value& wanted, int
                 name, '"');
   } else if (option.type == Type::buffer && error == ENOPROTOOPT) {
     message.add("this kernel cannot turn autotuning back on (SO_BUF_LOCK came in Linux 5.15); give a size instead");
-  } else if (error == EPERM) {
+  } else if (error == EPERM || error == EACCES) {
     message.add("it needs CAP_NET_ADMIN", option.key == Key::priority ? "; 0 to 6 do not" : "");
   } else if (error == ENOPROTOOPT || error == EOPNOTSUPP) {
     message.add("this kernel lacks it for this kind of socket");
+  } else if (error == EINVAL && option.timing == Timing::before_bind) {
+    message.add("the socket was already bound when its policy became known");
   } else {
     message.add(kernel::describe(error));
   }
@@ -136,6 +162,8 @@ Value read_option(int fd, const Option& option) {
   if (option.timing == Timing::library) return {};
   switch (option.type) {
     case Type::marking: return read_marking(fd, option);
+    case Type::queue: return read_backlog(fd);
+    case Type::udp_buffer:
     case Type::buffer: return read_buffer(fd, option);
     case Type::keepalive: return read_keepalive(fd);
     case Type::algorithm: {
@@ -171,8 +199,10 @@ bool grants_buffer(const Option& option, const Value& size) {
 }
 
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome) {
-  const bool clamped = option.type == Type::buffer && wanted.number != kAutotune &&
-                       outcome.granted.number != kAutotune && outcome.granted.number < wanted.number - 1;
+  // The kernel doubles a buffer's size and halves it again, which can lose a byte.
+  const std::int64_t least = wanted.number - (option.type == Type::queue ? 0 : 1);
+  const bool clamped = can_be_clamped(option) && wanted.number != kAutotune && outcome.granted.is_set() &&
+                       outcome.granted.number != kAutotune && outcome.granted.number < least;
   return outcome.error != 0 || clamped;
 }
 
@@ -184,9 +214,11 @@ std::optional<Message> explain_shortfall(const Option& option, const Value& want
     add_remedy(message.add(" is refused: "), option, wanted, outcome.error);
     return message;
   }
-  return message.add(" is clamped to ", print_value(option, outcome.granted), " and turns autotuning off; use ",
-                     option.name, "=auto, or: sudo sysctl net.core.", option.key == Key::sndbuf ? 'w' : 'r',
-                     "mem_max=", wanted.number);
+  message.add(" is clamped to ", print_value(option, outcome.granted));
+  if (option.type == Type::buffer) message.add(" and turns autotuning off; use ", option.name, "=auto, or");
+  const std::string_view ceiling = option.type == Type::queue ? "somaxconn" : sends(option) ? "wmem_max" : "rmem_max";
+  return message.add(option.type == Type::buffer ? "" : "; for more", ": sudo sysctl net.core.", ceiling, '=',
+                     wanted.number);
 }
 
 Message explain_not_loaded(std::string_view congestion) {
@@ -209,7 +241,7 @@ const Option* option_for(int level, int name) {
     return &option_of(Key::keepalive);
   }
   for (const Option& option : kOptions) {
-    if (option.timing != Timing::library && option.level == level && option.number == name) return &option;
+    if (option.level == level && option.number == name && is_tcp_option(option) && name != 0) return &option;
   }
   return nullptr;
 }

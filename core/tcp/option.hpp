@@ -28,6 +28,10 @@ void lock_buffer(int fd, const Option& option);
 /// Whether the kernel would give this process a buffer of that size in full.
 bool grants_buffer(const Option& option, const Value& size);
 
+/// Whether the kernel may take a value, and grant less.
+constexpr bool can_be_clamped(const Option& option) {
+  return option.type == Type::buffer || option.type == Type::udp_buffer || option.type == Type::queue;
+}
 /// Whether a setting was refused or clamped.
 bool falls_short(const Option& option, const Value& wanted, const Outcome& outcome);
 /// Why, with the remedy; nothing if it was granted.
@@ -38,7 +42,7 @@ Message command_to_load(std::string_view congestion);
 /// Why a congestion control is missing, and that command.
 Message explain_not_loaded(std::string_view congestion);
 
-/// The key that governs a setsockopt call, if any.
+/// The key that governs a setsockopt call on a TCP socket, if any.
 const Option* option_for(int level, int name);
 
 /// What a program's setsockopt call, which the kernel accepts, asks for. Unset if a policy has no word for it.

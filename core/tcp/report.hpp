@@ -23,6 +23,46 @@ struct OptionReport {
   Value granted;  ///< by the kernel; no limit for a steered key that does not hold
 };
 
+/// An OptionReport for each key. Those of integer options are packed, so that a Report fits one write to a pipe.
+class OptionReports {
+ public:
+  [[nodiscard]] OptionReport get(Key key) const {
+    if (index_of(key) < own_.size()) return own_[index_of(key)];
+    const Packed& packed = integers_[index_of(key) - own_.size()];
+    const auto unpack = [&](std::size_t part) {
+      const std::int32_t raw = packed.numbers[part];
+      const std::int64_t number = option_of(key).most > INT32_MAX ? std::int64_t{static_cast<std::uint32_t>(raw)} : raw;
+      return packed.states[part] == Value::State::set ? Value::of(number) : Value{.state = packed.states[part]};
+    };
+    return {unpack(0), unpack(1), unpack(2)};
+  }
+
+  void put(Key key, const OptionReport& entry) {
+    if (index_of(key) < own_.size()) {
+      own_[index_of(key)] = entry;
+      return;
+    }
+    const auto pack = [](const Value& value) { return static_cast<std::int32_t>(value.number); };
+    integers_[index_of(key) - own_.size()] = {{pack(entry.asked), pack(entry.policy), pack(entry.granted)},
+                                              {entry.asked.state, entry.policy.state, entry.granted.state}};
+  }
+
+  void put(Key key, Value OptionReport::*part, const Value& value) {
+    OptionReport entry = get(key);
+    entry.*part = value;
+    put(key, entry);
+  }
+
+ private:
+  struct Packed {
+    std::array<std::int32_t, 3> numbers{};
+    std::array<Value::State, 3> states{};
+  };
+
+  std::array<OptionReport, kOwnKeys.size()> own_{};
+  std::array<Packed, kIntegerOptions.size()> integers_{};
+};
+
 struct Report {
   static constexpr std::uint32_t kMagic = 0x6e61676c;
 
@@ -42,7 +82,7 @@ struct Report {
   Time time{};                      ///< of this report
   std::uint32_t pushes = 0;         ///< ends of requests that `auto` sent, and Nagle's algorithm had held
   std::uint32_t quick_acks = 0;     ///< those of `auto` that brought more of an answer
-  std::array<OptionReport, kKeyCount> options{};
+  OptionReports options;
   /// Room for the tcp_info of kernels newer than the headers. Read it with info().
   alignas(8) std::array<std::uint8_t, 320> raw_info{};
 

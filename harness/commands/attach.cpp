@@ -1,12 +1,11 @@
-// nagle attach: applies a policy to the live connections of a process tree, once or for as long as it runs.
-#include <map>
+// nagle attach: changes the policy of a job, or applies one to any other process tree, once or for as long as it runs.
 #include <thread>
 
 #include "commands/commands.hpp"
-#include "diagnose/judge.hpp"
 #include "launch/binding.hpp"
+#include "live/job_control.hpp"
 #include "monitor/borrow.hpp"
-#include "monitor/monitor.hpp"
+#include "supervise/attachment.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -15,21 +14,16 @@
 namespace nagle {
 namespace {
 
-/// `auto`'s evidence comes in round trips, so these times are longer on a distant path.
-constexpr auto kWatchFor = 500ms;
-constexpr int kRoundTripsToWatch = 6;
-constexpr auto kSampleEvery = 20ms;
-constexpr auto kLongestTrial = 10s;
-constexpr int kRoundTripsOfTrial = 150;
-
-void print_limits(const Settings& settings) {
+/// A second supervisor would leave a process that has the library alone.
+void print_limits(const Settings& settings, bool has_library) {
   for (const Option& option : kOptions) {
     if (!settings[option.key].is_set() || works_from_outside(option, settings)) continue;
-    if (is_steered(option.key)) {
-      fmt::print("{} was not applied: it has to be steered all the time. Use `nagle attach --follow` for that.\n",
-                 option.name);
+    if (is_watched(option.key)) {
+      fmt::print("{} was not applied: it has to be {} all the time. {} for that.\n", option.name,
+                 is_steered(option.key) ? "steered" : "watched",
+                 has_library ? "Start the program as `nagle CMD`" : "Use `nagle attach --follow`");
     } else {
-      fmt::print("{} was not applied: {}. Start the program under `nagle run` for that.\n", option.name,
+      fmt::print("{} was not applied: {}. Start the program as `nagle CMD` for that.\n", option.name,
                  obstacle_from_outside(option));
     }
   }
@@ -38,109 +32,19 @@ void print_limits(const Settings& settings) {
   }
 }
 
-/// Changes the connections that the process tree had at the start, and remembers each option's value before and after.
-class Attachment {
- public:
-  Attachment(const Settings& settings, pid_t root) : settings_(settings), monitor_(root) {
-    for (const Connection& connection : monitor_.poll()) {
-      if (!connection.owner || connection.owner->pid == getpid()) continue;
-      check_reach(*connection.owner);
-      found_.push_back(connection);
-      records_.emplace(connection.cookie, Record{OutsideDriver(settings, access_)});
-    }
-    const std::vector<Process>& unreadable = monitor_.registry().finder().unreadable();
-    if (!unreadable.empty()) throw Unreachable(unreadable.front(), EACCES);
-    if (!monitor_.out_of_sight().empty()) throw Failure(explain_other_network(monitor_.out_of_sight().begin()->second));
+bool is_own(pid_t pid) { return open_sockets(pid).has_value(); }
+
+int change_job(const JobContact& job, std::vector<std::string> policies) {
+  for (std::string& policy : policies) std::ranges::replace(policy, '\n', ' ');
+  const JobReply reply = ask_job(job, join(policies, "\n"));
+  if (reply.is_refusal) {
+    const std::string cause = "nothing was changed: " + reply.text;
+    reply.status == 2 ? throw WrongCall(cause) : throw Failure(cause);
   }
-
-  [[nodiscard]] bool empty() const { return found_.empty(); }
-  /// What the kernel refused or clamped.
-  [[nodiscard]] const std::vector<std::string>& shortfalls() const { return shortfalls_; }
-
-  void apply() {
-    // The explanation is of the connection as it was, so it comes before the first change.
-    if (settings_.adaptive) std::this_thread::sleep_for(kWatchFor);
-    for (const Connection& connection : monitor_.poll()) {
-      if (records_.contains(connection.cookie))
-        records_.at(connection.cookie).diagnosis = judge(connection.evidence()).sending;
-    }
-    const auto start = Clock::now();
-    while (advance_drivers(Clock::now() - start) && settings_.adaptive) {
-      std::this_thread::sleep_for(kSampleEvery);
-      throw_if_interrupted();
-    }
-  }
-
-  /// Takes back what would need watching.
-  void leave() {
-    for (Connection& connection : monitor_.poll()) {
-      if (!records_.contains(connection.cookie)) continue;
-      Record& record = records_.at(connection.cookie);
-      const bool had_bbr = record.driver.has_chosen_bbr();
-      try {
-        record.driver.leave(connection);
-      } catch (const Unreachable& refusal) {
-        add_once(shortfalls_, std::string(refusal.what()));
-      }
-      record.lost_bbr = had_bbr && !record.driver.has_chosen_bbr();
-    }
-  }
-
-  void print() {
-    for (const Connection& connection : found_) {
-      const Record& record = records_.at(connection.cookie);
-      fmt::print("{} (pid {}), {} to {}\n", printable(connection.owner->name), connection.owner->pid,
-                 connection.local.print().view(), connection.peer.print().view());
-      if (settings_.adaptive) fmt::print("  {}\n", explain(record.diagnosis));
-      if (record.lost_bbr)
-        fmt::print("  bbr was tried and taken back: it is safe for others here only while --follow holds it back.\n");
-      Rows rows{{"", "key", "before", "after"}};
-      for (const Change& values : record.driver.changes()) {
-        if (!settings_[values.key].is_set() && values.before == values.after) continue;
-        const Option& option = option_of(values.key);
-        const auto shown = [&](const Value& value) {
-          return value.is_set() ? print_value(option, value) : Word::of('?');
-        };
-        rows.push_back({"", std::string(option.name), shown(values.before).c_str(), shown(values.after).c_str()});
-      }
-      fmt::print("{}\n", rows.size() > 1 ? format_table(rows, "llll") : "  nothing to change\n");
-    }
-  }
-
- private:
-  struct Record {
-    OutsideDriver driver;
-    Diagnosis diagnosis{};
-    bool lost_bbr = false;
-  };
-
-  /// Returns whether any connection needs more time than has `passed`.
-  bool advance_drivers(Seconds passed) {
-    bool needs_time = false;
-    for (Connection& connection : monitor_.poll()) {
-      if (!records_.contains(connection.cookie)) continue;
-      OutsideDriver& driver = records_.at(connection.cookie).driver;
-      driver.advance(connection);
-      const Seconds rtt = connection.last.sample.rtt();
-      const bool is_busy = connection.last.sample.time - connection.last_traffic < 1s + 2 * rtt;
-      const int round_trips = !is_busy ? 0 : driver.in_trial() ? kRoundTripsOfTrial : kRoundTripsToWatch;
-      const Seconds limit = (driver.in_trial() ? Seconds(kLongestTrial) : kWatchFor) + round_trips * rtt;
-      needs_time = needs_time || passed < limit;
-    }
-    return needs_time;
-  }
-
-  const Settings& settings_;
-  Monitor monitor_;
-  Verdicts verdicts_;
-  CeilingGuard guard_;
-  const OutsideDriver::Access access_{
-      [this](Connection& connection) { return borrow_socket(monitor_.registry(), connection); },
-      [this](Key, const std::string& text) { add_once(shortfalls_, text); }, verdicts_, guard_};
-  std::vector<Connection> found_;
-  std::map<std::uint64_t, Record> records_;  ///< by cookie
-  std::vector<std::string> shortfalls_;
-};
+  fmt::print("{}", printable(reply.text, true));
+  for (const std::string& warning : reply.warnings) warn(printable(warning));
+  return reply.status;
+}
 
 /// Supervises the tree until it has ended, or until a signal asks for an end.
 int follow(const AttachOptions& options) {
@@ -164,12 +68,16 @@ int follow(const AttachOptions& options) {
         "the process has the library or another nagle, which keeps its connections; this policy does not apply to "
         "them");
   }
-  fmt::print("Following {} (pid {}) and its descendants.\n", printable(tree.front().name), options.pid);
+  const std::string& name = tree.front().name;
+  JobControl control(listen_for_job(options.pid), supervisor,
+                     fmt::format("{} (pid {}), which nagle (pid {}) follows", name, options.pid, getpid()), name);
+  fmt::print("Following {} (pid {}) and its descendants.\n", printable(name), options.pid);
   std::fflush(stdout);
   try {
     for (supervisor.step(); supervisor.has_processes(); supervisor.step()) {
       std::this_thread::sleep_for(supervisor.pause());
       throw_if_interrupted();
+      control.step();
     }
   } catch (const Interrupted&) {
     // This is the usual end of a service, and so no failure.
@@ -184,8 +92,13 @@ int attach_command(const AttachOptions& options) {
   if (parse_alone(options.policy.policies).binds()) {
     throw Failure(
         "source and interface cannot work from outside, since a connection is bound before it opens; nothing was "
-        "changed. Start the program under `nagle run` for that");
+        "changed. Start the program as `nagle CMD` for that");
   }
+  const bool has_layer_alone = !options.policy.policies.empty() && options.policy.config.empty();
+  // A user's own process may belong to a server that root follows, and can still be set once.
+  if (const auto job = has_layer_alone ? find_job(options.pid) : std::nullopt;
+      job && (job->is_ours || !job->follows || !is_own(options.pid)))
+    return change_job(*job, options.policy.policies);
   if (options.follow) return follow(options);
   if (options.policy.policies.empty()) throw WrongCall("attach needs a policy: nagle attach -p POLICY PID");
   if (!options.policy.config.empty()) throw WrongCall("--config needs --follow; without that, -p stands alone");
@@ -199,6 +112,12 @@ int attach_command(const AttachOptions& options) {
   const std::vector<Process> tree = process_tree(options.pid);
   if (tree.empty()) throw Failure(fmt::format("there is no process {}", options.pid));
   Attachment attachment(settings, options.pid);
+  const bool has_driver = Programs().of(options.pid).has_driver;
+  for (const Key key : attachment.keys_without_socket()) {
+    const Option& option = option_of(key);
+    warn(fmt::format("{} was not applied: there is no {}", option.name,
+                     option.timing == Timing::udp ? "UDP socket" : "listener"));
+  }
   if (attachment.empty()) {
     throw Failure(
         fmt::format("{} (pid {}) and its descendants have no TCP connection; `nagle status` shows who has "
@@ -206,9 +125,10 @@ int attach_command(const AttachOptions& options) {
                     tree.front().name, options.pid));
   }
   if (!settings.adaptive && std::ranges::none_of(kOptions, can_apply)) {
-    print_limits(settings);
-    throw Failure(settings.steers() ? "no key of this policy can work without --follow, so nothing was changed"
-                                    : "no key of this policy can work from outside, so nothing was changed");
+    print_limits(settings, has_driver);
+    throw Failure(settings.needs_watching() && !has_driver
+                      ? "no key of this policy can work without --follow, so nothing was changed"
+                      : "no key of this policy can work from outside, so nothing was changed");
   }
 
   catch_interrupts();
@@ -221,13 +141,13 @@ int attach_command(const AttachOptions& options) {
   }
   attachment.leave();
   attachment.print();
-  print_limits(settings);
+  print_limits(settings, has_driver);
   if (settings.adaptive) {
     fmt::print("auto cannot keep adapting from outside: it applied once what each connection called for just now.\n");
   }
   fmt::print("Connections that are opened later are not affected; --follow stays for those.\n");
   for (const std::string& shortfall : attachment.shortfalls()) warn(shortfall);
-  return attachment.shortfalls().empty() ? 0 : 1;
+  return attachment.shortfalls().empty() && attachment.keys_without_socket().empty() ? 0 : 1;
 }
 
 }  // namespace nagle

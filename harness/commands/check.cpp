@@ -239,23 +239,50 @@ void review_connecting(const Resolution& resolution, Warnings& warnings) {
                           "a connect_timeout below 1s counts as 1s for a program that connects without blocking"));
   }
   const Value& source = settings[Key::source];
-  if (source.is_set() && settings[Key::prefer].is_set() &&
+  if (source.is_set() && settings[Key::prefer].is_set() && !settings.only_family() &&
       source.address().is_v4() != (settings.preferred_family() == Family::ipv4)) {
     add_once(warnings, at(resolution, Key::prefer, "prefer puts first the family that cannot be reached from source"));
   }
+  if (source.is_set() && settings.only_family() && source.address().is_v4() != (settings.only_family() == Family::ipv4))
+    add_once(warnings, at(resolution, Key::family, "family leaves only the one that cannot be reached from source"));
 }
 
 void review_connecting_keys(const Rule& section, Warnings& warnings) {
   const Resolution own = resolve_alone(section);
   const Conditions& conditions = section.conditions;
   const bool only_incoming = !conditions.directions.empty() && !contains(conditions.directions, Direction::out);
-  for (const Key key : {Key::connect_timeout, Key::prefer, Key::source, Key::interface}) {
+  for (const Key key : {Key::connect_timeout, Key::prefer, Key::family, Key::source, Key::interface}) {
     if (!own.settings[key].is_set() || !only_incoming) continue;
     add_once(warnings, at(own, key, fmt::format("{} does nothing with direction=in", option_of(key).name)));
   }
-  if (own.settings[Key::prefer].is_set() && !conditions.ports.empty()) {
-    add_once(warnings, at(own, Key::prefer,
-                          "with port=, prefer misses programs that resolve a name without its port, as wget does"));
+  for (const Key key : {Key::prefer, Key::family}) {
+    if (!own.settings[key].is_set() || conditions.ports.empty()) continue;
+    add_once(warnings,
+             at(own, key,
+                fmt::format("with port=, {} misses programs that resolve a name without its port, as wget does",
+                            option_of(key).name)));
+  }
+}
+
+/// These act before a peer is known, or on a socket that has none.
+void review_early_keys(const Rule& section, Warnings& warnings) {
+  const Resolution own = resolve_alone(section);
+  const Conditions& conditions = section.conditions;
+  const bool asks_for_peer = !conditions.hosts.empty() || !conditions.networks.empty();
+  const bool only_outgoing = !conditions.directions.empty() && !contains(conditions.directions, Direction::in);
+  for (const Option& option : kOptions) {
+    if (!own.settings[option.key].is_set()) continue;
+    const auto add = [&](std::string_view text) {
+      add_once(warnings, at(own, option.key, fmt::format("{} {}", option.name, text)));
+    };
+    if (option.timing == Timing::listener && (asks_for_peer || only_outgoing))
+      add("does nothing here: it is for a listener, which matches only by program, port and direction=in");
+    if (option.timing == Timing::before_bind && asks_for_peer)
+      add("misses a program's own bind, which comes before the peer is known; match by program or port alone");
+    if (option.timing == Timing::udp && asks_for_peer)
+      add("reaches only connected UDP sockets here, since no other has a peer");
+    if (option.key == Key::family && !conditions.networks.empty())
+      add("does nothing with address=, since it acts before the address is known; use host=");
   }
 }
 
@@ -310,6 +337,7 @@ int check_command(const CheckOptions& options) {
     review_programs_in(*section, warnings);
     review_handshake_keys(*section, warnings);
     review_connecting_keys(*section, warnings);
+    review_early_keys(*section, warnings);
     if (!specific) review_connecting(resolve_alone(*section), warnings);
   }
   for (const std::string& warning : warnings) warn(printable(warning));

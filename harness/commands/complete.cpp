@@ -6,6 +6,7 @@
 
 #include "commands/usage.hpp"
 #include "lab/link.hpp"
+#include "policy/c_names.hpp"
 #include "policy/profiles.hpp"
 #include "policy/words.hpp"
 
@@ -42,6 +43,11 @@ auto find_row(const Rows& rows, std::string_view name) {
   return found == rows.end() ? nullptr : &*found;
 }
 
+const Option* option_named(std::string_view name) {
+  const Alias* alias = find_row(kAliases, name);
+  return alias != nullptr ? &option_of(alias->key) : find_row(kOptions, name);
+}
+
 /// This machine's addresses, or its devices.
 void complete_binding(Type type, Completions& completions) {
   ifaddrs* list = nullptr;
@@ -59,14 +65,19 @@ void complete_policy(Completions& completions) {
   const std::string_view key = first(completions.rest(), completions.rest().find('='));
   if (key == completions.rest()) {
     for (const Profile& profile : kProfiles) completions.add(profile.name, profile.help);
-    for (const Option& option : kOptions) completions.add(std::string(option.name) + '=', option.help);
+    // The C names are many, so they wait for a first letter.
+    for (const Option& option : std::span(kOptions).first(key.empty() ? kOwnKeys.size() : kKeyCount))
+      completions.add(std::string(option.name) + '=', option.help);
+    for (const Alias& alias : std::span(kAliases).first(key.empty() ? 0 : kAliases.size()))
+      completions.add(std::string(alias.name) + '=', "means " + std::string(option_of(alias.key).name));
     return;
   }
   completions.keep_prefix(key.size() + 1);
   if (key == "profile") {
     for (const Profile& profile : kProfiles) completions.add(profile.name, profile.help);
-  } else if (const Option* option = find_row(kOptions, key)) {
-    for (const Named& named : words_of(option->type)) completions.add(named.word);
+  } else if (const Option* option = option_named(key)) {
+    const bool is_switch = option->type == Type::integer && option->most == 1;
+    for (const Named& named : words_of(is_switch ? Type::toggle : option->type)) completions.add(named.word);
     if (option->type == Type::algorithm) {
       for (const std::string_view algorithm : kAlgorithms) completions.add(algorithm);
     }

@@ -38,7 +38,7 @@ std::string counters_of(const Report& report) {
 std::string options_of(const Report& report) {
   Rows rows{{"", "option", "program asked", "policy", "granted"}};
   for (const Option& option : kOptions) {
-    const auto& [asked, policy, granted] = report.options.at(index_of(option.key));
+    const auto& [asked, policy, granted] = report.options.get(option.key);
     if (!asked.is_set() && !policy.is_set()) continue;
     const auto cell = [&option](const Value& value) -> std::string {
       return value.is_set() ? print_value(option, value).c_str() : "-";

@@ -8,6 +8,7 @@
 #include "remedy/remedy.hpp"
 #include "status/notes.hpp"
 #include "status/screen.hpp"
+#include "summary/drops_json.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/json.hpp"
@@ -62,8 +63,7 @@ std::string as_text(const Snapshot& snapshot, std::size_t columns) {
 /// Empty if no policy would help while the program runs.
 std::string attach_line(const Row& row) {
   for (const Remedy& remedy : remedies_for(row.limits.main())) {
-    const bool attaches = remedy.means == Remedy::Means::attach || remedy.means == Remedy::Means::follow;
-    if (attaches && row.connection.owner) return command_for(remedy, row.connection.owner->pid);
+    if (std::string command = command_for(remedy, row); command.starts_with("nagle attach")) return command;
   }
   return "";
 }
@@ -101,7 +101,10 @@ Json json_of(const Row& row) {
 Json json_of(const Snapshot& snapshot) {
   Json connections = Json::array();
   for (const Row& row : snapshot.rows) connections.push_back(json_of(row));
-  return {{"format", 1}, {"connections", connections}, {"hidden_connections", snapshot.hidden}};
+  return {{"format", 1},
+          {"connections", connections},
+          {"hidden_connections", snapshot.hidden},
+          {"drops", json_of_drops(snapshot.drops, /*is_running=*/true)}};
 }
 
 void look_once(Survey& survey, const std::string& json) {

@@ -6,8 +6,10 @@
 #include "commands/voice.hpp"
 #include "launch/binding.hpp"
 #include "launch/job.hpp"
+#include "live/job_control.hpp"
 #include "policy/layers.hpp"
 #include "summary/summary.hpp"
+#include "supervise/page.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -61,8 +63,8 @@ int supervise_command(const SuperviseOptions& options) {
   Command command{options.command, supervised_environment(flags, options.command.front())};
   announce_supervisor(command.environment);
   voice.announce(command.environment);
-  const SharePublisher shares(policy);
-  shares.announce(command.environment);
+  const PagePublisher publisher;
+  publisher.announce(command.environment);
   // Counting has a cost for each connection, so it is done only if somebody will read the result.
   const bool counts = voice.talks() || json || journal;
   const Time start = now();
@@ -86,14 +88,19 @@ int supervise_command(const SuperviseOptions& options) {
 
   // A shell that replaces itself with nagle leaves it its background jobs, which are not the command's.
   const std::vector<Process> inherited = process_tree(getpid());
+  Supervisor supervisor(getpid(), policy, publisher.page(), listener);
+  const std::string program(base_name(options.command.front()));
+  std::optional<JobControl> control(std::in_place, listen_for_job(getpid()), supervisor,
+                                    fmt::format("{}, under nagle (pid {})", program, getpid()), program);
+  control->follow_outer_job();
   Job job(command, unneeded);
-  Supervisor supervisor(getpid(), policy, shares.page(), listener);
   for (const Process& process : inherited) {
     if (process.pid != getpid()) supervisor.exclude(process.pid);
   }
   std::optional<Exit> exit;
   while (!(exit = job.wait_for(supervisor.pause()))) {
     take_reports();
+    control->step();
     supervisor.step();
     voice.watch_terminal();
     if (!delegates) continue;
@@ -101,6 +108,8 @@ int supervise_command(const SuperviseOptions& options) {
     voice.warn_of_escape(delegates->busiest());
   }
   const RunEnd end{now(), exit->cpu, !exit->succeeded()};
+  const std::vector<std::string> amendments = control->amendments();
+  control.reset();
   supervisor.finish();
   if (delegates) {
     delegates->finish();
@@ -112,12 +121,15 @@ int supervise_command(const SuperviseOptions& options) {
     Job::unblock_signals();
     const RunSummary summary{.command = options.command,
                              .policies = options.policy.policies,
-                             .settings = settings_for(policy, options.command.front()),
+                             .amendments = amendments,
+                             .settings = supervisor.settings_for(program),
                              .started = started,
                              .status = exit->status(),
                              .elapsed = end.time - start,
                              .totals = accountant.finish(end, options.command),
                              .delegate = delegates ? delegates->busiest() : std::nullopt,
+                             .drops = supervisor.bound_sockets().with_drops(),
+                             .bound_settings = supervisor.bound_settings(),
                              .complete = !reports->has_gaps()};
     try {
       if (voice.tells_of(summary)) std::fputs(summary_text(summary, columns_of(STDERR_FILENO)).c_str(), stderr);

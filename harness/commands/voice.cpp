@@ -14,8 +14,8 @@ namespace {
 /// Those that a connection of this program, or of the ssh that it may start, could get.
 std::vector<std::string> limits_in(const Policy& policy, std::string_view program) {
   std::vector<std::string> items;
-  for (const std::string_view name : {program, std::string_view("ssh")}) {
-    const Settings settings = settings_for(policy, name);
+  for (const std::string_view name : {base_name(program), std::string_view("ssh")}) {
+    const Settings settings = policy.resolve({.program = name, .invoked_as = name}).settings;
     for (const Key key : {Key::max_rate, Key::upload, Key::download, Key::max_delay}) {
       const Option& option = option_of(key);
       if (settings.limits(key))
@@ -33,11 +33,6 @@ void warn_if_there_is_room(std::string_view text) {
 
 }  // namespace
 
-Settings settings_for(const Policy& policy, std::string_view program) {
-  const std::string_view name = base_name(program);
-  return policy.resolve({.program = name, .invoked_as = name, .direction = Direction::out}).settings;
-}
-
 Voice::Voice(const SuperviseOptions& options, const Policy& policy) : options_(options) {
   // A stderr that is a TCP socket is the command's own connection.
   if (fcntl(STDERR_FILENO, F_GETFD) < 0 || read_counters(STDERR_FILENO)) return;
@@ -46,6 +41,8 @@ Voice::Voice(const SuperviseOptions& options, const Policy& policy) : options_(o
   for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next) {
     if (rule->keys.binds()) asked_.insert({Key::source, Key::interface});
   }
+  // Nor is one cut in silence.
+  if (policy.written()[index_of(Key::idle_timeout)]) asked_.insert(Key::idle_timeout);
   if (options.quiet) return;
   talks_ = options.verbose || isatty(STDERR_FILENO) != 0;
   has_terminal_ = isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0;
@@ -68,7 +65,8 @@ void Voice::announce(EnvironmentChanges& environment) const {
 }
 
 void Voice::say(const Note& note) const {
-  const bool was_asked = note.key ? asked_.contains(*note.key) : note.concerns_all_keys && !asked_.empty();
+  const bool was_asked = note.key ? asked_.contains(*note.key) || note.key == Key::idle_timeout
+                                  : note.concerns_all_keys && !asked_.empty();
   if (talks_ || was_asked) warn_if_there_is_room(note.text);
 }
 

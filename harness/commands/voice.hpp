@@ -7,9 +7,6 @@
 
 namespace nagle {
 
-/// What an outgoing connection of the program gets, by the rules that ask nothing of its peer.
-Settings settings_for(const Policy& policy, std::string_view program);
-
 class Voice {
  public:
   Voice(const SuperviseOptions& options, const Policy& policy);

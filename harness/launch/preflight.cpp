@@ -13,6 +13,7 @@
 #include "support/environment.hpp"
 #include "support/failure.hpp"
 #include "support/lists.hpp"
+#include "support/procfs.hpp"
 #include "tcp/binding.hpp"
 #include "tcp/option.hpp"
 
@@ -131,16 +132,26 @@ void try_binding(const Settings& settings, std::map<Key, std::string>& shortfall
   }
 }
 
+Outcome try_option(const Option& option, const Value& wanted) {
+  // A trial would have to listen.
+  if (option.key == Key::backlog) {
+    const std::int64_t most = number_in(read_proc("/proc/sys/net/core/somaxconn"));
+    return {0, most > 0 ? Value::of(std::min(wanted.number, most)) : wanted};
+  }
+  const int type = option.timing == Timing::udp ? SOCK_DGRAM : SOCK_STREAM;
+  const Descriptor trial(socket(option.level == IPPROTO_IPV6 ? AF_INET6 : AF_INET, type | SOCK_CLOEXEC, 0));
+  return trial ? apply_option(trial.get(), option, wanted) : Outcome{errno, {}};
+}
+
 }  // namespace
 
 std::map<Key, std::string> shortfalls_here(const Settings& settings) {
-  const Descriptor trial(checked(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a TCP socket"));
   std::map<Key, std::string> shortfalls;
   for (const Option& option : kOptions) {
     const Value& wanted = settings[option.key];
     if (!wanted.is_set() || option.timing == Timing::library) continue;
     const bool loads = option.key == Key::congestion && !CongestionModule::read(wanted.name.data()).loaded();
-    if (const auto shortfall = explain_shortfall(option, wanted, apply_option(trial.get(), option, wanted))) {
+    if (const auto shortfall = explain_shortfall(option, wanted, try_option(option, wanted))) {
       shortfalls.emplace(option.key, shortfall->view());
     } else if (loads) {
       warn(fmt::format("{} was not loaded, and trying it has loaded it until the next boot; to load it for good: {}",

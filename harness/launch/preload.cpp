@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "drive/share_page.hpp"
+#include "drive/job_page.hpp"
 #include "launch/preflight.hpp"
 #include "policy/layers.hpp"
 #include "support/failure.hpp"
@@ -196,7 +196,7 @@ EnvironmentChanges standalone_environment(const std::string& policy) {
   return {{"LD_PRELOAD", preloads_with_library()}, {"ASAN_OPTIONS", sanitizer_options()},
           {kConfigVariable, "/dev/null"},          {kPolicyVariable, policy},
           {kBaseVariable, std::nullopt},           {kOverrideVariable, std::nullopt},
-          {kWarningsVariable, std::nullopt}};
+          {kWarningsVariable, std::nullopt},       {kSharesVariable, std::nullopt}};
 }
 
 EnvironmentChanges environment_without_library() {

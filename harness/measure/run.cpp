@@ -11,6 +11,7 @@
 #include "monitor/history.hpp"
 #include "monitor/reports.hpp"
 #include "remedy/remedy.hpp"
+#include "supervise/page.hpp"
 #include "supervise/supervisor.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
@@ -59,14 +60,16 @@ class Tree {
  public:
   explicit Tree(const Variant& variant) : variant_(variant) {
     if (const auto error = policy_.add_string(variant.policy, "-p")) throw WrongCall(error->c_str());
-    shares_.emplace(policy_);
+    // Without a page, the library costs what it does alone.
+    const Settings settings = policy_.resolve({}).settings;
+    if (settings.limits(Key::upload) || settings.limits(Key::download)) shares_.emplace();
   }
 
   [[nodiscard]] Command prepared(Command command) const {
     command.environment.merge(standalone_environment(variant_.policy));
     reports_.announce(command.environment);
     announce_supervisor(command.environment);
-    shares_->announce(command.environment);
+    if (shares_) shares_->announce(command.environment);
     return command;
   }
 
@@ -79,7 +82,8 @@ class Tree {
       history_.read(connection);
       programs_.read(connection);
     };
-    supervisor_.emplace(root, policy_, shares_->page(), Supervisor::Listener{.read = read, .ended = ended});
+    supervisor_.emplace(root, policy_, shares_ ? shares_->page() : nullptr,
+                        Supervisor::Listener{.read = read, .ended = ended});
   }
 
   /// Returns how long to wait for the next step.
@@ -105,7 +109,7 @@ class Tree {
  private:
   const Variant& variant_;
   Policy policy_;
-  std::optional<SharePublisher> shares_;
+  std::optional<PagePublisher> shares_;
   ReportFile reports_;
   std::map<std::uint64_t, Report> seen_;  ///< from outside, by inode
   Time start_ = now();

@@ -44,7 +44,7 @@ Descriptor borrow_socket(Registry& registry, Connection& connection) {
 void check_reach(const Process& process) { borrow_socket(process, {-1, 0}); }
 
 std::string explain_refusal(const Refusal& refusal) {
-  constexpr std::string_view kRestart = "start the program again under `nagle run`";
+  constexpr std::string_view kRestart = "start the program again as `nagle CMD`";
   if (refusal.error == ENOSYS) return fmt::format("this needs pidfd_getfd, from Linux 5.6; {}", kRestart);
   if (refusal.error != EPERM && refusal.error != EACCES) return std::strerror(refusal.error);
   if (refusal.filtered) {

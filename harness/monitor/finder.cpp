@@ -13,7 +13,8 @@
 namespace nagle {
 namespace {
 
-/// The kernel's counters miss a socket that is passed on, accepted late or closed, and a process that ends.
+/// The kernel's counters miss a socket that is passed on, accepted late or closed, and a process that ends. They also
+/// miss listeners and UDP sockets, which most programs make as they start, so the first searches come sooner.
 constexpr auto kSearchAnyway = 1s;
 
 /// The connections that were ever opened in this network namespace, in either direction. 0 if that is not known.
@@ -26,10 +27,7 @@ std::int64_t tcp_opens(const Descriptor& snmp) {
 }
 
 /// Multipath TCP counts too.
-bool may_be_tcp(pid_t pid, int fd) {
-  const std::string protocol = protocol_of(pid, fd);
-  return protocol.empty() || protocol.find("TCP") != std::string::npos;
-}
+bool may_be_tcp(const std::string& protocol) { return protocol.empty() || protocol.find("TCP") != std::string::npos; }
 
 /// While it stays the same, no process has started.
 pid_t last_pid_given() { return static_cast<pid_t>(number_in(read_proc("/proc/loadavg"), 4)); }
@@ -70,7 +68,7 @@ bool SocketFinder::is_worth_a_search() {
   const std::int64_t opens = tcp_opens(snmp_);
   if (std::exchange(opens_, opens) != opens || opens == 0) last_open_ = time;
   return spans_networks_ || time - last_open_ < kAcceptWithin || last_search_ < last_open_ ||
-         time - last_search_ >= kSearchAnyway;
+         time - last_search_ >= std::min<Clock::duration>((time - start_) / 2, kSearchAnyway);
 }
 
 void SocketFinder::update_members() {
@@ -148,6 +146,7 @@ std::vector<HeldSocket> SocketFinder::search(bool thorough) {
   }
   find_orphans();
   unreadable_.clear();
+  new_udp_.clear();
   std::map<std::size_t, Member*> by_rank;
   for (auto& [pid, member] : members_) by_rank[member.rank] = &member;
   std::vector<HeldSocket> found;
@@ -187,12 +186,15 @@ void SocketFinder::search_member(Member& member, bool thorough, std::vector<Held
       if (slot->inode == socket.inode) continue;
       slot = slots.erase(slot);
     }
-    if (!may_be_tcp(pid, socket.fd)) {
+    const std::string protocol = protocol_of(pid, socket.fd);
+    const bool is_udp = protocol == "UDP" || protocol == "UDPv6";
+    // It may have executed another program since the tree was read.
+    if ((is_udp || may_be_tcp(protocol)) && !std::exchange(named, true)) member.process.name = name_of_process(pid);
+    if (is_udp) new_udp_.push_back({member.process, socket});
+    if (!may_be_tcp(protocol)) {
       slots.insert(slot, {socket.fd, socket.inode, false});
       continue;
     }
-    // It may have executed another program since the tree was read.
-    if (!std::exchange(named, true)) member.process.name = name_of_process(pid);
     found.push_back({member.process, socket});
     member.fresh.push_back(socket);
   }

@@ -34,6 +34,8 @@ class SocketFinder {
   /// again at the descriptors of a process's connections if there are many, so forget() must tell it when one ends.
   /// It then also passes over this process, and those that have not run since the last search.
   std::vector<HeldSocket> search(bool thorough);
+  /// The UDP sockets that the last search was the first to find.
+  [[nodiscard]] const std::vector<HeldSocket>& new_udp() const { return new_udp_; }
   void remember(const HeldSocket& held, bool is_connection);
   void forget(pid_t pid, const OpenSocket& socket);
 
@@ -41,6 +43,7 @@ class SocketFinder {
   [[nodiscard]] std::vector<HeldSocket> holders_of(std::uint64_t inode, pid_t except = 0) const;
   /// The processes whose descriptors the last search could not read.
   [[nodiscard]] const std::vector<Process>& unreadable() const { return unreadable_; }
+  [[nodiscard]] bool has_member(pid_t pid) const { return members_.contains(pid); }
   /// Whether every process but this one has ended.
   [[nodiscard]] bool is_empty() const;
 
@@ -77,11 +80,13 @@ class SocketFinder {
   std::map<pid_t, Member> members_;
   std::set<pid_t> excluded_;
   std::vector<Process> unreadable_;
+  std::vector<HeldSocket> new_udp_;
   bool spans_networks_ = false;
   std::int64_t opens_ = -1;
   pid_t newest_pid_;
   std::string mark_;                ///< in the environment of this process's descendants; empty for another root
   std::map<pid_t, int> newcomers_;  ///< pids that may be orphans, with the tries that each has left
+  Clock::time_point start_ = Clock::now();
   Clock::time_point last_open_{};
   Clock::time_point last_search_{};
   Clock::time_point last_walk_{};

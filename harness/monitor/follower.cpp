@@ -6,14 +6,15 @@
 
 namespace nagle {
 
-void Follower::step(bool watches_forks) {
+void Follower::step(Vigilance vigilance) {
   constexpr std::size_t kMostBusy = 80;
   constexpr std::size_t kMostIdle = 48;
   take_final_counters();
   read_some(idle_, kMostIdle);
   read_some(busy_, kMostBusy);
   SocketFinder& finder = registry_.finder();
-  const bool may_find = finder.is_worth_a_search() || (watches_forks && finder.has_new_pids());
+  const bool may_find = finder.is_worth_a_search() || vigilance == Vigilance::all_sockets ||
+                        (vigilance == Vigilance::forks && finder.has_new_pids());
   if (may_find && search_seconds_.remains() && listing_seconds_.remains() && new_connections_.remains()) find_new();
 }
 
@@ -43,7 +44,7 @@ void Follower::find_new() {
   const Seconds start = own_cpu();
   Listings listings(registry_.networks());
   double count = 0;
-  const std::vector<HeldSocket> found = registry_.finder().search(thorough);
+  const std::vector<HeldSocket> found = registry_.search(thorough);
   const std::unordered_set<std::uint64_t> was_unconnected = std::exchange(unconnected_, {});
   const bool has_new_socket = std::ranges::any_of(found, [&](const HeldSocket& held) {
     return !was_unconnected.contains(held.socket.inode) && registry_.with_inode(held.socket.inode) == nullptr;
@@ -79,7 +80,8 @@ void Follower::take_final_counters() {
   if (!destroyed_) return;
   for (const TcpSocket& socket : destroyed_->take()) {
     Connection* connection = registry_.with_cookie(socket.cookie);
-    if (connection == nullptr) continue;
+    // A disconnect, such as `idle_timeout`'s, clears the counters.
+    if (connection == nullptr || socket.sample.info.tcpi_segs_in < connection->last.sample.info.tcpi_segs_in) continue;
     // The kernel does not say when it was destroyed, which may be at any time since the last reading.
     Sample sample = connection->last.sample;
     sample.time = socket.sample.time - std::min<Duration>((socket.sample.time - sample.time) / 2, 20ms);

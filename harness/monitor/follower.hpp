@@ -19,12 +19,18 @@ class Follower {
     bool wants_final_counters = false;
   };
 
+  /// What is found at once, and not within a second.
+  enum class Vigilance : std::uint8_t {
+    connections,
+    forks,        ///< also those that a new process has inherited
+    all_sockets,  ///< also listeners and UDP sockets
+  };
+
   Follower(pid_t root, Listener listener) : registry_(root), listener_(std::move(listener)) {}
 
   /// Of several processes that have a socket, the first is its owner until it closes it: a child may have inherited it
-  /// by accident. With `watches_forks`, a new process's sockets are found at once, and not within a second. Throws
-  /// Failure.
-  void step(bool watches_forks);
+  /// by accident. Throws Failure.
+  void step(Vigilance vigilance);
   /// Reads every connection once more, and ends it for the listener.
   void finish();
 

@@ -24,7 +24,7 @@ std::list<Connection>& Monitor::poll() {
     if (place->state != Connection::State::open) registry_.remove(connections_, place);
   }
   Listings listings(registry_.networks());
-  for (const HeldSocket& held : registry_.finder().search(true)) {
+  for (const HeldSocket& held : registry_.search(true)) {
     if (whole_machine_ && !shares_our_network(held.process.pid)) continue;
     if (Connection* connection = registry_.enter(held, listings, connections_))
       std::tie(connection->owner, connection->descriptor) = std::tie(held.process, held.socket);

@@ -14,9 +14,13 @@
 namespace nagle {
 namespace {
 
+Descriptor network_of(pid_t pid) {
+  return Descriptor(open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
 /// A socket sees the namespace that it was made in. An ordinary user must enter that one's user namespace first, from
 /// which there is no way back. So a child does it, which shares this process's descriptors.
-Descriptor netlink_inside(const Descriptor& network) {
+Descriptor socket_inside(const Descriptor& network, int domain, int type, int protocol) {
   // The process that was found there may be in another user namespace than the one that owns the network.
   const Descriptor users(ioctl(network.get(), NS_GET_USERNS));
   Descriptor place = null_device();
@@ -24,10 +28,9 @@ Descriptor netlink_inside(const Descriptor& network) {
   if (child == 0) {
     const auto enter = [](const Descriptor& space) { return kernel::call(SYS_setns, space.get(), 0) == 0; };
     const bool is_inside = enter(network) || (enter(users) && enter(network));
-    const long netlink =
-        is_inside ? kernel::call(SYS_socket, AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG) : -1;
-    const bool is_done = netlink >= 0 && kernel::call(SYS_dup3, netlink, place.get(), O_CLOEXEC) >= 0;
-    kernel::call(SYS_close, netlink);
+    const long made = is_inside ? kernel::call(SYS_socket, domain, type | SOCK_CLOEXEC, protocol) : -1;
+    const bool is_done = made >= 0 && kernel::call(SYS_dup3, made, place.get(), O_CLOEXEC) >= 0;
+    kernel::call(SYS_close, made);
     kernel::call(SYS_exit, is_done ? 0 : 1);
   }
   int status = 1;
@@ -39,11 +42,11 @@ Descriptor netlink_inside(const Descriptor& network) {
 
 std::shared_ptr<SockDiag> Networks::of(pid_t pid) {
   if (shares_our_network(pid)) return own_;
-  const Descriptor space(open(fmt::format("/proc/{}/ns/net", pid).c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor space = network_of(pid);
   struct stat status {};
   if (fstat(space.get(), &status) != 0) return own_;
   const auto [entry, is_new] = others_.try_emplace(status.st_ino);
-  if (Descriptor netlink = is_new ? netlink_inside(space) : Descriptor())
+  if (Descriptor netlink = is_new ? socket_inside(space, AF_NETLINK, SOCK_RAW, NETLINK_SOCK_DIAG) : Descriptor())
     entry->second = std::make_shared<SockDiag>(std::move(netlink));
   return entry->second;
 }
@@ -97,6 +100,11 @@ const SocketsByInode& Listings::listing(SockDiag& network, int family) {
     cost_ += own_cpu() - start;
   }
   return entry->second;
+}
+
+Descriptor socket_beside(pid_t pid, int domain, int type) {
+  if (shares_our_network(pid)) return Descriptor(socket(domain, type | SOCK_CLOEXEC, 0));
+  return socket_inside(network_of(pid), domain, type, 0);
 }
 
 std::string explain_other_network(const Process& process) {

@@ -54,6 +54,9 @@ class Listings {
   Seconds cost_{};
 };
 
+/// A new socket in the process's network namespace. Empty if this user may not enter that.
+Descriptor socket_beside(pid_t pid, int domain, int type);
+
 /// Says that a process is out_of_sight, and what would work.
 std::string explain_other_network(const Process& process);
 

@@ -12,6 +12,19 @@ Connection* Registry::with_inode(std::uint64_t inode) const {
   return found != by_inode_.end() ? found->second : nullptr;
 }
 
+std::vector<Connection*> Registry::all() const {
+  std::vector<Connection*> connections;
+  connections.reserve(by_cookie_.size());
+  for (const auto& [cookie, connection] : by_cookie_) connections.push_back(connection);
+  return connections;
+}
+
+std::vector<HeldSocket> Registry::search(bool thorough) {
+  std::vector<HeldSocket> found = finder_.search(thorough);
+  for (const HeldSocket& held : finder_.new_udp()) bound_.add(held, BoundKind::udp);
+  return found;
+}
+
 Connection* Registry::enter(const HeldSocket& held, Listings& listings, std::list<Connection>& list) {
   Connection* connection = with_inode(held.socket.inode);
   if (connection == nullptr) {
@@ -19,6 +32,7 @@ Connection* Registry::enter(const HeldSocket& held, Listings& listings, std::lis
     if (!listed) return nullptr;
     if (listed->socket.listening) {
       listening_ports_.insert(listed->socket.local.port);
+      bound_.add(held, BoundKind::listener);
       finder_.remember(held, false);
       return nullptr;
     }
@@ -66,7 +80,7 @@ bool Registry::locate(Connection& connection) {
   std::erase_if(holders, [](const HeldSocket& held) { return !holds(held.process.pid, held.socket); });
   if (holders.empty() && search_seconds_.remains()) {
     const Seconds start = own_cpu();
-    holders = finder_.search(size() < SocketFinder::kMany);
+    holders = search(size() < SocketFinder::kMany);
     search_seconds_.spend((own_cpu() - start).count());
   }
   return std::ranges::any_of(holders, [&connection](const HeldSocket& held) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "monitor/bound.hpp"
 #include "monitor/connection.hpp"
 #include "monitor/finder.hpp"
 #include "monitor/networks.hpp"
@@ -25,6 +26,10 @@ class Registry {
   [[nodiscard]] Connection* with_cookie(std::uint64_t cookie) const;
   [[nodiscard]] Connection* with_inode(std::uint64_t inode) const;
 
+  [[nodiscard]] std::vector<Connection*> all() const;
+
+  /// As SocketFinder::search, and it takes the UDP sockets in.
+  std::vector<HeldSocket> search(bool thorough);
   /// Takes in a socket that a search has found. Returns its connection, which is added to `list` if it is new, or null
   /// if it is none or has gone. Throws Failure.
   Connection* enter(const HeldSocket& held, Listings& listings, std::list<Connection>& list);
@@ -42,10 +47,13 @@ class Registry {
   [[nodiscard]] Direction direction_of(const Connection& connection) const;
 
   [[nodiscard]] Networks& networks() { return networks_; }
+  [[nodiscard]] const BoundSockets& bound() const { return bound_; }
+  void read_bound() { bound_.read(networks_, finder_); }
 
  private:
   SocketFinder finder_;
   Networks networks_;
+  BoundSockets bound_;
   std::unordered_map<std::uint64_t, Connection*> by_inode_;
   std::unordered_map<std::uint64_t, Connection*> by_cookie_;
   std::set<std::uint16_t> listening_ports_;

@@ -128,7 +128,7 @@ void ReportPipe::close() {
 }
 
 Sample sample_of(const Report& report) {
-  const auto granted = [&report](Key key) -> const Value& { return report.options.at(index_of(key)).granted; };
+  const auto granted = [&report](Key key) { return report.options.get(key).granted; };
   const auto buffer = [&granted](Key key, std::int32_t size) {
     return SocketBuffer{static_cast<std::uint32_t>(size), granted(key).is_set() && granted(key).number != kAutotune};
   };
@@ -152,11 +152,11 @@ Report report_of(const Connection& connection) {
   report.final = connection.state == Connection::State::destroyed || connection.state == Connection::State::draining;
   report.send_buffer = static_cast<std::int32_t>(sample.send_buffer.size);
   report.receive_buffer = static_cast<std::int32_t>(sample.receive_buffer.size);
-  const auto granted = [&report](Key key) -> Value& { return report.options.at(index_of(key)).granted; };
-  granted(Key::congestion) = Value::named(sample.congestion);
-  granted(Key::tos) = Value::of(sample.tos);
-  granted(Key::sndbuf) = Value::of(sample.send_buffer.fixed ? report.send_buffer / 2 : kAutotune);
-  granted(Key::rcvbuf) = Value::of(sample.receive_buffer.fixed ? report.receive_buffer / 2 : kAutotune);
+  const auto grant = [&report](Key key, const Value& value) { report.options.put(key, &OptionReport::granted, value); };
+  grant(Key::congestion, Value::named(sample.congestion));
+  grant(Key::tos, Value::of(sample.tos));
+  grant(Key::sndbuf, Value::of(sample.send_buffer.fixed ? report.send_buffer / 2 : kAutotune));
+  grant(Key::rcvbuf, Value::of(sample.receive_buffer.fixed ? report.receive_buffer / 2 : kAutotune));
   std::memcpy(report.raw_info.data(), &sample.info, std::min(sizeof sample.info, report.raw_info.size()));
   std::memcpy(&report.raw_info[Report::kTimeoutsOffset], &connection.timeouts, sizeof connection.timeouts);
   return report;

@@ -59,6 +59,14 @@ int on_attribute(const nlattr* attribute, void* data) {
   return MNL_CB_OK;
 }
 
+Endpoint local_of(const inet_diag_msg& message) {
+  return {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
+}
+
+Endpoint peer_of(const inet_diag_msg& message) {
+  return {Address::from(message.idiag_family, message.id.idiag_dst), ntohs(message.id.idiag_dport)};
+}
+
 int on_socket(const nlmsghdr* header, void* data) {
   const auto& message = *static_cast<const inet_diag_msg*>(mnl_nlmsg_get_payload(header));
   TcpSocket& socket = static_cast<std::vector<TcpSocket>*>(data)->emplace_back();
@@ -69,17 +77,38 @@ int on_socket(const nlmsghdr* header, void* data) {
   socket.device = message.id.idiag_if;
   socket.user = message.idiag_uid;
   socket.listening = TcpState{message.idiag_state} == TcpState::listening;
-  socket.local = {Address::from(message.idiag_family, message.id.idiag_src), ntohs(message.id.idiag_sport)};
-  socket.peer = {Address::from(message.idiag_family, message.id.idiag_dst), ntohs(message.id.idiag_dport)};
+  socket.local = local_of(message);
+  socket.peer = peer_of(message);
   socket.sample.peer = socket.peer.address;
   return mnl_attr_parse(header, sizeof message, on_attribute, &socket);
+}
+
+int on_bound_attribute(const nlattr* attribute, void* data) {
+  if (mnl_attr_get_type(attribute) != INET_DIAG_SKMEMINFO) return MNL_CB_OK;
+  const auto memory = payload_as<std::array<std::uint32_t, SK_MEMINFO_VARS>>(attribute);
+  BoundReading& socket = *static_cast<BoundReading*>(data);
+  socket.send_buffer = memory[SK_MEMINFO_SNDBUF];
+  socket.receive_buffer = memory[SK_MEMINFO_RCVBUF];
+  socket.drops = memory[SK_MEMINFO_DROPS];
+  return MNL_CB_OK;
+}
+
+int on_bound_socket(const nlmsghdr* header, void* data) {
+  const auto& message = *static_cast<const inet_diag_msg*>(mnl_nlmsg_get_payload(header));
+  BoundReading socket{.inode = message.idiag_inode,
+                      .local = local_of(message),
+                      .peer = peer_of(message),
+                      .backlog = message.idiag_wqueue};
+  const int result = mnl_attr_parse(header, sizeof message, on_bound_attribute, &socket);
+  static_cast<std::vector<BoundReading>*>(data)->push_back(socket);
+  return result;
 }
 
 constexpr std::size_t kBufferSize = 32 * 1024;
 
 Descriptor open_netlink() { return Descriptor(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG)); }
 
-enum class Detail : std::uint8_t { listeners, addresses, counters };
+enum class Detail : std::uint8_t { listeners, udp, addresses, counters };
 
 /// Asks for one socket or, with no `id`, for all of the family. Returns what send() does.
 ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, Detail detail) {
@@ -91,32 +120,38 @@ ssize_t ask(const Descriptor& netlink, int family, const inet_diag_sockid* id, D
   message.header.nlmsg_type = SOCK_DIAG_BY_FAMILY;
   message.header.nlmsg_flags = id != nullptr ? NLM_F_REQUEST : NLM_F_REQUEST | NLM_F_DUMP;
   message.request.sdiag_family = static_cast<std::uint8_t>(family);
-  message.request.sdiag_protocol = IPPROTO_TCP;
-  message.request.idiag_states = detail == Detail::listeners ? bit_of(TcpState::listening) : kWantedStates;
+  message.request.sdiag_protocol = detail == Detail::udp ? IPPROTO_UDP : IPPROTO_TCP;
+  message.request.idiag_states = detail == Detail::listeners ? bit_of(TcpState::listening)
+                                 : detail == Detail::udp     ? ~0U
+                                                             : kWantedStates;
+  if (detail != Detail::addresses) message.request.idiag_ext = 1U << (INET_DIAG_SKMEMINFO - 1);
   if (id != nullptr) message.request.id = *id;
   // bbr answers to the request for vegas's figures, since its own number does not fit the field.
-  for (const int extension :
-       {INET_DIAG_INFO, INET_DIAG_VEGASINFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS, INET_DIAG_SKMEMINFO}) {
+  for (const int extension : {INET_DIAG_INFO, INET_DIAG_VEGASINFO, INET_DIAG_CONG, INET_DIAG_TOS, INET_DIAG_TCLASS}) {
     if (detail == Detail::counters) message.request.idiag_ext |= static_cast<std::uint8_t>(1U << (extension - 1));
   }
   return send(netlink.get(), &message, sizeof message, 0);
 }
 
 /// Adds the sockets of one datagram. Returns an MNL_CB_ value.
-int receive(const Descriptor& netlink, int flags, std::vector<char>& buffer, std::vector<TcpSocket>& sockets) {
+template <class Record>
+int receive(const Descriptor& netlink, int flags, std::vector<char>& buffer, std::vector<Record>& sockets) {
   const ssize_t length = recv(netlink.get(), buffer.data(), buffer.size(), flags);
   if (length < 0) return MNL_CB_ERROR;
-  return mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0, on_socket, &sockets);
+  return mnl_cb_run(buffer.data(), static_cast<std::size_t>(length), 0, 0,
+                    std::is_same_v<Record, TcpSocket> ? on_socket : on_bound_socket, &sockets);
 }
 
 /// Hands over each datagram's sockets as it comes, since there may be very many.
-template <class Take>
+template <class Record = TcpSocket, class Take>
 void list(const Descriptor& netlink, int family, Detail detail, std::vector<char>& buffer, Take take) {
-  constexpr std::string_view kWhat = "list TCP sockets through sock_diag (is the tcp_diag module there?)";
-  checked(ask(netlink, family, nullptr, detail), kWhat);
-  std::vector<TcpSocket> sockets;
+  const std::string_view what = detail == Detail::udp
+                                    ? "list UDP sockets through sock_diag (is the udp_diag module there?)"
+                                    : "list TCP sockets through sock_diag (is the tcp_diag module there?)";
+  checked(ask(netlink, family, nullptr, detail), what);
+  std::vector<Record> sockets;
   for (bool has_more = true; has_more; sockets.clear()) {
-    has_more = checked(receive(netlink, 0, buffer, sockets), kWhat) > MNL_CB_STOP;
+    has_more = checked(receive(netlink, 0, buffer, sockets), what) > MNL_CB_STOP;
     std::ranges::for_each(sockets, take);
   }
 }
@@ -146,6 +181,15 @@ SocketsByInode SockDiag::list_by_inode(int family) {
     sockets.try_emplace(socket.inode, SocketOfUser{socket, socket.user});
   });
   sockets.erase(0);
+  return sockets;
+}
+
+std::vector<BoundReading> SockDiag::list_bound(BoundKind kind) {
+  std::vector<BoundReading> sockets;
+  for (const int family : {AF_INET, AF_INET6}) {
+    list<BoundReading>(netlink_, family, kind == BoundKind::udp ? Detail::udp : Detail::listeners, buffer_,
+                       [&sockets](const BoundReading& socket) { sockets.push_back(socket); });
+  }
   return sockets;
 }
 

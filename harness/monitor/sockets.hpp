@@ -1,4 +1,4 @@
-// TCP sockets, seen from outside through sock_diag.
+// Sockets, seen from outside through sock_diag.
 #pragma once
 
 #include <sys/types.h>
@@ -30,6 +30,18 @@ struct TcpSocket : SocketId {
   std::uint16_t timeouts = 0;  ///< as in Report
 };
 
+/// A listener or a UDP socket. What arrives for it while its queue is full is dropped.
+struct BoundReading {
+  std::uint64_t inode = 0;
+  Endpoint local{};
+  Endpoint peer{};                   ///< port 0 unless it is a connected UDP socket
+  std::uint32_t backlog = 0;         ///< a listener's
+  std::uint32_t send_buffer = 0;     ///< as getsockopt gives it
+  std::uint32_t receive_buffer = 0;  ///< the same
+  std::uint32_t drops = 0;           ///< since it was made
+};
+enum class BoundKind : std::uint8_t { listener, udp };
+
 struct SocketOfUser : SocketId {
   uid_t user = 0;
 };
@@ -49,6 +61,8 @@ class SockDiag {
 
   /// Those that a process holds. A listener's peer has port 0. Throws Failure.
   [[nodiscard]] SocketsByInode list_by_inode(int family);
+  /// Throws Failure.
+  [[nodiscard]] std::vector<BoundReading> list_bound(BoundKind kind);
   /// Reads one connection, at a cost that does not depend on how many others there are. Nothing if it has ended.
   [[nodiscard]] std::optional<TcpSocket> find(const SocketId& socket);
 

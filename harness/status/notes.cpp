@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "remedy/remedy.hpp"
+#include "remedy/drops.hpp"
 #include "support/format.hpp"
 
 namespace nagle::status {
@@ -76,7 +76,7 @@ Paragraph note_on(const Alike& group) {
     note.emplace_back(remedy.text);
     Paragraph commands;
     for (const Row* row : group.rows) {
-      const std::string command = command_for(remedy, pid_of(*row));
+      const std::string command = command_for(remedy, *row);
       if (!command.empty() && commands.size() < kMostCommands) add_once(commands, "  " + command);
     }
     note.insert(note.end(), commands.begin(), commands.end());
@@ -85,6 +85,13 @@ Paragraph note_on(const Alike& group) {
 }
 
 }  // namespace
+
+std::string command_for(Remedy remedy, const Row& row) {
+  // A job has its supervisor already, and a second one would leave the library's connections alone.
+  if (remedy.means == Remedy::Means::follow && row.is_in_job) remedy.means = Remedy::Means::attach;
+  if (remedy.means == Remedy::Means::follow && row.library.value_or(false)) remedy.means = Remedy::Means::restart;
+  return nagle::command_for(remedy, pid_of(row));
+}
 
 Paragraph advice_for(const Row& row, const Diagnosis& diagnosis) {
   Paragraph note = note_on({&diagnosis, {&row}});
@@ -97,6 +104,10 @@ std::vector<Paragraph> notes_on(const Snapshot& snapshot) {
   // Among many connections most are silent, and rightly so.
   if (snapshot.rows.size() == 1) {
     if (std::string note = note_on_silence(snapshot.rows.front()); !note.empty()) notes.push_back({std::move(note)});
+  }
+  for (const BoundSocket& socket : snapshot.drops) {
+    const Advice advice = advice_on_drops(socket, socket.held.process.pid);
+    notes.push_back({explain_drops(socket), advice.text, "  " + advice.command});
   }
   if (snapshot.hidden > 0) notes.push_back({note_on_hidden(snapshot), "  sudo nagle status"});
   return notes;

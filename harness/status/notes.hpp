@@ -1,12 +1,16 @@
 // The sentences below the table of connections.
 #pragma once
 
+#include "remedy/remedy.hpp"
 #include "status/survey.hpp"
 
 namespace nagle::status {
 
 /// Sentences, and commands that start with two spaces.
 using Paragraph = std::vector<std::string>;
+
+/// The command that carries the remedy out for the row's process. It may be empty.
+std::string command_for(Remedy remedy, const Row& row);
 
 /// What would help against one of the row's limits.
 Paragraph advice_for(const Row& row, const Diagnosis& diagnosis);

@@ -3,6 +3,7 @@
 #include <random>
 #include <thread>
 
+#include "live/job_socket.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 
@@ -33,6 +34,11 @@ std::size_t count_hidden(const std::vector<Row>& rows) {
   return static_cast<std::size_t>(std::ranges::count_if(tcp_sockets(), [&shown](const TcpSocket& socket) {
     return !socket.listening && socket.inode != 0 && socket.user != getuid() && !shown.contains(socket.cookie);
   }));
+}
+
+bool is_in_our_job(pid_t pid) {
+  const std::optional<JobContact> job = find_job(pid);
+  return job && job->is_ours;
 }
 
 void put_busiest_first(std::vector<Row>& rows) {
@@ -68,22 +74,31 @@ Snapshot Survey::next_second(const Pause& pause) {
     if (!connection.needs_longer_period()) connection.first = connection.last;
   }
   const std::vector<Limits> limits = judge(std::move(evidence));
-  std::map<pid_t, Lineage> lineages;
+  std::map<pid_t, std::pair<Lineage, bool>> owners;
   for (std::size_t at = 0; at < limits.size(); ++at) {
     Row& row = snapshot.rows[at];
     row.limits = limits[at];
     if (!row.connection.owner || row.limits.main().cause == Cause::idle) continue;
-    const auto [entry, is_new] = lineages.try_emplace(row.connection.owner->pid);
-    if (is_new) entry->second = lineage_of(entry->first);
-    row.programs = entry->second;
+    const auto [entry, is_new] = owners.try_emplace(row.connection.owner->pid);
+    if (is_new) entry->second = {lineage_of(entry->first), is_in_our_job(entry->first)};
+    std::tie(row.programs, row.is_in_job) = entry->second;
   }
   put_busiest_first(snapshot.rows);
   if (!has_root_ || snapshot.rows.empty()) snapshot.hidden = count_hidden(snapshot.rows);
+  snapshot.drops = read_drops();
   return snapshot;
 }
 
+std::vector<BoundSocket> Survey::read_drops() {
+  Registry& registry = monitor_.registry();
+  registry.read_bound();
+  std::vector<BoundSocket> sockets = registry.bound().with_drops();
+  std::erase_if(sockets, [&](const BoundSocket& socket) { return !registry.bound().open().contains(socket.inode); });
+  return sockets;
+}
+
 Snapshot Survey::settled() {
-  if (starts_empty_) return {.rows = {}, .hidden = count_hidden({})};
+  if (starts_empty_) return {.rows = {}, .hidden = count_hidden({}), .drops = read_drops()};
   const auto sleep = [](Seconds time) { std::this_thread::sleep_for(time); };
   const auto is_thin = [](const Row& row) { return !row.limits.main().sure; };
   Snapshot snapshot = next_second(sleep);

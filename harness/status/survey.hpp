@@ -12,6 +12,7 @@ struct Row {
   Limits limits;
   std::optional<bool> library;
   Lineage programs{};
+  bool is_in_job = false;  ///< a supervisor would take a policy for it
 
   [[nodiscard]] std::string program() const { return connection.owner ? connection.owner->name : "?"; }
   [[nodiscard]] double rate() const { return limits.sending.rate + limits.receiving.rate; }
@@ -20,6 +21,7 @@ struct Row {
 struct Snapshot {
   std::vector<Row> rows;   ///< the busiest first
   std::size_t hidden = 0;  ///< of other users; not counted if a process was named and has some
+  std::vector<BoundSocket> drops{};
 };
 
 class Survey {
@@ -40,6 +42,8 @@ class Survey {
   [[nodiscard]] bool is_over() const { return has_root_ && !monitor_.has_processes(); }
 
  private:
+  std::vector<BoundSocket> read_drops();
+
   Monitor monitor_;
   bool has_root_;
   bool starts_empty_ = false;

@@ -29,6 +29,7 @@ constexpr auto kPhrases = std::to_array<Phrase>({
     {Key::notsent_lowat, "", "kept at most {} waiting to be sent"},
     {Key::mss, "", "kept segments to {} bytes"},
     {Key::keepalive, "off", "turned keep-alives off"},
+    {Key::keepalive, "on", "probed idle connections"},
     {Key::keepalive, "", "probed idle connections ({})"},
     {Key::user_timeout, "", "gave a silent peer {}"},
     {Key::quickack, "", "acknowledged answers at once"},
@@ -41,6 +42,12 @@ constexpr auto kPhrases = std::to_array<Phrase>({
     {Key::prefer, "", "tried {} first"},
     {Key::source, "", "connected from {}"},
     {Key::interface, "", "connected through {}"},
+    {Key::family, "any", "looked names up in both families"},
+    {Key::family, "", "looked names up in {} alone"},
+    {Key::idle_timeout, "", "gave an idle connection {}"},
+    {Key::backlog, "", "let {} callers wait for its listener"},
+    {Key::udp_sndbuf, "", "gave UDP a send buffer of {}"},
+    {Key::udp_rcvbuf, "", "gave UDP a receive buffer of {}"},
 });
 
 std::string phrase_for(Key key, const std::string& value, const Totals& totals) {
@@ -65,12 +72,14 @@ std::string what_was_cured(const Totals& totals) {
 
 }  // namespace
 
-std::string what_changed(const Totals& totals) {
+std::string what_changed(const Totals& totals, const std::map<Key, Value>& bound_settings) {
   std::vector<std::string> parts;
   for (const auto& [change, count] : totals.changes) {
     const std::string share = count == totals.connections ? "" : fmt::format(" (on {} of them)", count);
     parts.push_back(phrase_for(change.first, change.second, totals) + share);
   }
+  for (const auto& [key, value] : bound_settings)
+    parts.push_back(phrase_for(key, print_value(option_of(key), value).c_str(), totals));
   if (std::string cure = what_was_cured(totals); !cure.empty()) parts.push_back(std::move(cure));
   if (parts.size() > 1) parts.back().insert(0, "and ");
   std::string known = parts.empty() ? "" : join(parts, parts.size() > 2 ? ", " : " ") + '.';

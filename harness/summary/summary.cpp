@@ -5,6 +5,7 @@
 #include "launch/preflight.hpp"
 #include "policy/profiles.hpp"
 #include "summary/changes.hpp"
+#include "summary/drops_json.hpp"
 #include "summary/time_json.hpp"
 #include "support/format.hpp"
 
@@ -58,7 +59,7 @@ std::string who_moved(const Delegate& delegate) {
                      format_bytes(delegate.bytes));
 }
 
-std::vector<Advice> what_would_help(const RunSummary& summary) {
+std::vector<Advice> advice_on_connections(const RunSummary& summary) {
   const Totals& totals = summary.totals;
   if (const Delegate* delegate = main_delegate(summary)) return {remedy_for(*delegate, summary.policies)};
   const Diagnosis& diagnosis = totals.judgement.main();
@@ -67,7 +68,7 @@ std::vector<Advice> what_would_help(const RunSummary& summary) {
     if (!refusals.empty()) return {{"bbr would help, but " + refusals.begin()->second}};
   }
   Circumstances run{.programs = totals.programs,
-                    .in_force = summary.policies,
+                    .in_force = summary.amendments.empty() ? summary.policies : summary.amendments,
                     .connections = totals.connections,
                     .peers = totals.peers.size(),
                     .exchanges = totals.judgement.exchanges(),
@@ -79,19 +80,38 @@ std::vector<Advice> what_would_help(const RunSummary& summary) {
   return map_each(remedies_for(diagnosis, run), advice_from);
 }
 
-std::vector<std::string> findings_of(const RunSummary& summary) {
+/// The first is for the socket that dropped most.
+std::vector<Advice> what_would_help(const RunSummary& summary) {
+  std::vector<Advice> advice = advice_on_connections(summary);
+  if (!summary.drops.empty()) advice.insert(advice.begin(), advice_on_drops(summary.drops.front()));
+  return advice;
+}
+
+std::vector<std::string> findings_on_connections(const RunSummary& summary) {
   const Totals& totals = summary.totals;
   const Delegate* delegate = main_delegate(summary);
   const std::string elapsed = format_time(summary.elapsed);
   if (totals.connections > 0) {
-    return {explain_time(totals.judgement), what_moved(summary), what_changed(totals), what_bbr_did(totals),
-            delegate != nullptr ? who_moved(*delegate) : what_limits(summary)};
+    return {explain_time(totals.judgement), what_moved(summary), what_changed(totals, summary.bound_settings),
+            what_bbr_did(totals), delegate != nullptr ? who_moved(*delegate) : what_limits(summary)};
   }
   if (totals.judgement.main().cause == Cause::unreachable)
     return {fmt::format("No connection was made in {}.", elapsed), what_limits(summary)};
+  if (!summary.bound_settings.empty() || !summary.drops.empty())
+    return {fmt::format("No TCP connection was seen in {}.", elapsed), what_changed(totals, summary.bound_settings)};
   std::string reason = delegate != nullptr ? who_moved(*delegate) : explain_no_connection(summary.command, true) + '.';
   if (delegate == nullptr) reason.front() = 'N';
   return {fmt::format("Nothing was changed in {}.", elapsed), reason};
+}
+
+std::vector<std::string> findings_of(const RunSummary& summary) {
+  std::vector<std::string> findings = findings_on_connections(summary);
+  if (!summary.amendments.empty()) {
+    findings.push_back(fmt::format("`nagle attach` changed the policy on the way, in the end to {}.",
+                                   print_settings(summary.settings).view()));
+  }
+  if (!summary.drops.empty()) findings.push_back(explain_drops(summary.drops.front()));
+  return findings;
 }
 
 }  // namespace
@@ -99,7 +119,7 @@ std::vector<std::string> findings_of(const RunSummary& summary) {
 bool was_slow(const RunSummary& summary, bool interactive) {
   const Totals& totals = summary.totals;
   const Diagnosis& limit = totals.judgement.main();
-  if (is_wait(limit.cause) && limit.sure) return true;
+  if ((is_wait(limit.cause) && limit.sure) || !summary.drops.empty()) return true;
   if (interactive) return false;
   // A program that is busy with other things, and moves next to nothing, has no use for a faster network.
   const bool moves = static_cast<double>(totals.bytes_sent + totals.bytes_received) >= 4 * kLeastBytes;
@@ -144,6 +164,9 @@ Json summary_json(const RunSummary& summary) {
   for (const auto& [change, count] : totals.changes) {
     changes.push_back({{"key", option_of(change.first).name}, {"value", change.second}, {"connections", count}});
   }
+  for (const auto& [key, value] : summary.bound_settings)
+    changes.push_back(
+        {{"key", option_of(key).name}, {"value", print_value(option_of(key), value).view()}, {"connections", 0}});
   std::vector<std::string> advice = map_each(what_would_help(summary), &Advice::sentence);
   if (const Delegate* delegate = main_delegate(summary)) advice.insert(advice.begin(), who_moved(*delegate));
   return {{"format", 1},
@@ -163,6 +186,7 @@ Json summary_json(const RunSummary& summary) {
           {"queue_seconds", judgement.main().queue().count()},
           {"rtt_seconds", totals.rtt ? Json(totals.rtt->count()) : Json()},
           {"loss", value_or_null(totals.loss)},
+          {"drops", json_of_drops(summary.drops, /*is_running=*/false)},
           {"advice", advice}};
 }
 

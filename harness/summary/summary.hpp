@@ -3,6 +3,7 @@
 
 #include <ctime>
 
+#include "monitor/bound.hpp"
 #include "monitor/delegates.hpp"
 #include "remedy/remedy.hpp"
 #include "summary/totals.hpp"
@@ -12,14 +13,17 @@ namespace nagle {
 
 struct RunSummary {
   std::vector<std::string> command;
-  std::vector<std::string> policies{};  ///< from -p
-  Settings settings{};                  ///< that all the layers give the command
+  std::vector<std::string> policies{};    ///< from -p
+  std::vector<std::string> amendments{};  ///< from `nagle attach`
+  Settings settings{};                    ///< that all the layers give the command in the end
   std::time_t started = 0;
   int status = 0;
   Seconds elapsed{};
   Totals totals;
   std::optional<Delegate> delegate{};
-  bool complete = true;  ///< false if brief connections came too fast to be counted
+  std::vector<BoundSocket> drops{};
+  std::map<Key, Value> bound_settings{};  ///< of its listeners and UDP sockets
+  bool complete = true;                   ///< false if brief connections came too fast to be counted
 };
 
 /// Whether the summary would tell the user anything. Somebody typed at an `interactive` command.

@@ -16,7 +16,8 @@ bool is_change(Key key, const OptionReport& option) {
   if (key == Key::congestion || (option_of(key).type == Type::buffer && option.policy.number == kAutotune))
     return option.granted == option.policy && (key == Key::congestion || option.asked.is_set());
   if (is_steered(key)) return option.granted.number != kUnlimited;
-  if (option.asked.is_set()) return true;
+  if (key == Key::idle_timeout) return option.granted.number != kUnlimited;
+  if (option.asked.is_set() || option_of(key).type == Type::integer) return true;
   const bool is_buffer = key == Key::sndbuf || key == Key::rcvbuf;
   const std::int64_t initial = key == Key::nagle ? 1 : is_buffer || key == Key::max_rate ? -1 : 0;
   return option.granted.number != initial;
@@ -93,12 +94,12 @@ void Accountant::add(const Report& report) {
   account.quick_acks = std::max(account.quick_acks, report.quick_acks);
   history_.add(report);
   if (report.final && !account.monitored) programs_.add(report.program.data());
-  if (marks_as_bulk(static_cast<int>(report.options.at(index_of(Key::tos)).asked.number))) totals_.had_bulk_mark = true;
-  const OptionReport& congestion = report.options.at(index_of(Key::congestion));
+  if (marks_as_bulk(static_cast<int>(report.options.get(Key::tos).asked.number))) totals_.had_bulk_mark = true;
+  const OptionReport congestion = report.options.get(Key::congestion);
   if (congestion.asked.is_set() && !is_change(Key::congestion, congestion)) account.chose_congestion = true;
   if (account.first_congestion.empty()) account.first_congestion = sample_of(report).congestion;
   for (const Option& option : kOptions) {
-    OptionReport entry = report.options.at(index_of(option.key));
+    OptionReport entry = report.options.get(option.key);
     // `auto` has had Nagle's algorithm on, even if the program has TCP_NODELAY back by now.
     if (option.key == Key::nagle && entry.policy.is_set()) entry.granted = entry.policy;
     if (is_steered(option.key)) {

@@ -1,37 +1,8 @@
 #include "supervise/limits.hpp"
 
-#include <fmt/format.h>
-#include <sys/shm.h>
-
 #include <filesystem>
-#include <random>
-
-#include "sys/pages.hpp"
 
 namespace nagle {
-
-SharePublisher::SharePublisher(const Policy& policy) {
-  for (const Rule* rule = policy.first_rule(); rule != nullptr; rule = rule->next)
-    has_limit_ |= rule->keys.limits(Key::upload) || rule->keys.limits(Key::download);
-  // Anybody may read it, since a process of the command may have changed its user.
-  segment_ = has_limit_ ? shmget(IPC_PRIVATE, sizeof(SharePage), 0644) : -1;
-  if (segment_ < 0) return;
-  void* memory = shmat(segment_, nullptr, 0);
-  shmctl(segment_, IPC_RMID, nullptr);
-  if (!is_address(memory)) return;
-  page_ = new (memory) SharePage{};
-  page_->token = std::random_device{}();
-}
-
-SharePublisher::~SharePublisher() {
-  if (page_ != nullptr) shmdt(page_);
-}
-
-void SharePublisher::announce(EnvironmentChanges& environment) const {
-  if (!has_limit_) return;
-  // A page that could not be made is named all the same, so that the library says that the total does not hold.
-  environment[kSharesVariable] = page_ != nullptr ? fmt::format("{} {}", segment_, page_->token) : "-1 0";
-}
 
 SharedLimits::SharedLimits(SharePage* page) : page_(page) {
   std::error_code ignored;
@@ -73,7 +44,9 @@ void SharedLimits::advance() {
     limit.advance(now(), loads[&limit]);
     const bool is_in_use = limit.load().connections > 0;
     if (page_ != nullptr) page_->publish(id, is_in_use ? std::optional{limit.share()} : std::nullopt, now());
+    if (is_in_use) total.last_use = now();
   }
+  std::erase_if(totals_, [](const auto& entry) { return now() - entry.second.last_use > 1min; });
 }
 
 void SharedLimits::withdraw() {

@@ -7,27 +7,8 @@
 #include "drive/share_page.hpp"
 #include "monitor/connection.hpp"
 #include "steer/steering.hpp"
-#include "support/environment.hpp"
 
 namespace nagle {
-
-/// The page from which the library reads its shares. Without one, each of its connections has a limit to itself.
-class SharePublisher {
- public:
-  /// It makes no page unless some rule gives a limit.
-  explicit SharePublisher(const Policy& policy);
-  SharePublisher(const SharePublisher&) = delete;
-  SharePublisher& operator=(const SharePublisher&) = delete;
-  ~SharePublisher();
-
-  void announce(EnvironmentChanges& environment) const;
-  [[nodiscard]] SharePage* page() const { return page_; }
-
- private:
-  bool has_limit_ = false;
-  int segment_ = -1;
-  SharePage* page_ = nullptr;
-};
 
 class SharedLimits {
  public:
@@ -41,7 +22,7 @@ class SharedLimits {
   void remove(const Connection& connection) { members_.erase(connection.cookie); }
   /// Charges the connection's last reading.
   void observe(const Connection& connection);
-  /// Works the shares out anew, and publishes them.
+  /// Works the shares out anew, and publishes them. A total that has long had no connection is forgotten.
   void advance();
   /// From now on each of the library's connections has its limit to itself.
   void withdraw();
@@ -57,6 +38,7 @@ class SharedLimits {
   struct Total {
     Key key;
     RateLimit limit;
+    Time last_use = now();
   };
   struct Side {
     Flow flow;

@@ -25,9 +25,12 @@ bool has_begun_to_work(const tcp_info& info) {
 
 std::string_view obstacle_from_outside(const Option& option) {
   if (is_steered(option.key)) return "it has to be steered all the time, which `nagle attach --follow` does";
+  if (is_watched(option.key)) return "it has to be watched all the time, which `nagle attach --follow` does";
   if (option.timing == Timing::library) return "it needs the library inside the program";
   if (option.timing == Timing::every_read) return "the kernel clears it, and only the library can set it again";
-  if (option.key == Key::mss) return "it was fixed at the handshake";
+  if (option.timing == Timing::before_bind) return "it must be set before the socket is bound";
+  if (is_fixed_at_opening(option))
+    return option.key == Key::mss ? "it was fixed at the handshake" : "it must be set before the handshake";
   return "";
 }
 
@@ -76,6 +79,7 @@ class OutsideDriver::Loan final : public DrivenSocket {
     return outcome;
   }
 
+  bool is_ipv6() override { return !connection_.local.address.is_v4(); }
   [[nodiscard]] bool is_shared() const override { return driver_.is_shared_; }
 
   void refused(Key key) override {
@@ -120,15 +124,24 @@ void OutsideDriver::advance(Connection& connection, const std::optional<Shares>&
         std::make_unique<drive::Steerer>(*settings_, drive::Throttle(*settings_, sample.max_rate(), is_shared_), clamp);
   }
   Loan loan(*this, connection);
-  enforce(loan, connection);
-  drive::watch_max_rate(loan, *settings_, sample);
+  if (!std::exchange(has_enforced_, true) || part_ == Part::owner) enforce(loan, connection);
+  if (part_ == Part::owner) drive::watch_max_rate(loan, *settings_, sample);
   if (settings_->adaptive && sample.info.tcpi_rtt != 0) {
     const Sample guessed = with_fixed_buffers_guessed(sample);
     if (!controller_ && has_begun_to_work(sample.info)) controller_ = std::make_unique<AutoController>();
     if (controller_) drive::adapt(loan, *settings_, *controller_, guessed, access_->verdicts);
   }
   if (steers) steerer_->step(loan, *settings_, sample, *shares);
+  if (shares && settings_->limits(Key::idle_timeout)) watch_idleness(loan, connection);
   loan.end();
+}
+
+void OutsideDriver::watch_idleness(Loan& loan, const Connection& connection) {
+  if (std::ranges::count(changes_, Key::idle_timeout, &Change::key) == 0)
+    changes_.push_back({Key::idle_timeout, {}, (*settings_)[Key::idle_timeout]});
+  if (!idle_.has_expired(connection.last.sample, drive::idle_limit(*settings_))) return;
+  idle_ = {};
+  drive::cut_idle_connection(loan, *settings_, connection.peer);
 }
 
 /// A program may set an option at any time: Go does just after connecting, and ssh after its login. One that sock_diag
@@ -153,7 +166,7 @@ void OutsideDriver::enforce(Loan& loan, const Connection& connection) {
   const bool checks = check_is_due(connection);
   if (checks) last_check_ = sample.time;
   for (const Option& option : kOptions) {
-    if (!works_from_outside(option, *settings_) && option.key != Key::tos) continue;
+    if (!suits_open_connection(option) || (!works_from_outside(option, *settings_) && option.key != Key::tos)) continue;
     const auto change = std::ranges::find(changes_, option.key, &Change::key);
     if (change != changes_.end() && (*settings_)[option.key].is_set()) {
       if (seems_in_force(*change, loan, sample, checks)) continue;
@@ -182,6 +195,13 @@ void OutsideDriver::leave(Connection& connection) {
   loan.end();
 }
 
+void OutsideDriver::hand_over(Connection& connection) {
+  if (!steerer_ || !settings_->limits(Key::upload)) return leave(connection);
+  Loan loan(*this, connection);
+  std::exchange(steerer_, nullptr)->leave(loan, *settings_);
+  loan.end();
+}
+
 void OutsideDriver::note_other_driver(const Connection& connection, const std::function<Descriptor()>& borrow) {
   const double ceiling = controller_ ? controller_->path().ceiling() : kNoCeiling;
   if (std::exchange(is_shared_, true) || ceiling == kNoCeiling) return;
@@ -195,8 +215,18 @@ void OutsideDriver::note_other_driver(const Connection& connection, const std::f
 void OutsideDriver::change_settings(Connection& connection, const Settings& settings) {
   if (&settings == settings_) return;
   leave(connection);
+  const auto ceiling = std::ranges::find(changes_, Key::max_rate, &Change::key);
+  if (ceiling != changes_.end() && (*settings_)[Key::max_rate].is_set() && !settings[Key::max_rate].is_set()) {
+    Loan loan(*this, connection);
+    apply_option(loan.fd(), option_of(Key::max_rate), is_shared_ ? Value::of(kUnlimited) : ceiling->before);
+    loan.end();
+  }
+  if (settings.leaves_to_auto(Key::congestion) != settings_->leaves_to_auto(Key::congestion)) controller_.reset();
   std::erase_if(changes_, [&](const Change& change) { return settings[change.key] != (*settings_)[change.key]; });
   settings_ = &settings;
+  has_enforced_ = false;
+  // The last reading is from before these changes, and its pacing rate would be taken for the program's.
+  if (const std::optional<TcpSocket> socket = connection.network->find(connection)) connection.take(socket->sample);
 }
 
 }  // namespace nagle

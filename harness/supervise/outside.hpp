@@ -8,6 +8,7 @@
 #include <span>
 
 #include "drive/driver.hpp"
+#include "drive/idle_watch.hpp"
 #include "drive/steerer.hpp"
 #include "monitor/connection.hpp"
 #include "supervise/ceiling_guard.hpp"
@@ -41,13 +42,22 @@ class OutsideDriver {
     CeilingGuard& guard;
   };
 
-  /// Both must outlive it.
-  OutsideDriver(const Settings& settings, const Access& access) : settings_(&settings), access_(&access) {}
+  enum class Part : std::uint8_t {
+    owner,
+    stand_in,  ///< for the library, which will enforce the options itself; so this sets each only once
+  };
 
-  /// Acts on the connection's last reading. It steers only if it is given `shares`. Throws Unreachable.
+  /// Both must outlive it.
+  OutsideDriver(const Settings& settings, const Access& access, Part part = Part::owner)
+      : settings_(&settings), access_(&access), part_(part), is_shared_(part == Part::stand_in) {}
+
+  /// Acts on the connection's last reading. It steers, and keeps `idle_timeout`, only if it is given `shares`. Throws
+  /// Unreachable.
   void advance(Connection& connection, const std::optional<Shares>& shares = std::nullopt);
   /// Takes back its ceilings and a trial that is in progress, since nobody will judge them. Throws Unreachable.
   void leave(Connection& connection);
+  /// The same, but a rate within `upload` stays for the next driver to replace. Throws Unreachable.
+  void hand_over(Connection& connection);
   /// The keys of the new settings are applied at the next advance(). Throws Unreachable.
   void change_settings(Connection& connection, const Settings& settings);
   /// Another driver has the socket for now, so a rate that is found on it later is not the program's. That driver would
@@ -70,17 +80,21 @@ class OutsideDriver {
   [[nodiscard]] bool check_is_due(const Connection& connection) const;
   bool seems_in_force(const Change& change, Loan& loan, const Sample& sample, bool may_borrow) const;
   void enforce(Loan& loan, const Connection& connection);
+  void watch_idleness(Loan& loan, const Connection& connection);
   Sample with_fixed_buffers_guessed(Sample sample);
 
   const Settings* settings_;
   const Access* access_;
   std::unique_ptr<AutoController> controller_;  ///< it is large, and most connections never give it work
   std::unique_ptr<drive::Steerer> steerer_;
+  drive::IdleWatch idle_;
   std::vector<Change> changes_;
   std::array<BufferHistory, 2> buffers_{};
   Time start_{};
   Time last_check_{};
-  bool is_shared_ = false;
+  Part part_;
+  bool is_shared_;
+  bool has_enforced_ = false;  ///< under the present settings
 };
 
 }  // namespace nagle

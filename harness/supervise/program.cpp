@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "drive/share_page.hpp"
+#include "drive/job_page.hpp"
 #include "launch/preflight.hpp"
 #include "support/procfs.hpp"
 #include "sys/text.hpp"
@@ -15,13 +15,16 @@ namespace {
 
 constexpr std::string_view kSupervisorVariable = "NAGLE_SUPERVISOR";
 
+/// A NUL comes before each variable.
+std::string environment_of(pid_t pid) { return '\0' + read_proc(fmt::format("/proc/{}/environ", pid)); }
+
 /// The value is a pid and its start time, since a daemon keeps the variable after its supervisor has ended.
-bool has_other_supervisor(const std::string& environment) {
+pid_t supervisor_in(const std::string& environment) {
   const std::size_t at = environment.find(fmt::format("{}{}=", '\0', kSupervisorVariable));
-  if (at == std::string::npos) return false;
+  if (at == std::string::npos) return 0;
   const std::string_view value = skip(environment, at + kSupervisorVariable.size() + 2);
   const auto supervisor = static_cast<pid_t>(number_in(value));
-  return supervisor != getpid() && start_time(supervisor) == number_in(value, 1);
+  return start_time(supervisor) == number_in(value, 1) ? supervisor : 0;
 }
 
 /// The kernel keeps only the start of the name that was executed.
@@ -57,6 +60,8 @@ void announce_supervisor(EnvironmentChanges& environment) {
   environment[std::string(kSupervisorVariable)] = fmt::format("{} {}", getpid(), start_time(getpid()));
 }
 
+pid_t supervisor_named_by(pid_t pid) { return supervisor_in(environment_of(pid)); }
+
 const Program& Programs::of(pid_t pid) {
   if (Clock::now() > expiry_) {
     known_.clear();
@@ -65,9 +70,10 @@ const Program& Programs::of(pid_t pid) {
   const auto [entry, is_new] = known_.try_emplace(pid);
   if (!is_new) return entry->second;
   if (const std::string maps = read_proc(fmt::format("/proc/{}/maps", pid)); !is_being_loaded(maps)) {
-    const std::string environment = '\0' + read_proc(fmt::format("/proc/{}/environ", pid));
+    const std::string environment = environment_of(pid);
     const std::string arguments = read_proc(fmt::format("/proc/{}/cmdline", pid));
-    const bool is_supervised = has_other_supervisor(environment);
+    const pid_t supervisor = supervisor_in(environment);
+    const bool is_supervised = supervisor != 0 && supervisor != getpid();
     entry->second = {name_of(pid), std::string(base_name(arguments.c_str())), is_supervised || library_reaches(pid),
                      is_supervised, was_told_of_shares(environment, maps)};
   }

@@ -223,7 +223,7 @@ class Adviser {
   }
 
   void write_commands() {
-    const std::string run = chosen_.keys.empty() ? "" : fmt::format("nagle run -p {} -- ", chosen_.policy());
+    const std::string run = chosen_.keys.empty() ? "" : fmt::format("nagle -p {} ", chosen_.policy());
     const std::string ssh = target_.ssh + (chosen_.cipher.empty() ? "" : " -c " + chosen_.cipher);
     // rsync and borg end the host at a colon, so a URI's port goes to ssh, and an IPv6 address into brackets.
     const Destination to = parse_destination(target_.host);
@@ -233,7 +233,7 @@ class Adviser {
     const auto through = [&rsh](std::string_view flag) {
       return rsh == "ssh" ? "" : fmt::format(" {} {}", flag, shell_quote(rsh));
     };
-    // A shell command such as `A=1 ssh` is no program that `nagle run` could start.
+    // A shell command such as `A=1 ssh` is no program that `nagle` could start.
     const bool assigns = ssh.find('=') < ssh.find(' ');
     advice_.commands = {
         fmt::format("{}{}{} {}", run, assigns ? "env " : "", ssh, shell_quote(target_.host)),

@@ -69,6 +69,28 @@ void Sampler::before_own_rate(Socket& socket, int fd) {
   lift_ceiling(fd);
 }
 
+void Sampler::change_policy(Socket& socket, int fd, const Settings& policy) {
+  const Settings& before = socket.policy();
+  const auto takes_over = [&](Key key) { return before.leaves_to_auto(key) && !policy.leaves_to_auto(key); };
+  const bool ends_pacing = drive::leaves_rate_to_auto(before) && !drive::leaves_rate_to_auto(policy);
+  const bool abandons =
+      ends_pacing || takes_over(Key::congestion) || takes_over(Key::sndbuf) || takes_over(Key::rcvbuf);
+  FutexWord never_woken{0};
+  bool has_turn = !busy_.exchange(true);
+  for (int tries = 0; !has_turn && tries < 100; ++tries, has_turn = !busy_.exchange(true))
+    futex_wait(never_woken, 0, 1ms);
+  if (abandons && has_turn && last_sample_.get() != Time{}) {
+    OwnSocket own(socket, fd);
+    drive::abandon_trials(own, before, controllers.find(socket.index())->path);
+    if (takes_over(Key::congestion)) last_sample_ = Time{};  // so that the controllers start afresh
+  }
+  socket.set_policy(policy);
+  if (abandons) lift_ceiling(fd);
+  queue_limit_kib_ = 0;
+  options_changed();
+  if (has_turn) busy_.store(false, std::memory_order_release);
+}
+
 void Sampler::before_close(Socket& socket, int fd) {
   if (distant_ && looks_before_write_ && socket.is_private()) sample(socket, fd);
   lift_ceiling(fd);

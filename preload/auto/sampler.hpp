@@ -37,6 +37,8 @@ class Sampler {
   void before_long_write(Socket& socket, int fd, std::size_t size);
   /// The program is about to set a pacing rate, which no ceiling may replace.
   void before_own_rate(Socket& socket, int fd);
+  /// Gives the socket another policy, after taking back what `auto` could not go on looking after.
+  void change_policy(Socket& socket, int fd, const Settings& policy);
   /// Takes the last sample, for the sake of later connections to the peer, and lifts the ceiling.
   void before_close(Socket& socket, int fd);
 

@@ -150,7 +150,7 @@ void opened_stream(int fd, bool reads, bool writes) {
     connection->let_go(fd, "stdio can read from it");
   }
   if (writes) allow_unhooked_writes(*connection, fd, Fact::stream_writes, "stdio can write to it");
-  if (connection->socket.role() == Role::connected && connection->socket.policy().steers())
+  if (connection->socket.role() == Role::connected && connection->socket.policy().needs_watching())
     steer::attend(connection->socket, fd);
 }
 

@@ -11,6 +11,7 @@
 
 #include "coalesce/flush.hpp"
 #include "coalesce/pool.hpp"
+#include "connection/changes.hpp"
 #include "connection/setup.hpp"
 #include "connection/sharing.hpp"
 #include "runtime/process.hpp"
@@ -92,6 +93,7 @@ void restart_in_child() {
   coalesce::pool::restart_in_child();
   coalesce::OwnerThread::restart_in_child();
   steer::restart_in_child();
+  changes::restart_in_child();
   if (had_threads) Connection::restart_all_in_child();
 }
 
@@ -99,8 +101,8 @@ void restart_in_child() {
 bool any_may_need_finishing() {
   if (!Connection::any()) return false;
   const Settings* policy = rules::uniform();
-  return policy == nullptr || policy->is_on(Key::nagle) || report::enabled() || adaptive::Joiner::any() ||
-         coalesce::PendingWrites::any_was_enabled() || adaptive::Sampler::any_backlog() ||
+  return policy == nullptr || rules::has_changed() || policy->is_on(Key::nagle) || report::enabled() ||
+         adaptive::Joiner::any() || coalesce::PendingWrites::any_was_enabled() || adaptive::Sampler::any_backlog() ||
          adaptive::Sampler::any_ceiling() || steer::any();
 }
 

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "coalesce/flush.hpp"
+#include "connection/changes.hpp"
 #include "connection/setup.hpp"
 #include "runtime/process.hpp"
 #include "runtime/rules.hpp"
@@ -13,6 +14,7 @@
 #include "socket/handshake.hpp"
 #include "socket/read_back.hpp"
 #include "socket/report.hpp"
+#include "socket/udp.hpp"
 #include "tcp/option.hpp"
 
 namespace nagle {
@@ -21,6 +23,7 @@ namespace {
 Connection* connection_of(int fd) {
   Connection* connection = examine(fd).connection();
   if (connection == nullptr || process::sandboxed) return nullptr;
+  changes::catch_up();
   if (handshake::borrows_timeout(connection->socket)) handshake::settle(connection->socket, fd);
   return connection;
 }
@@ -49,7 +52,7 @@ bool may_be_replaced(const Socket& socket, const Option& option) {
   // A buffer that is left to autotuning only grows.
   if (option.type == Type::buffer) return policy.number_or(option.key, kAutotune) != kAutotune;
   return policy[option.key].is_set() || (option.key == Key::tos && policy.adaptive) ||
-         (option.key == Key::max_rate && policy.steers());
+         (option.key == Key::max_rate && (policy.steers() || rules::page() != nullptr));
 }
 
 int set_and_enforce(Connection& connection, int fd, int level, int name, const void* data, socklen_t length,
@@ -60,6 +63,7 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
   coalesce::try_flush(connection.pending);
   if (governs_holding(level, name)) connection.let_go(fd, "the program sets an option itself");
   const Option* option = option_for(level, name);
+  if (option != nullptr && option->type == Type::integer && !rules::writes(option->key)) option = nullptr;
   if (option != nullptr && option->key == Key::max_rate) {
     if (adaptive::CallTracker* tracker = connection.tracker()) tracker->sampler.before_own_rate(socket, fd);
   }
@@ -76,7 +80,8 @@ int set_and_enforce(Connection& connection, int fd, int level, int name, const v
   if (may_be_replaced(socket, *option)) read_back::remember(socket, fd, level, name);
   if (adaptive::CallTracker* tracker = connection.tracker()) tracker->sampler.options_changed();
   // Accepted sockets inherit the listener's options, and a rule that is not the listener's may govern them.
-  if (socket.role() == Role::listener && option->timing != Timing::handshake && rules::uniform() == nullptr) return 0;
+  if (socket.role() == Role::listener && !suits_listener(*option) && rules::uniform() == nullptr) return 0;
+  if (socket.role() != Role::listener && option->timing == Timing::listener) return 0;
   enforce(socket, fd, *option);
   if (option->key == Key::tos) enforce(socket, fd, option_of(Key::priority));
   if (option->key == Key::max_rate) steer::rate_was_set(socket, fd);
@@ -96,6 +101,7 @@ int get_as_program_set_it(Connection& connection, int level, int name, void* dat
       own_answer = connection.socket.has(Fact::own_cork) ? 1 : 0;
   }
   if (level == SOL_SOCKET && name == SO_ERROR && pending.error() != 0) own_answer = pending.take_error();
+  if (level == SOL_SOCKET && name == SO_ERROR && connection.socket.has(Fact::timed_out)) own_answer = ETIMEDOUT;
   if (own_answer) std::memcpy(data, &*own_answer, std::min<std::size_t>(*length, sizeof(int)));
   read_back::recall(connection.socket, level, name, data, *length);
   return 0;
@@ -105,7 +111,11 @@ int get_as_program_set_it(Connection& connection, int level, int name, void* dat
 
 int set_option_with(int fd, int level, int name, const void* data, socklen_t length, Call call) {
   Connection* connection = connection_of(fd);
-  if (connection == nullptr) return static_cast<int>(call());
+  if (connection == nullptr) {
+    const auto result = static_cast<int>(call());
+    if (result == 0 && table::peek(fd).is_udp()) udp::option_was_set(fd, level, name);
+    return result;
+  }
   const auto set = [&] { return set_and_enforce(*connection, fd, level, name, data, length, call); };
   return is_borrowed(connection->socket, level, name) ? handshake::with_own_timeout(connection->socket, fd, set)
                                                       : set();
@@ -113,7 +123,11 @@ int set_option_with(int fd, int level, int name, const void* data, socklen_t len
 
 int get_option_with(int fd, int level, int name, void* data, const socklen_t* length, Call call) {
   Connection* connection = connection_of(fd);
-  if (connection == nullptr) return static_cast<int>(call());
+  if (connection == nullptr) {
+    const auto result = static_cast<int>(call());
+    if (result == 0 && table::peek(fd).is_udp()) udp::recall(fd, level, name, data, *length);
+    return result;
+  }
   const auto get = [&] { return get_as_program_set_it(*connection, level, name, data, length, call); };
   return is_borrowed(connection->socket, level, name) ? handshake::with_own_timeout(connection->socket, fd, get)
                                                       : get();

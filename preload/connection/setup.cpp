@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "coalesce/flush.hpp"
+#include "connection/changes.hpp"
 #include "connection/sharing.hpp"
 #include "runtime/names.hpp"
 #include "runtime/probe.hpp"
@@ -14,6 +15,7 @@
 #include "socket/outgoing.hpp"
 #include "socket/read_back.hpp"
 #include "socket/report.hpp"
+#include "socket/udp.hpp"
 #include "sys/errno.hpp"
 #include "tcp/option.hpp"
 
@@ -25,7 +27,7 @@ void enforce_where(Socket& socket, int fd, Test applies) {
   const Settings& policy = socket.policy();
   for (const Option& option : kOptions) {
     const bool is_governed = policy[option.key].is_set() || option.key == Key::tos;
-    if (is_governed && option.timing != Timing::library && applies(option)) enforce(socket, fd, option);
+    if (is_governed && is_tcp_option(option) && applies(option)) enforce(socket, fd, option);
   }
 }
 
@@ -43,13 +45,11 @@ bool needs_peer() { return rules::uniform() == nullptr || report::enabled(); }
 
 void start_layers(Connection& connection, int fd) {
   Socket& socket = connection.socket;
-  const Settings& policy = socket.policy();
-  const Coalesce mode = policy.coalesce();
+  const Coalesce mode = socket.policy().coalesce();
   if (mode != Coalesce::off) read_facts(socket, fd);
   connection.pending.set_mode(mode, fd);
   connection.stop_tracker(fd);
-  socket.set(Fact::auto_joins, policy.leaves_to_auto(Key::nagle) && mode == Coalesce::off);
-  socket.set(Fact::auto_pushes, policy.adaptive && policy[Key::nagle].state != Value::State::keep);
+  socket.note_what_auto_may_do();
 }
 
 /// An idle thread makes libc and the kernel lock more, so it is left to a later write where that may never need it.
@@ -70,14 +70,16 @@ void take_over(Connection& connection, int fd, std::optional<Direction> directio
   }
   start_layers(connection, fd);
   claim_thread(connection.socket, fd, is_accepted ? thread::Caller::sets_up : thread::Caller::anything);
-  enforce_where(connection.socket, fd, [](const Option& option) { return option.key != Key::mss; });
+  enforce_where(connection.socket, fd, suits_open_connection);
   connection.socket.set_role(Role::connected);
   report::publish(connection.socket, fd, report::Moment::start);
   steer::opened(connection.socket, fd);
+  changes::check_late(connection.socket);
 }
 
 /// Gives `fd` a new record, unless another thread was first.
 Connection* enter(int fd) {
+  changes::catch_up();
   const Settings* uniform = rules::uniform();
   Connection* connection = Connection::create();
   if (connection == nullptr) return nullptr;
@@ -94,7 +96,32 @@ void prepare_listener(Socket& listener, int fd) {
   if (const std::optional<Endpoint> local = local_endpoint(fd); local && local->port != 0) subject.port = local->port;
   listener.set_policy(rules::settings_for(subject));
   listener.set_role(Role::listener);
-  enforce_where(listener, fd, [](const Option& option) { return option.timing == Timing::handshake; });
+  enforce_where(listener, fd, suits_listener);
+  changes::check_late(listener);
+}
+
+/// Nobody knows yet whether the socket will listen or connect. One that asks for a port is taken for a listener.
+void before_bind(Socket& socket, int fd, const Endpoint& local) {
+  Subject subject;
+  if (local.port != 0) subject = {.port = local.port, .direction = Direction::in};
+  OwnSocket own(socket, fd);
+  for (const Option& option : kOptions) {
+    if (option.timing == Timing::before_bind && rules::writes(option.key) && process::may_act())
+      drive::enforce(own, rules::settings_for(subject), option);
+  }
+}
+
+void enter_udp(int fd) {
+  table::put_if(fd, Slot{}, Slot::udp());
+  changes::catch_up();
+  udp::govern(fd);
+}
+
+/// For a call that gives a UDP socket an address, which a rule may ask about.
+ssize_t address_udp_with(int fd, Call call) {
+  const ssize_t result = call();
+  if (result == 0) udp::govern(fd);
+  return result;
 }
 
 void adopt(int fd) {
@@ -115,9 +142,14 @@ void before_connect(Connection& connection, int fd, const Endpoint& peer) {
   Socket& socket = connection.socket;
   // On a second attempt the settings may differ, and a duplicate that was found to need no work would bypass them.
   if (socket.role() == Role::connected && connection.descriptors > 1) socket.set(Fact::unhooked_writes);
-  if (needs_peer()) choose_policy(socket, fd, Direction::out, peer.port, peer);
+  changes::catch_up();
+  socket.set(Fact::timed_out, false);
+  needs_peer() ? choose_policy(socket, fd, Direction::out, peer.port, peer)
+               : socket.set_policy(rules::settings_for({}));
   start_layers(connection, fd);
-  enforce_where(socket, fd, [](const Option& option) { return option.timing != Timing::after_connect; });
+  enforce_where(socket, fd, [](const Option& option) {
+    return option.timing != Timing::after_connect && option.timing != Timing::listener;
+  });
   socket.set_role(Role::connected);
   table::put_if(fd, Slot::followed(connection).as_plain(), Slot::followed(connection));
 }
@@ -134,8 +166,9 @@ void claim_thread(Socket& socket, int fd, thread::Caller caller) {
 }
 
 int created_socket(int fd, int domain, int type, int protocol) {
-  if (fd < 0 || !is_tcp(domain, type, protocol) || !process::may_act()) return fd;
-  enter(fd);
+  const FileKind kind = kind_of_socket(domain, type, protocol);
+  if (fd < 0 || kind == FileKind::other || !process::may_act()) return fd;
+  kind == FileKind::udp ? enter_udp(fd) : static_cast<void>(enter(fd));
   return fd;
 }
 
@@ -148,6 +181,7 @@ Slot examine(int fd) {
     case FileKind::storage: table::put_if(fd, slot, Slot::storage()); break;
     case FileKind::pipe: table::put_if(fd, slot, Slot::pipe()); break;
     case FileKind::other: table::put_if(fd, slot, Slot::other()); break;
+    case FileKind::udp: enter_udp(fd); break;
     case FileKind::tcp: adopt(fd); break;
   }
   return table::peek(fd);
@@ -158,6 +192,7 @@ Connection* follow(int fd) {
   Connection* connection = slot.connection();
   if (slot.is_plain() || connection == nullptr || process::sandboxed || connection->socket.role() == Role::listener)
     return nullptr;
+  changes::catch_up();
   if (connection->socket.role() == Role::unconnected) {
     // io_uring, a raw system call or another process may have connected it.
     if (!peer_endpoint(fd) || !process::may_act()) return nullptr;
@@ -174,15 +209,21 @@ Connection* follow(int fd) {
   if (Connection::has_other_layer(policy)) return connection;
   if (policy.adaptive) {
     connection->socket.set(Fact::auto_alone, connection->pending.error() == 0);
+    // Whoever changes the policy clears that Fact afterwards, so one of the two sees the other.
+    if (&connection->socket.policy() != &policy) connection->socket.set(Fact::auto_alone, false);
     return connection;
   }
-  table::put_if(fd, slot, slot.as_plain());
+  // A tracker outlasts a change of policy, and may still owe an option.
+  if (connection->tracker() != nullptr) return connection;
+  // Under a supervisor the policy can change, which only a call that comes this way would notice.
+  if (rules::page() == nullptr) table::put_if(fd, slot, slot.as_plain());
   return nullptr;
 }
 
 ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call call, std::optional<std::size_t> payload) {
-  Connection* connection = process::sandboxed ? nullptr : examine(fd).connection();
-  if (connection == nullptr) return call();
+  const Slot slot = process::sandboxed ? Slot{} : examine(fd);
+  Connection* connection = slot.connection();
+  if (connection == nullptr) return slot.is_udp() ? address_udp_with(fd, call) : call();
   Socket& socket = connection->socket;
   coalesce::flush_or_reset(connection->pending);  // AF_UNSPEC disconnects
   const std::optional<Endpoint> peer = is_address(address) ? Endpoint::from(address, length) : std::nullopt;
@@ -206,6 +247,7 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
     claim_thread(socket, fd, thread::Caller::sets_up);
     report::publish(socket, fd, report::Moment::start);
     steer::opened(socket, fd);
+    changes::check_late(socket);
   }
   return result;
 }
@@ -215,10 +257,23 @@ void hand_over_handshakes() {
   table::for_each_connection([](Connection& connection, int fd) { handshake::hand_over(connection.socket, fd); });
 }
 
-void before_listen(int fd) {
+int bind_with(int fd, const sockaddr* address, socklen_t length, Call call) {
+  const std::optional<Endpoint> local = is_address(address) ? Endpoint::from(address, length) : std::nullopt;
+  const Slot slot = local && !process::sandboxed ? examine(fd) : Slot{};
+  if (Connection* connection = slot.connection();
+      connection != nullptr && connection->socket.role() == Role::unconnected)
+    before_bind(connection->socket, fd, *local);
+  return static_cast<int>(slot.is_udp() ? address_udp_with(fd, call) : call());
+}
+
+int listen_with(int fd, Call call) {
   Connection* listener = examine(fd).connection();
-  if (listener != nullptr && listener->socket.role() != Role::connected && process::may_act())
-    prepare_listener(listener->socket, fd);
+  if (listener == nullptr || listener->socket.role() == Role::connected || !process::may_act())
+    return static_cast<int>(call());
+  prepare_listener(listener->socket, fd);
+  const auto result = static_cast<int>(call());
+  if (result == 0) enforce(listener->socket, fd, option_of(Key::backlog));
+  return result;
 }
 
 void accepted(int fd, const Connection& listener) {

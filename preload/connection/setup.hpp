@@ -26,7 +26,8 @@ ssize_t connect_with(int fd, const sockaddr* address, socklen_t length, Call cal
                      std::optional<std::size_t> payload = std::nullopt);
 /// Every socket may be about to go where no hook sees it.
 void hand_over_handshakes();
-void before_listen(int fd);
+int bind_with(int fd, const sockaddr* address, socklen_t length, Call call);
+int listen_with(int fd, Call call);
 void accepted(int fd, const Connection& listener);
 
 }  // namespace nagle

@@ -9,13 +9,14 @@
 
 namespace nagle {
 
-/// One word: a record's address, if there is one, and three flags.
+/// One word: a record's address, if there is one, and four flags.
 class Slot {
  public:
   /// Nothing is known, as for every descriptor at first.
   constexpr Slot() = default;
   static constexpr Slot storage() { return Slot{kPlain | kStorage}; }
   static constexpr Slot pipe() { return Slot{kPlain | kPipe}; }
+  static constexpr Slot udp() { return Slot{kPlain | kUdp}; }
   static constexpr Slot other() { return Slot{kPlain}; }
   static Slot followed(Connection& connection) { return Slot{reinterpret_cast<std::uintptr_t>(&connection)}; }
   [[nodiscard]] constexpr Slot as_plain() const { return Slot{word_ | kPlain}; }
@@ -25,14 +26,16 @@ class Slot {
   [[nodiscard]] constexpr bool is_plain() const { return (word_ & kPlain) != 0; }
   [[nodiscard]] constexpr bool is_storage() const { return (word_ & kStorage) != 0; }
   [[nodiscard]] constexpr bool is_pipe() const { return (word_ & kPipe) != 0; }
+  [[nodiscard]] constexpr bool is_udp() const { return (word_ & kUdp) != 0; }
   [[nodiscard]] Connection* connection() const {
-    return reinterpret_cast<Connection*>(word_ & ~(kPlain | kStorage | kPipe));
+    return reinterpret_cast<Connection*>(word_ & ~(kPlain | kStorage | kPipe | kUdp));
   }
 
  private:
   static constexpr std::uintptr_t kPlain = 1;
   static constexpr std::uintptr_t kStorage = 2;
   static constexpr std::uintptr_t kPipe = 4;
+  static constexpr std::uintptr_t kUdp = 8;
 
   constexpr explicit Slot(std::uintptr_t word) : word_(word) {}
 

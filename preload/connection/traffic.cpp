@@ -103,6 +103,53 @@ ssize_t send_under(coalesce::Hold hold, int fd, const Outgoing& outgoing, Call c
   return call();
 }
 
+[[gnu::always_inline]] inline ssize_t send_on(Connection& connection, int fd, const Outgoing& outgoing, Call call) {
+  const Settings& policy = connection.socket.policy();
+  const std::size_t size = outgoing.size();
+  if (policy.needs_watching()) steer::attend(connection.socket, fd, size != 0 ? size : steer::kAnyAmount);
+
+  using Kind = coalesce::Answer::Kind;
+  const coalesce::Answer answer = coalesce::offer(connection.pending, fd, outgoing, size);
+  if (answer.kind == Kind::failed) return fail_with(answer.error);
+  if (answer.kind == Kind::stale) {
+    table::put_if(fd, Slot::followed(connection), Slot{});
+    return call();
+  }
+  const auto send = [&]() -> ssize_t {
+    if (answer.kind == Kind::buffered) return static_cast<ssize_t>(size);
+    if (answer.kind == Kind::pass) {
+      if (wants_pieces(connection, fd, outgoing, size))
+        return send_in_pieces(connection, fd, outgoing.parts.front(), outgoing.flags);
+      if (adaptive::CallTracker* tracker = connection.tracker())
+        tracker->sampler.before_long_write(connection.socket, fd, size);
+      return call();
+    }
+    const ssize_t result = send_under(answer.hold, fd, outgoing, call);
+    if (result > 0 && is_still_at(fd, connection))
+      coalesce::kernel_took(connection.pending, fd, static_cast<std::size_t>(result), answer.hold);
+    return result;
+  };
+  adaptive::CallTracker* tracker = connection.tracker();
+  if (tracker == nullptr) return send();
+  constexpr std::size_t kUnknownSize = 4096;
+  const bool is_compound = size == 0 || size > kLargestWhole;
+  const Write kind = answer.kind != Kind::pass ? Write::held
+                     : is_compound             ? Write::compound
+                                               : kind_of_write(outgoing.flags);
+  turn_to(fd);
+  adaptive::AfterWrite after = tracker->before_write(connection.socket, fd, size != 0 ? size : kUnknownSize, kind);
+  // A call such as sendfile may move any amount, and most writes to a buffer do not come this way.
+  after.sample = after.sample || size == 0 || answer.kind == Kind::buffered;
+  return finish_tracked(connection, fd, after, send);
+}
+
+/// The kernel calls a cut by `idle_timeout` a reset, which some programs take for the end of the stream.
+ssize_t with_true_error(const Socket& socket, ssize_t result) {
+  const bool is_cut =
+      result < 0 && socket.has(Fact::timed_out) && (errno == ECONNRESET || errno == EPIPE || errno == ENOTCONN);
+  return is_cut ? fail_with(ETIMEDOUT) : result;
+}
+
 }  // namespace
 
 ssize_t finish_tracked(Connection& connection, int fd, adaptive::AfterWrite after, Call call) {
@@ -115,50 +162,14 @@ ssize_t finish_tracked(Connection& connection, int fd, adaptive::AfterWrite afte
 
 ssize_t send_followed(int fd, const Outgoing& outgoing, Call call) {
   Connection* connection = follow(fd);
-  if (connection == nullptr) return call();
-  const Settings& policy = connection->socket.policy();
-  const std::size_t size = outgoing.size();
-  if (policy.steers()) steer::attend(connection->socket, fd, size != 0 ? size : steer::kAnyAmount);
-
-  using Kind = coalesce::Answer::Kind;
-  const coalesce::Answer answer = coalesce::offer(connection->pending, fd, outgoing, size);
-  if (answer.kind == Kind::failed) return fail_with(answer.error);
-  if (answer.kind == Kind::stale) {
-    table::put_if(fd, Slot::followed(*connection), Slot{});
-    return call();
-  }
-  const auto send = [&]() -> ssize_t {
-    if (answer.kind == Kind::buffered) return static_cast<ssize_t>(size);
-    if (answer.kind == Kind::pass) {
-      if (wants_pieces(*connection, fd, outgoing, size))
-        return send_in_pieces(*connection, fd, outgoing.parts.front(), outgoing.flags);
-      if (adaptive::CallTracker* tracker = connection->tracker())
-        tracker->sampler.before_long_write(connection->socket, fd, size);
-      return call();
-    }
-    const ssize_t result = send_under(answer.hold, fd, outgoing, call);
-    if (result > 0 && is_still_at(fd, *connection))
-      coalesce::kernel_took(connection->pending, fd, static_cast<std::size_t>(result), answer.hold);
-    return result;
-  };
-  adaptive::CallTracker* tracker = connection->tracker();
-  if (tracker == nullptr) return send();
-  constexpr std::size_t kUnknownSize = 4096;
-  const bool is_compound = size == 0 || size > kLargestWhole;
-  const Write kind = answer.kind != Kind::pass ? Write::held
-                     : is_compound             ? Write::compound
-                                               : kind_of_write(outgoing.flags);
-  turn_to(fd);
-  adaptive::AfterWrite after = tracker->before_write(connection->socket, fd, size != 0 ? size : kUnknownSize, kind);
-  // A call such as sendfile may move any amount, and most writes to a buffer do not come this way.
-  after.sample = after.sample || size == 0 || answer.kind == Kind::buffered;
-  return finish_tracked(*connection, fd, after, send);
+  return connection != nullptr ? with_true_error(connection->socket, send_on(*connection, fd, outgoing, call)) : call();
 }
 
 ssize_t finish_held(Connection& connection, int fd, const void* data, std::size_t size, int flags, coalesce::Hold hold,
                     long count) {
   PendingWrites& pending = connection.pending;
-  if (count < 0) return count == -EAGAIN || count == -ENOTSOCK ? 0 : fail_with(static_cast<int>(-count));
+  if (count == -EAGAIN || count == -ENOTSOCK) return 0;
+  if (count < 0) return with_true_error(connection.socket, fail_with(static_cast<int>(-count)));
   auto sent = static_cast<std::size_t>(count);
   if (sent < size) sent += send_rest(pending, fd, static_cast<const char*>(data) + sent, size - sent, flags);
   pending.join();
@@ -184,7 +195,7 @@ ssize_t receive_followed(int fd, int flags, Call call) {
   }
   if (steer::wants(policy)) steer::attend(connection->socket, fd, (flags & MSG_WAITALL) != 0 ? steer::kAnyAmount : 0);
   const ssize_t result = call();
-  if (result <= 0) return result == 0 ? end_of_input(connection->pending) : result;
+  if (result <= 0) return with_true_error(connection->socket, result == 0 ? end_of_input(connection->pending) : result);
   known_input::was_read(fd, static_cast<std::size_t>(result));
   if (!is_still_at(fd, *connection) || process::sandboxed) return result;
   if (policy.steers()) steer::attend(connection->socket, fd, static_cast<std::size_t>(result));

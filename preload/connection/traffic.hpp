@@ -8,6 +8,7 @@
 #include "connection/table.hpp"
 #include "connection/waits.hpp"
 #include "runtime/process.hpp"
+#include "runtime/rules.hpp"
 #include "sys/kernel.hpp"
 
 namespace nagle {
@@ -44,7 +45,8 @@ ssize_t finish_held(Connection& connection, int fd, const void* data, std::size_
 
 /// The tracker of a connection whose reads and writes concern `auto` alone, or else null. They then take a short way.
 [[gnu::always_inline]] inline adaptive::CallTracker* lone_tracker(const Connection* connection) {
-  const bool is_alone = connection != nullptr && connection->socket.has(Fact::auto_alone) && !process::sandboxed;
+  const bool is_alone =
+      connection != nullptr && connection->socket.has(Fact::auto_alone) && !process::sandboxed && !rules::has_news();
   return is_alone ? connection->tracker() : nullptr;
 }
 

@@ -16,9 +16,12 @@ NAGLE_HOOK int connect(int fd, const sockaddr* address, socklen_t length) {
   return static_cast<int>(connect_with(fd, address, length, [=] { return REAL(connect)(fd, address, length); }));
 }
 
+NAGLE_HOOK int bind(int fd, const sockaddr* address, socklen_t length) noexcept {
+  return bind_with(fd, address, length, [=] { return REAL(bind)(fd, address, length); });
+}
+
 NAGLE_HOOK int listen(int fd, int backlog) noexcept {
-  before_listen(fd);
-  return REAL(listen)(fd, backlog);
+  return listen_with(fd, [=] { return REAL(listen)(fd, backlog); });
 }
 
 NAGLE_HOOK int accept(int fd, sockaddr* peer, socklen_t* length) {

@@ -1,6 +1,7 @@
 // The calls that turn a name into addresses.
 #include <netdb.h>
 
+#include "connection/changes.hpp"
 #include "hooks/time64.hpp"
 #include "runtime/lookups.hpp"
 #include "runtime/names.hpp"
@@ -33,9 +34,9 @@ int after_suspend(const gaicb* const* requests, int count, int result) {
 }  // namespace
 
 NAGLE_HOOK int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** results) {
-  const int error = REAL(getaddrinfo)(name, service, hints, results);
-  if (error == 0) lookups::answered(name, hints, *results);
-  return error;
+  changes::catch_up();
+  return lookups::look_up_with(name, service, hints, results,
+                               [=](const addrinfo* given) { return REAL(getaddrinfo)(name, service, given, results); });
 }
 
 NAGLE_HOOK int getaddrinfo_a(int mode, gaicb* requests[], int count, sigevent* notification) {
@@ -60,7 +61,9 @@ NAGLE_HOOK int __gai_suspend_time64(const gaicb* const requests[], int count, co
 NAGLE_HOOK hostent* gethostbyname(const char* name) { return remembered(name, REAL(gethostbyname)(name)); }
 
 NAGLE_HOOK hostent* gethostbyname2(const char* name, int family) {
-  return remembered(name, REAL(gethostbyname2)(name, family));
+  if (!lookups::rules_out(name, family)) return remembered(name, REAL(gethostbyname2)(name, family));
+  h_errno = NO_DATA;
+  return nullptr;
 }
 
 NAGLE_HOOK int gethostbyname_r(const char* name, hostent* entry, char* room, size_t size, hostent** result,
@@ -72,6 +75,11 @@ NAGLE_HOOK int gethostbyname_r(const char* name, hostent* entry, char* room, siz
 
 NAGLE_HOOK int gethostbyname2_r(const char* name, int family, hostent* entry, char* room, size_t size, hostent** result,
                                 int* cause) {
+  if (lookups::rules_out(name, family)) {
+    *result = nullptr;
+    *cause = NO_DATA;
+    return 0;
+  }
   const int error = REAL(gethostbyname2_r)(name, family, entry, room, size, result, cause);
   if (error == 0) remembered(name, *result);
   return error;

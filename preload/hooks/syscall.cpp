@@ -66,6 +66,10 @@ long perform(const Request& request) {
     case SYS_connect:
       return connect_with(fd, reinterpret_cast<const sockaddr*>(request.words[1]),
                           static_cast<socklen_t>(request.words[2]), request);
+    case SYS_bind:
+      return bind_with(fd, reinterpret_cast<const sockaddr*>(request.words[1]),
+                       static_cast<socklen_t>(request.words[2]), request);
+    case SYS_listen: return listen_with(fd, request);
     case SYS_setsockopt:
       return set_option_with(fd, request.integer(1), request.integer(2),
                              reinterpret_cast<const void*>(request.words[3]), static_cast<socklen_t>(request.words[4]),

@@ -16,6 +16,7 @@ enum class Problem : std::uint8_t {
   // From here on they are said even where `nagle` was asked to be quiet.
   bad_policy,
   lost_bytes,
+  idle_cut,
   binding_refused,  ///< the address or the device is not there
   out_of_reach,     ///< the peer cannot be reached from them
   not_bound,        ///< a connection leaves by another way than its policy's

@@ -1,9 +1,12 @@
 #include "runtime/lookups.hpp"
 
+#include "policy/values.hpp"
+#include "runtime/log.hpp"
 #include "runtime/names.hpp"
 #include "runtime/process.hpp"
 #include "runtime/real.hpp"
 #include "runtime/rules.hpp"
+#include "runtime/spare_stack.hpp"
 #include "sys/pages.hpp"
 
 namespace nagle::lookups {
@@ -37,6 +40,51 @@ void put_first(bool ipv4, addrinfo*& results) {
   if (usual.port != 0) subject.port = usual.port;
   if (const std::optional<Family> family = rules::settings_for(subject).preferred_family())
     put_first(family == Family::ipv4, results);
+}
+
+/// `results` may get another head.
+void answered(const char* name, const addrinfo* hints, addrinfo*& results) {
+  if (name == nullptr) return;
+  bool has_both_families = false;
+  for (const addrinfo* entry = results; entry != nullptr; entry = entry->ai_next) {
+    if (const std::optional<Endpoint> endpoint = endpoint_of(*entry)) names::remember(name, endpoint->address);
+    has_both_families |= is_ipv4(*entry) != is_ipv4(*results);
+  }
+  const bool for_listening = hints != nullptr && (hints->ai_flags & AI_PASSIVE) != 0;
+  if (has_both_families && !for_listening && process::may_act()) apply_preference(name, results);
+}
+
+bool is_other(int family, int only) { return only != AF_UNSPEC && family == (only == AF_INET ? AF_INET6 : AF_INET); }
+
+/// The one family in which the name may be looked up, or AF_UNSPEC. An address that is written out needs no look-up.
+[[gnu::noinline]] int family_for(const char* name, const char* service) {
+  if (name == nullptr || !process::may_act() || !rules::writes(Key::family)) return AF_UNSPEC;
+  const std::string_view text = name;
+  if (text.find(':') != std::string_view::npos || text.find_first_not_of("0123456789.") == std::string_view::npos)
+    return AF_UNSPEC;
+  Subject subject{.host = text};
+  if (const Parsed<std::int64_t> port = parse_number(service != nullptr ? service : "");
+      port && port.value <= UINT16_MAX)
+    subject.port = static_cast<std::uint16_t>(port.value);
+  const std::optional<Family> family = rules::settings_for(subject).only_family();
+  if (!family) return AF_UNSPEC;
+  if (log::enabled()) {
+    on_spare_stack([&] {
+      log::note(
+          Message::of("family: ", Quoted{text}, " is looked up in IPv", family == Family::ipv4 ? '4' : '6', " alone"));
+    });
+  }
+  return family == Family::ipv4 ? AF_INET : AF_INET6;
+}
+
+/// libc's own thread reads a request's hints, which are the program's memory and cannot safely be replaced.
+void warn_of_both_families(std::span<gaicb* const> requests) {
+  for (const gaicb* request : requests) {
+    if (request == nullptr || family_for(request->ar_name, request->ar_service) == AF_UNSPEC) continue;
+    return on_spare_stack([] {
+      log::warn(Key::family, "family acts only as prefer here: the program looks names up with getaddrinfo_a");
+    });
+  }
 }
 
 /// The program's own SIGEV_THREAD notification, which comes after ours.
@@ -131,19 +179,27 @@ void on_notice(sigval ours) {
 
 }  // namespace
 
-void answered(const char* name, const addrinfo* hints, addrinfo*& results) {
-  if (name == nullptr) return;
-  bool has_both_families = false;
-  for (const addrinfo* entry = results; entry != nullptr; entry = entry->ai_next) {
-    if (const std::optional<Endpoint> endpoint = endpoint_of(*entry)) names::remember(name, endpoint->address);
-    has_both_families |= is_ipv4(*entry) != is_ipv4(*results);
-  }
-  const bool for_listening = hints != nullptr && (hints->ai_flags & AI_PASSIVE) != 0;
-  if (has_both_families && !for_listening && process::may_act()) apply_preference(name, results);
+int look_up_with(const char* name, const char* service, const addrinfo* hints, addrinfo** results,
+                 FunctionRef<int(const addrinfo*)> call) {
+  const int family = family_for(name, service);
+  addrinfo narrowed = hints != nullptr ? *hints : addrinfo{};
+  // A program that asks for IPv4 addresses in mapped form could not use them in any other.
+  const bool is_mapped = family == AF_INET && narrowed.ai_family == AF_INET6 && (narrowed.ai_flags & AI_V4MAPPED) != 0;
+  const bool narrows = family != AF_UNSPEC && !is_mapped && (narrowed.ai_flags & AI_NUMERICHOST) == 0;
+  if (narrows && is_other(narrowed.ai_family, family)) return EAI_NONAME;
+  // With one family AI_ADDRCONFIG would fail even localhost on a machine that is offline.
+  narrowed.ai_flags &= ~(AI_ADDRCONFIG | AI_V4MAPPED | AI_ALL);
+  if (narrowed.ai_family == AF_UNSPEC) narrowed.ai_family = family;
+  const int error = call(narrows ? &narrowed : hints);
+  if (error == 0) answered(name, hints, *results);
+  return error;
 }
+
+bool rules_out(const char* name, int family) { return is_other(family, family_for(name, nullptr)); }
 
 int start_with(int mode, std::span<gaicb* const> requests, sigevent* notification, FunctionRef<int(sigevent*)> call) {
   if (process::sandboxed || (mode != GAI_WAIT && mode != GAI_NOWAIT)) return call(notification);
+  warn_of_both_families(requests);
   const int way = mode == GAI_NOWAIT && notification != nullptr ? notification->sigev_notify : SIGEV_NONE;
   if (way == SIGEV_SIGNAL) {
     // No hook sees the program take the signal, after which it may free the answer at any time.

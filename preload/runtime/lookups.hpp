@@ -1,4 +1,4 @@
-// What the library does with the answer to a name's look-up: it remembers the name, and applies `prefer`.
+// What the library does with a name's look-up: it applies `family` and `prefer`, and remembers the name.
 #pragma once
 
 #include <netdb.h>
@@ -10,8 +10,12 @@
 
 namespace nagle::lookups {
 
-/// getaddrinfo has succeeded. `results` may get another head.
-void answered(const char* name, const addrinfo* hints, addrinfo*& results);
+/// getaddrinfo. `call` makes the real one with the hints that it is given.
+int look_up_with(const char* name, const char* service, const addrinfo* hints, addrinfo** results,
+                 FunctionRef<int(const addrinfo*)> call);
+
+/// Whether the policy forbids a look-up of the name in this family.
+bool rules_out(const char* name, int family);
 
 // getaddrinfo_a answers from a thread of libc's own, which passes no hook. Each request is dealt with once, when the
 // program first learns that it is done; after that its memory may be gone.

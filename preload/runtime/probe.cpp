@@ -36,9 +36,12 @@ bool is_memory_device(const struct stat64& status) {
 
 }  // namespace
 
-bool is_tcp(int domain, int type, int protocol) {
-  return (domain == AF_INET || domain == AF_INET6) && (type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK)) == SOCK_STREAM &&
-         (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+FileKind kind_of_socket(int domain, int type, int protocol) {
+  type &= ~(SOCK_CLOEXEC | SOCK_NONBLOCK);
+  if (domain != AF_INET && domain != AF_INET6) return FileKind::other;
+  if (type == SOCK_DGRAM && (protocol == 0 || protocol == IPPROTO_UDP)) return FileKind::udp;
+  const bool is_tcp = type == SOCK_STREAM && (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_MPTCP);
+  return is_tcp ? FileKind::tcp : FileKind::other;
 }
 
 FileKind kind_of(int fd) {
@@ -48,7 +51,7 @@ FileKind kind_of(int fd) {
   if (S_ISFIFO(status->st_mode)) return FileKind::pipe;
   if (!S_ISSOCK(status->st_mode)) return FileKind::other;
   const auto get = [fd](int name) { return get_option(fd, SOL_SOCKET, name).value_or(-1); };
-  return is_tcp(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL)) ? FileKind::tcp : FileKind::other;
+  return kind_of_socket(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL));
 }
 
 std::uint64_t identity_of(int fd) {

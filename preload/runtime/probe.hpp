@@ -16,13 +16,14 @@ enum class FileKind : std::uint8_t {
   storage,  ///< reading it never waits for another party
   pipe,
   other,
+  udp,
   tcp,
 };
 
 /// Asks with fstat first, which is all that a program without sockets ever sees of the library.
 FileKind kind_of(int fd);
 /// From the arguments of socket().
-bool is_tcp(int domain, int type, int protocol);
+FileKind kind_of_socket(int domain, int type, int protocol);
 
 /// A number that no other socket has; 0 if `fd` is not a socket.
 std::uint64_t identity_of(int fd);

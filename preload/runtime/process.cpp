@@ -6,7 +6,7 @@
 #include <climits>
 #include <span>
 
-#include "drive/share_page.hpp"
+#include "drive/job_page.hpp"
 #include "sys/kernel.hpp"
 #include "sys/pages.hpp"
 #include "tcp/report.hpp"

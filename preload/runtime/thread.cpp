@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kIdleLife = 100ms;
 constexpr Duration kRetryAfter = 20ms;
+constexpr Duration kRoutineEvery = 200ms;
 
 enum class State : std::uint8_t { absent, starting, running };
 
@@ -34,6 +35,7 @@ constinit std::atomic<int> thread_id{0};
 constinit std::atomic<uid_t> thread_user{0};
 
 constinit std::array<std::atomic<Chore>, 2> chores{};
+constinit std::atomic<void (*)()> routine{nullptr};
 constinit std::atomic<bool> has_new_work{false};  ///< since the thread last ran its chores
 /// When the thread will next run them. Whoever needs it sooner wakes it.
 constinit std::atomic<Time> next_look{};
@@ -62,6 +64,7 @@ void await_exit(int id) {
 bool is_wanted() { return users > 0 && may_stay(); }
 
 Time run_chores() {
+  if (const auto call = routine.load(); call != nullptr && !is_suspended()) call();
   has_new_work = false;
   Time earliest = Time::max();
   for (const Chore chore : chores) earliest = std::min(earliest, chore != nullptr ? chore() : Time::max());
@@ -91,7 +94,8 @@ void* run(void* /*unused*/) {
     if (((parks && !is_wanted()) || is_suspended()) && retire()) break;
     // Whoever has lowered it meanwhile has also counted a wake-up.
     next_look = earliest;
-    futex_wait(wakeups, seen, parks ? 24h : is_idle ? kIdleLife : earliest - now());
+    const Duration pause = parks ? 24h : is_idle ? kIdleLife : earliest - now();
+    futex_wait(wakeups, seen, routine != nullptr ? std::min(pause, kRoutineEvery) : pause);
     was_idle = is_idle && wakeups == seen;
   }
   has_stale_user = false;
@@ -190,6 +194,12 @@ void wake_by(Time due) {
     if (next_look.compare_exchange_weak(planned, due)) return wake();
   }
 }
+
+void set_routine(void (*call)()) {
+  if (routine != call) routine = call;
+}
+
+bool exists() { return state != State::absent; }
 
 bool is_available(Time time) {
   if (time < next_attempt) return false;

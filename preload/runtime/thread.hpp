@@ -1,4 +1,5 @@
-// The library's one thread. Only coalescing and steering ask for it, and it ends once they have no more use for it.
+// The library's one thread. Only coalescing, steering and `idle_timeout` ask for it, and it ends once they have no more
+// use for it.
 //
 // pthread_create calls malloc, so the thread must not start in a signal handler, which may have interrupted malloc. It
 // therefore starts when a connection that needs it opens, and stays while one is open. A read or a write starts it only
@@ -32,6 +33,10 @@ void restart(Caller caller);
 [[nodiscard]] bool run_by(Job job, Chore chore, Time due, Caller caller = Caller::anything);
 /// The same for a chore that it already has.
 void wake_by(Time due);
+
+/// While the thread exists for other reasons, it also calls this five times a second or more, before its chores.
+void set_routine(void (*routine)());
+bool exists();
 
 /// Whether run_by is worth trying.
 bool is_available(Time time);

@@ -14,7 +14,7 @@ class OwnSocket : public DrivenSocket {
   Value read(const Option& option) override;
   Outcome set(const Option& option, const Value& value) override;
   [[nodiscard]] bool has_own_congestion() const override { return socket_.has(Fact::own_congestion); }
-  [[nodiscard]] bool is_shared() const override { return !socket_.is_private(); }
+  [[nodiscard]] bool is_shared() const override { return !socket_.is_private() || socket_.has(Fact::changed_live); }
   [[nodiscard]] bool may_be_paced() const override { return socket_.may_be_paced(); }
   void changed(const Option& option, const Value& wanted, const Value& granted, std::string_view evidence) override;
   /// Only steering calls it, which holds the socket's lock.

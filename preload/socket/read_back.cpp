@@ -14,8 +14,8 @@ struct Answer {
   std::uint8_t name;  ///< 0 if the place is free
   std::array<char, 16> bytes;
 };
-/// There is a place for every option that a key governs. The socket's lock guards them.
-using Answers = std::array<Answer, 16>;
+/// There is a place for every option that has a key, and for as many others. The socket's lock guards them.
+using Answers = std::array<Answer, 32>;
 
 constinit SparseArray<Answers> remembered;
 

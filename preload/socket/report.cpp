@@ -52,7 +52,9 @@ void fill_in(Report& report, const Socket& socket, int fd, const LockGuard& /*gu
   report.send_buffer = kernel::get_option(fd, SOL_SOCKET, SO_SNDBUF).value_or(0);
   report.receive_buffer = kernel::get_option(fd, SOL_SOCKET, SO_RCVBUF).value_or(0);
   for (const Option& option : kOptions) {
-    OptionReport& entry = report.options[index_of(option.key)];
+    if (option.timing == Timing::udp || option.timing == Timing::listener) continue;
+    OptionReport entry = report.options.get(option.key);
+    if (option.type == Type::integer && !entry.policy.is_set() && !entry.asked.is_set()) continue;
     if (!entry.policy.is_set()) entry.policy = socket.policy()[option.key];
     // Reading quickack tells only what the kernel last made of it.
     if (option.timing == Timing::library || option.timing == Timing::every_read) {
@@ -60,6 +62,7 @@ void fill_in(Report& report, const Socket& socket, int fd, const LockGuard& /*gu
     } else {
       entry.granted = read_option(fd, option);
     }
+    report.options.put(option.key, entry);
   }
   auto length = static_cast<socklen_t>(report.raw_info.size());
   kernel::call(SYS_getsockopt, fd, IPPROTO_TCP, TCP_INFO, report.raw_info.data(), &length);
@@ -121,11 +124,24 @@ void opened(Socket& socket, int fd, Direction direction, const Endpoint& peer, s
   if (log::enabled()) on_spare_stack([&] { note(socket, fd, "policy ", print_settings(socket.policy())); });
 }
 
+void policy_changed(Socket& socket, int fd, const Settings& before) {
+  Report* report = report_of(socket);
+  if (report == nullptr) return;
+  {
+    const LockGuard guard(socket.lock());
+    for (const Option& option : kOptions) {
+      if (is_watched(option.key) && before[option.key] != socket.policy()[option.key])
+        report->options.put(option.key, {});
+    }
+  }
+  if (log::enabled()) on_spare_stack([&] { note(socket, fd, "policy changed to ", print_settings(socket.policy())); });
+}
+
 void asked(Socket& socket, const Option& option, const Value& value) {
   Report* report = report_of(socket);
   if (report == nullptr || !value.is_set()) return;
   const LockGuard guard(socket.lock());
-  report->options[index_of(option.key)].asked = value;
+  report->options.put(option.key, &OptionReport::asked, value);
 }
 
 void applied(Socket& socket, int fd, const Option& option, const Value& value, const Value& granted,
@@ -136,17 +152,15 @@ void applied(Socket& socket, int fd, const Option& option, const Value& value, c
   {
     const LockGuard guard(socket.lock());
     // `auto`'s pacing ceiling comes and goes, so only the log tells of it.
-    OptionReport& kept =
-        option.key == Key::max_rate && !evidence.empty() ? entry : report->options[index_of(option.key)];
-    kept.policy = value;
-    kept.granted = granted;
-    entry = kept;
+    const bool is_kept = option.key != Key::max_rate || evidence.empty();
+    entry = {is_kept ? report->options.get(option.key).asked : Value{}, value, granted};
+    if (is_kept) report->options.put(option.key, entry);
   }
   if (log::enabled()) on_spare_stack([&] { note_option(socket, fd, option, entry, evidence); });
 }
 
 void refused(const Socket& socket, Key key) {
-  if (Report* report = report_of(socket)) report->options[index_of(key)].granted = Value::of(kUnlimited);
+  if (Report* report = report_of(socket)) report->options.put(key, &OptionReport::granted, Value::of(kUnlimited));
 }
 
 void count(Socket& socket, std::uint32_t Report::*cures) {
@@ -158,7 +172,8 @@ void count(Socket& socket, std::uint32_t Report::*cures) {
 
 void publish(Socket& socket, int fd, Moment moment) {
   Report* report = report_of(socket);
-  if (report != nullptr && has_reader() && socket.role() == Role::connected) {
+  // A cut clears the kernel's counters, so the report from just before it is the last.
+  if (report != nullptr && has_reader() && socket.role() == Role::connected && !socket.has(Fact::timed_out)) {
     on_spare_stack([&] { append_to_file(*report, socket, fd, moment); });
   }
 }

@@ -15,6 +15,7 @@ bool enabled();
 
 void reset(Socket& socket);
 void opened(Socket& socket, int fd, Direction direction, const Endpoint& peer, std::string_view host);
+void policy_changed(Socket& socket, int fd, const Settings& before);
 void asked(Socket& socket, const Option& option, const Value& value);
 /// `evidence` is given for a decision of `auto`.
 void applied(Socket& socket, int fd, const Option& option, const Value& value, const Value& granted,

@@ -42,6 +42,12 @@ void Socket::set(Fact fact, bool holds) {
   }
 }
 
+void Socket::note_what_auto_may_do() {
+  const Settings& settings = policy();
+  set(Fact::auto_joins, settings.leaves_to_auto(Key::nagle) && settings.coalesce() == Coalesce::off);
+  set(Fact::auto_pushes, settings.adaptive && settings[Key::nagle].state != Value::State::keep);
+}
+
 void Socket::learn_identity(int fd) {
   if (identity_ == 0) identity_ = identity_of(fd);
 }

@@ -39,7 +39,9 @@ enum class Fact : std::uint32_t {
   auto_alone = 1 << 17,  ///< its traffic concerns `auto`, and no other layer
   auto_joins = 1 << 18,  ///< `auto` may turn Nagle's algorithm on
   auto_pushes = 1 << 19,
-  unpaced = 1 << 20,  ///< the program has set a pacing rate, or makes writes too long for `auto` to keep one right
+  unpaced = 1 << 20,       ///< the program has set a pacing rate, or makes writes too long for `auto` to keep one right
+  timed_out = 1 << 21,     ///< `idle_timeout` has cut it
+  changed_live = 1 << 22,  ///< its policy has changed since it opened, so the supervisor may have steered it too
 };
 
 class Socket {
@@ -69,6 +71,8 @@ class Socket {
   [[nodiscard]] const Settings& policy() const { return *policy_.load(std::memory_order_acquire); }
   void set_policy(const Settings& settings) { policy_ = &settings; }
 
+  /// Brings the Facts `auto_joins` and `auto_pushes` into line with the policy.
+  void note_what_auto_may_do();
   /// Whether `auto` watches for a stream on which to turn Nagle's algorithm on.
   [[nodiscard]] bool may_be_joined() const { return has(Fact::auto_joins) && has(Fact::asked_nodelay); }
   /// Whether the algorithm is on for good, so that `auto` must push the end of each request.

@@ -2,8 +2,10 @@
 
 #include <sys/single_threaded.h>
 
+#include <climits>
 #include <new>
 
+#include "drive/idle_watch.hpp"
 #include "drive/steerer.hpp"
 #include "runtime/log.hpp"
 #include "runtime/probe.hpp"
@@ -12,6 +14,7 @@
 #include "runtime/spare_stack.hpp"
 #include "runtime/sparse_array.hpp"
 #include "socket/driven.hpp"
+#include "socket/read_back.hpp"
 #include "socket/report.hpp"
 #include "steer/shares.hpp"
 #include "steer/traffic_meter.hpp"
@@ -36,6 +39,7 @@ struct Entry {
   Relaxed<Time> last_traffic;
   Time alone_since;  ///< busy under a limit that no supervisor shares out
   drive::Steerer steerer;
+  drive::IdleWatch idle;
 };
 
 constinit SparseArray<Entry> entries;
@@ -65,7 +69,7 @@ class SteeredSocket final : public OwnSocket {
     text_ = text();
   }
   void say_warning() const {
-    if (key_) log::warn(*key_, text_);
+    if (key_) *key_ == Key::idle_timeout ? log::warn(log::Problem::idle_cut, text_) : log::warn(*key_, text_);
   }
 
  private:
@@ -83,7 +87,7 @@ bool is_still_open(const Entry& entry) {
 }
 
 bool is_steered(const Socket& socket) {
-  return socket.role() == Role::connected && socket.policy().steers() && !process::sandboxed;
+  return socket.role() == Role::connected && socket.policy().needs_watching() && !process::sandboxed;
 }
 
 /// Whether it may move data where no hook sees it.
@@ -95,7 +99,7 @@ bool is_unseen(const Socket& socket) {
 bool may_rest(const Socket& socket) {
   const Settings& policy = socket.policy();
   return !policy.limits(Key::upload) && !policy.limits(Key::download) && !policy[Key::max_rate].is_set() &&
-         !is_unseen(socket);
+         !policy.limits(Key::idle_timeout) && !is_unseen(socket);
 }
 
 bool counts_as_busy(const Socket& socket, std::size_t bytes) {
@@ -138,10 +142,14 @@ void watch_total(SteeredSocket& steered, Entry& entry, const Shares& shares, Tim
 
 /// An idle connection is looked at ever less often. In the end it waits for a call, so that the thread can rest.
 Time next_step_of(const Socket& socket, Duration idle, Time time) {
-  if (!socket.policy().steers() || idle > (is_unseen(socket) ? 10min : Duration(DelayControl::kCeilingLife + 1s)))
-    return Time::max();
+  const Settings& policy = socket.policy();
+  Duration pause = Duration::max();
+  if (policy.steers() && idle <= (is_unseen(socket) ? 10min : Duration(DelayControl::kCeilingLife + 1s)))
+    pause = std::min<Duration>(idle / 8, 500ms);
+  if (policy.limits(Key::idle_timeout)) pause = std::min(pause, drive::IdleWatch::interval(drive::idle_limit(policy)));
+  if (pause == Duration::max() || socket.has(Fact::timed_out)) return Time::max();
   // Connections share their moments, so that one wake-up serves them all.
-  const Time next = time + std::clamp<Duration>(idle / 8, kStepEvery, 500ms);
+  const Time next = time + std::max(pause, kStepEvery);
   return next - next.time_since_epoch() % kStepEvery;
 }
 
@@ -153,6 +161,7 @@ void begin(Socket& socket, Entry& entry, int fd) {
           ? entry.steerer.throttle()
           : drive::Throttle(socket.policy(), read_option(fd, option_of(Key::max_rate)).number, !socket.is_private());
   new (&entry.steerer) drive::Steerer(socket.policy(), throttle, window_clamp);
+  entry.idle = {};
   entry.socket = &socket;
   entry.fd = fd;
   entry.identity = identity;
@@ -160,6 +169,27 @@ void begin(Socket& socket, Entry& entry, int fd) {
   entry.last_traffic = entry.alone_since;
   entry.generation = generation.load();
   has_steered = true;
+}
+
+bool has_idled_out(Entry& entry, const Settings& policy, Sample& sample) {
+  if (!policy.limits(Key::idle_timeout)) return false;
+  sample.unread = static_cast<std::uint32_t>(unread_bytes(entry.fd));
+  return entry.idle.has_expired(sample, drive::idle_limit(policy));
+}
+
+[[gnu::noinline]] void cut(Socket& socket, Entry& entry, const Settings& policy) {
+  const int fd = entry.fd;
+  report::publish(socket, fd, report::Moment::end);
+  SteeredSocket steered(socket, fd);
+  {
+    const LockGuard guard(socket.lock());
+    if (entry.fd != fd || !is_still_open(entry)) return;
+    entry.idle = {};
+    socket.set(Fact::timed_out);  // first, since the cut wakes the call that asks for it
+    socket.set(Fact::timed_out, drive::cut_idle_connection(steered, policy, peer_endpoint(fd).value_or(Endpoint{})));
+  }
+  steered.say_warning();
+  if (socket.has(Fact::timed_out)) report::note(socket, fd, "idle_timeout: cut");
 }
 
 /// Call it on the spare stack or in the thread. `own_fd` is the caller's descriptor, or -1 in the thread.
@@ -175,8 +205,9 @@ void step(Socket& socket, Entry& entry, int own_fd) {
     entry.generation = 0;  // it was closed where no hook saw it
     return;
   }
+  if (&socket.policy() != &policy) return;  // whoever has changed it takes a step next
   const int fd = entry.fd;
-  const Sample sample = read_counters(fd).value_or(Sample{.time = now()});
+  Sample sample = read_counters(fd).value_or(Sample{.time = now()});
   const Steering& steering = entry.steerer.steering();
   const bool gave_way = steering.gives_way();
   SteeredSocket steered(socket, fd);
@@ -187,8 +218,10 @@ void step(Socket& socket, Entry& entry, int own_fd) {
   entry.last_step = sample.time;
   entry.next_step = next_step_of(socket, sample.time - entry.last_traffic.get(), sample.time);
   const bool gives_way = steering.gives_way();
+  const bool is_idle = has_idled_out(entry, policy, sample);
   guard.reset();
 
+  if (is_idle) cut(socket, entry, policy);
   steered.say_warning();
   if (gives_way != gave_way)
     report::note(socket, fd, "max_delay: ", gives_way ? "gives way, as the queue is another's" : "the link has room");
@@ -231,16 +264,46 @@ void with_steerer(Entry* entry, Action action) {
   if (socket.policy().steers() && is_still_open(*entry)) action(entry->steerer, own, socket.policy());
 }
 
+std::int64_t programs_rate(Socket& socket) {
+  unsigned long rate = ULONG_MAX;
+  read_back::recall(socket, SOL_SOCKET, SO_MAX_PACING_RATE, &rate, sizeof rate);
+  return requested_value(option_of(Key::max_rate), SO_MAX_PACING_RATE, &rate, sizeof rate).number;
+}
+
+/// The ceilings in force stay until the next step has others, so that no burst slips between.
+void restart_steerer(Socket& socket, Entry& entry, int fd) {
+  const Settings& policy = socket.policy();
+  if (window_clamp == WindowClamp::untried && drive::narrows_window(policy)) window_clamp = try_window_clamp();
+  const std::int64_t own_rate = programs_rate(socket);
+  const LockGuard guard(socket.lock());
+  if (entry.generation != generation || entry.identity != identity_of(fd)) begin(socket, entry, fd);
+  drive::Throttle throttle = entry.steerer.throttle();
+  throttle.change_policy(policy, own_rate, read_option(fd, option_of(Key::max_rate)).number);
+  new (&entry.steerer) drive::Steerer(policy, throttle, window_clamp);
+  OwnSocket own(socket, fd);
+  if (!policy.steers()) entry.steerer.release(own);
+}
+
+void plan_next_step(const Socket& socket, const Entry& entry) {
+  const Time next = entry.next_step;
+  if (next == Time::max() || !thread::is_available(now()) || schedule(next, thread::Caller::anything)) return;
+  if (!socket.policy().limits(Key::idle_timeout) || socket.has(Fact::changed_live) || thread::exists()) return;
+  if (static constinit std::atomic<bool> has_said{false}; has_said.exchange(true)) return;
+  on_spare_stack([] {
+    log::warn(Key::idle_timeout, "idle_timeout cannot end a call that waits, since the library's thread cannot start");
+  });
+}
+
 void leave(drive::Steerer& steerer, DrivenSocket& socket, const Settings& policy) { steerer.leave(socket, policy); }
 
 }  // namespace
 
 bool needs_thread_at_once(const Socket& socket) {
-  return socket.policy().steers() && !(may_rest(socket) && thread_can_start_later());
+  return socket.policy().needs_watching() && !(may_rest(socket) && thread_can_start_later());
 }
 
 void opened(Socket& socket, int fd) {
-  if (!socket.policy().steers()) return;
+  if (!socket.policy().needs_watching()) return;
   if (TrafficMeter* meter = meters.find(socket.index())) meter->reset();
   // A first step learns the program's own pacing rate, and lifts one that another process's steering has left.
   const bool may_have_rate = socket.has(Fact::reads_back) || !socket.is_private();
@@ -262,8 +325,18 @@ void attend(Socket& socket, int fd, std::size_t bytes) {
   if (is_busy) entry->last_traffic = now();
   if (rests || known == nullptr || now() - known->last_step.get() >= patience)
     on_spare_stack([&] { step(socket, *entry, fd); });
-  if (const Time next = entry->next_step; next != Time::max() && thread::is_available(now()))
-    schedule(next, thread::Caller::anything);
+  plan_next_step(socket, *entry);
+}
+
+void policy_changed(Socket& socket, int fd, const Settings& before) {
+  const Settings& policy = socket.policy();
+  const bool paces_anew = pace_differently(before, policy);
+  Entry* entry = paces_anew || policy.needs_watching() ? entries.at(socket.index()) : nullptr;
+  if (entry == nullptr) return;
+  if (paces_anew) restart_steerer(socket, *entry, fd);
+  entry->last_traffic = now();  // a long write may be under way
+  step(socket, *entry, fd);
+  plan_next_step(socket, *entry);
 }
 
 void lost_sight(Socket& socket, int fd) {

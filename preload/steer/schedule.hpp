@@ -3,6 +3,8 @@
 //
 // `max_delay` has nothing to do until a connection is busy. Until then, and again once it has gone quiet, the
 // connection rests: its reads and writes are only counted, and it needs no step and no thread.
+//
+// `idle_timeout` is kept by the same steps, and never rests.
 #pragma once
 
 #include "runtime/thread.hpp"
@@ -11,7 +13,7 @@
 namespace nagle::steer {
 
 /// `max_rate` steers nothing, but is watched for a connection on which it has no effect.
-inline bool wants(const Settings& policy) { return policy.steers() || policy.limits(Key::max_rate); }
+inline bool wants(const Settings& policy) { return policy.needs_watching() || policy.limits(Key::max_rate); }
 
 /// The size of a call that may move any amount before it returns.
 inline constexpr std::size_t kAnyAmount = SIZE_MAX;
@@ -24,6 +26,8 @@ void opened(Socket& socket, int fd);
 void attend(Socket& socket, int fd, std::size_t bytes = kAnyAmount);
 /// The program has set a pacing rate of its own, in place of the steered one.
 void rate_was_set(Socket& socket, int fd);
+/// The connection has a new policy in place of `before`. Call it on the spare stack.
+void policy_changed(Socket& socket, int fd, const Settings& before);
 /// Data may now move where no hook sees it, so the connection cannot rest.
 void lost_sight(Socket& socket, int fd);
 

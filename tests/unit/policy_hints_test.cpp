@@ -78,8 +78,8 @@ TEST(Hints, KnowOtherToolsWords) {
 }
 
 TEST(Hints, MakeNoGuessWhereNothingIsNear) {
-  for (const char* text : {"foo=1", "ttl=5", "proxy=a", "compress=on", "fast", "tos=high", "coalesce=all", "[general]",
-                           "[match user=me]"}) {
+  for (const char* text :
+       {"foo=1", "proxy=a", "compress=on", "fast", "tos=high", "coalesce=all", "[general]", "[match user=me]"}) {
     EXPECT_THAT(answer_to(text), AllOf(StartsWith("f:1: "), Not(HasSubstr("did you mean"))));
   }
 }

@@ -36,6 +36,8 @@ class PolicyProperty : public testing::Test {
     switch (option.type) {
       case Type::toggle:
       case Type::family:
+      case Type::families:
+      case Type::integer:
       case Type::mode: return Value::of(between(option.least, option.most));
       case Type::marking: return Value::of(between(0, 63) * 4);
       case Type::algorithm: return Value::named(one_of({"bbr", "cubic", "a_long_own_name"}));
@@ -46,7 +48,10 @@ class PolicyProperty : public testing::Test {
       case Type::delay:
       case Type::rate: return Value::of(below(4) == 0 ? kUnlimited : number);
       case Type::keepalive:
-        return Value::of(Keepalive{up_to(32767), up_to(32767), up_to(127)}.pack() & ((1LL << 16 * below(4)) - 1));
+        return Value::of(
+            Keepalive{below(4) == 0 ? Keepalive::kOwnIdle : up_to(32767), below(4) == 0 ? 0 : up_to(32767), up_to(127)}
+                .pack() &
+            ((1LL << 16 * below(4)) - 1));
       default: return Value::of(number);
     }
   }
@@ -88,7 +93,7 @@ class PolicyProperty : public testing::Test {
 TEST_F(PolicyProperty, PrintingThenParsingGivesTheSettingsBack) {
   for (int round = 0; round < 3000; ++round) {
     const Settings settings = any_settings();
-    const Message printed = print_settings(settings);
+    const PolicyText printed = print_settings(settings);
     Policy policy;
     ASSERT_EQ(policy.add_string(printed, "-p").value_or(Message{}).view(), "") << printed.view();
     ASSERT_EQ(policy.resolve({}).settings, settings) << printed.view();

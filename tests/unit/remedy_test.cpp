@@ -71,7 +71,7 @@ TEST(Remedies, OfferNoCompressionOnAFastLinkAndNoTarForLogins) {
 }
 
 TEST(Changes, EveryKeyHasPlainWords) {
-  for (const Option& option : kOptions) {
+  for (const Option& option : kOwnKeys) {
     Totals totals;
     totals.connections = 1;
     totals.changes[{option.key, option.key == Key::nagle ? "on" : "1"}] = 1;

@@ -1,0 +1,53 @@
+#include "remedy/drops.hpp"
+
+#include "policy/values.hpp"
+#include "support/format.hpp"
+
+namespace nagle {
+namespace {
+
+std::int64_t core_setting(std::string_view name) {
+  return number_in(read_proc(fmt::format("/proc/sys/net/core/{}", name)));
+}
+
+}  // namespace
+
+std::string explain_drops(const BoundSocket& socket) {
+  const std::string who = fmt::format("{} (pid {})", printable(socket.held.process.name), socket.held.process.pid);
+  if (socket.kind == BoundKind::udp) {
+    return fmt::format("{} has dropped {} on {} since it opened that UDP socket, whose buffer is {}.", who,
+                       counted(socket.drops, "datagram"), socket.local.print().view(),
+                       format_bytes(socket.receive_buffer));
+  }
+  return fmt::format(
+      "{} has dropped {} of callers since it began to listen on {}, where its queue holds {}. Each makes its caller "
+      "wait a second or more.",
+      who, counted(socket.drops, "packet"), socket.local.print().view(), socket.backlog);
+}
+
+Advice advice_on_drops(const BoundSocket& socket, std::optional<pid_t> pid) {
+  constexpr std::int64_t kAmpleBacklog = 1024;
+  constexpr std::int64_t kAmpleBuffer = 4 << 20;
+  const bool is_udp = socket.kind == BoundKind::udp;
+  const Option& option = option_of(socket.queue_key());
+  const std::string_view ceiling = is_udp ? "rmem_max" : "somaxconn";
+  const std::int64_t present = socket.shown(option.key).value_or(Value{}).number;
+  const std::int64_t most = core_setting(ceiling);
+  std::int64_t wanted = std::min(std::max(is_udp ? kAmpleBuffer : kAmpleBacklog, 4 * present), option.most);
+  if (!is_udp && most > present) wanted = std::min(wanted, most);
+
+  std::string text =
+      is_udp ? "A larger buffer bridges the reader's pauses, though it cannot help one that is always too slow"
+             : "If that still happens, a longer queue lets callers wait their turn instead";
+  if (wanted > most && most > 0) {
+    text += fmt::format(". {} needs `sudo sysctl net.core.{}={}` first", is_udp ? "Without root, it" : "It", ceiling,
+                        wanted);
+  }
+  const std::string item = fmt::format("{}={}", option.name, print_value(option, Value::of(wanted)).view());
+  return {
+      text + ':',
+      command_for({.cause = Cause::idle, .applies = always, .text = {}, .means = Remedy::Means::attach, .action = item},
+                  pid)};
+}
+
+}  // namespace nagle

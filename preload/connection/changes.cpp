@@ -1,0 +1,81 @@
+#include "connection/changes.hpp"
+
+#include "connection/table.hpp"
+#include "runtime/probe.hpp"
+#include "runtime/process.hpp"
+#include "runtime/spare_stack.hpp"
+#include "socket/driven.hpp"
+#include "socket/report.hpp"
+
+namespace nagle::changes {
+namespace {
+
+constinit std::atomic<bool> is_adopting{false};
+
+void enforce_changes(Socket& socket, int fd, const Settings& before, bool (*applies)(const Option&)) {
+  const Settings& policy = socket.policy();
+  for (const Option& option : kOptions) {
+    const bool differs = policy[option.key] != before[option.key] || policy.adaptive != before.adaptive;
+    if (differs && applies(option)) enforce(socket, fd, option);
+  }
+}
+
+void change_listener(Socket& socket, int fd) {
+  const Settings& before = socket.policy();
+  socket.set_policy(rules::updated(before, /*is_open=*/false));
+  enforce_changes(socket, fd, before,
+                  [](const Option& option) { return suits_listener(option) && option.timing != Timing::before_bind; });
+}
+
+void change_connection(Connection& connection, int fd) {
+  Socket& socket = connection.socket;
+  const Settings& before = socket.policy();
+  const Settings& policy = rules::updated(before, /*is_open=*/true);
+  if (policy == before) {
+    socket.set_policy(policy);
+    return steer::policy_changed(socket, fd, before);
+  }
+  socket.set(Fact::changed_live);
+  adaptive::CallTracker* tracker = connection.tracker();
+  tracker != nullptr ? tracker->sampler.change_policy(socket, fd, policy) : socket.set_policy(policy);
+  socket.set(Fact::auto_alone, false);
+  socket.note_what_auto_may_do();
+  if (!socket.has(Fact::auto_joins)) connection.let_go(fd, "the policy changes");
+  report::policy_changed(socket, fd, before);
+  socket.set(Fact::marked);  // the supervisor may have set a mark
+  enforce_changes(socket, fd, before, suits_open_connection);
+  steer::policy_changed(socket, fd, before);
+}
+
+void change(Connection& connection, int fd) {
+  Socket& socket = connection.socket;
+  if (socket.role() == Role::unconnected || !rules::is_outdated(socket.policy()) || !socket.retain()) return;
+  if (table::peek(fd).connection() == &connection && kind_of(fd) == FileKind::tcp)
+    socket.role() == Role::listener ? change_listener(socket, fd) : change_connection(connection, fd);
+  socket.release();
+}
+
+}  // namespace
+
+void adopt() {
+  if (is_adopting || !process::may_act()) return;
+  on_spare_stack([] {
+    if (is_adopting.exchange(true)) return;
+    rules::take_news();
+    table::for_each_connection(change);
+    is_adopting = false;
+  });
+}
+
+void check_late(const Socket& socket) {
+  if (rules::page() == nullptr) return;
+  thread::set_routine([] { catch_up(); });
+  if (rules::is_outdated(socket.policy())) rules::repeat_news();
+  catch_up();
+}
+
+void restart_in_child() {
+  if (is_adopting && is_adopting.exchange(false)) rules::repeat_news();
+}
+
+}  // namespace nagle::changes
