@@ -34,3 +34,11 @@ def wait_for_file(name):
 
 def touch(name):
     open(name, "w").close()
+
+
+def held(connection, level, name, size=4):
+    """An option as the kernel has it, past the library: that sees no getsockopt through syscall()."""
+    libc, room, length = ctypes.CDLL(None), ctypes.create_string_buffer(size), ctypes.c_uint(size)
+    number = {"x86_64": 55, "aarch64": 209}[os.uname().machine]
+    assert libc.syscall(number, connection.fileno(), level, name, room, ctypes.byref(length)) == 0
+    return int.from_bytes(room.raw, "little", signed=True) if size <= 8 else room.value.decode()

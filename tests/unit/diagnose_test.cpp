@@ -218,7 +218,7 @@ TEST(AttachRefusal, SaysWhatWouldWork) {
   EXPECT_THAT(explain_refusal({.error = EPERM, .other_user = true}), HasSubstr("another user"));
   EXPECT_THAT(explain_refusal({.error = EPERM, .ptrace_scope = 1}), HasSubstr("kernel.yama.ptrace_scope=0"));
   EXPECT_THAT(explain_refusal({.error = EPERM, .root = true}), HasSubstr("CAP_SYS_PTRACE"));
-  EXPECT_THAT(explain_refusal({.error = EPERM, .root = true, .ptrace_scope = 3}), HasSubstr("nagle run"));
+  EXPECT_THAT(explain_refusal({.error = EPERM, .root = true, .ptrace_scope = 3}), HasSubstr("`nagle CMD`"));
   EXPECT_THAT(explain_refusal({.error = EPERM, .ptrace_scope = 1, .filtered = true}),
               HasSubstr("--cap-add SYS_PTRACE"));
 }

@@ -193,9 +193,8 @@ TEST(TuneAdvice, MarkingComesWithItsCostItsCommandsAndTheFarEndsPart) {
   const Advice advice = tuned({.gain = upload_gains(kNoMarking, 7)}).advice;
   EXPECT_THAT(advice.causes, ElementsAre(Cause::marking));
   EXPECT_THAT(advice.costs, ElementsAre(HasSubstr("compete")));
-  EXPECT_THAT(advice.commands,
-              ElementsAre("nagle run -p tos=none -- ssh box", "nagle run -p tos=none -- rsync -a DIR box:DIR",
-                          "nagle run -p tos=none -- borg create box:REPO::NAME DIR"));
+  EXPECT_THAT(advice.commands, ElementsAre("nagle -p tos=none ssh box", "nagle -p tos=none rsync -a DIR box:DIR",
+                                           "nagle -p tos=none borg create box:REPO::NAME DIR"));
   EXPECT_EQ(advice.ssh_config, "Host box\n    IPQoS none\n");
   EXPECT_TRUE(advice.ssh_config_suffices);
   EXPECT_TRUE(advice.far_end);
@@ -261,7 +260,7 @@ TEST(TuneAdvice, ASmallMssStaysBesideAnotherCure) {
   model.target.mss = {1360, true};
   const Advice advice = tuned(model).advice;
   EXPECT_THAT(advice.causes, ElementsAre(Cause::mtu, Cause::marking));
-  EXPECT_THAT(advice.commands, Contains("nagle run -p mss=1360,tos=none -- ssh box"));
+  EXPECT_THAT(advice.commands, Contains("nagle -p mss=1360,tos=none ssh box"));
   EXPECT_FALSE(advice.ssh_config_suffices);
 }
 

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "transfer.hpp"
+#include "python_peer.hpp"
 
 namespace nagle::test {
 namespace {
@@ -13,15 +13,8 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-class Supervising : public WithSink {
+class Supervising : public WithPeer {
  protected:
-  /// Runs `script`, in which $PEER runs `python` without the library, after importing tests/programs/peer.py.
-  [[nodiscard]] Result with_peer(const std::string& script, const std::string& python) const {
-    write("main.py", "from peer import *\n" + python);
-    return sh(script,
-              {{"PEER", "env -u LD_PRELOAD python3 -B main.py"}, {"PYTHONPATH", source_path("tests/programs")}});
-  }
-
   [[nodiscard]] json summary() const { return json::parse(read("summary.json")); }
 };
 

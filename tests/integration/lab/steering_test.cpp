@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "support/shell.hpp"
+#include "steered_lab.hpp"
 
 namespace nagle::test {
 namespace {
@@ -17,46 +17,14 @@ using testing::HasSubstr;
 using testing::Lt;
 using testing::Not;
 
-/// A plain transfer fills its queue, which adds 300 ms.
-const std::string kHomeLine = "rate=16Mbit,rtt=20ms,queue=400";
-
-class SteeredLab : public Scratch {
- protected:
-  [[nodiscard]] Result lab(const std::string& link, const std::string& script) const {
-    write("script", "set -e\nping -i 0.05 lab >ping &\n" + script);
-    return sh("cp \"$STREAM\" .; PATH=$PATH:$PWD nagle lab --link " + link + " --far 'stream.py serve' -- bash script",
-              {{"STREAM", source_path("tests/programs/stream.py")}});
-  }
-
-  /// In Mbit/s, over the last `seconds` of what stream.py recorded.
-  [[nodiscard]] double final_rate(const std::string& name, double seconds) const {
-    std::vector<std::pair<double, double>> arrivals;
-    std::istringstream lines(read(name));
-    for (double time = 0, number = 0, bytes = 0; lines >> time >> number >> bytes;) arrivals.emplace_back(time, bytes);
-    double total = 0;
-    for (const auto& [time, bytes] : arrivals) total += time > arrivals.back().first - seconds ? bytes : 0;
-    return total * 8e-6 / seconds;
-  }
-
-  /// The median of the last two seconds, in milliseconds.
-  [[nodiscard]] double final_ping() const {
-    return std::stod(sh("grep -oP 'time=\\K[0-9.]+' ping | tail -n 40 | sort -n | sed -n 20p").out);
-  }
-};
-
-struct Case {
-  const char* name;
-  const char* direction;
-  const char* launcher;
-};
-
-class Background : public testing::TestWithParam<Case>, public SteeredLab {};
-INSTANTIATE_TEST_SUITE_P(, Background,
-                         testing::Values(Case{"LibraryUp", "up", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
-                                         Case{"LibraryDown", "down", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
-                                         Case{"SupervisorUp", "up", "nagle -p background env -u LD_PRELOAD"},
-                                         Case{"SupervisorDown", "down", "nagle -p background env -u LD_PRELOAD"}),
-                         [](const auto& test) { return test.param.name; });
+class Background : public testing::TestWithParam<SteeredCase>, public SteeredLab {};
+INSTANTIATE_TEST_SUITE_P(
+    , Background,
+    testing::Values(SteeredCase{"LibraryUp", "up", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
+                    SteeredCase{"LibraryDown", "down", "NAGLE_POLICY=background LD_PRELOAD=$LIBNAGLE"},
+                    SteeredCase{"SupervisorUp", "up", "nagle -p background env -u LD_PRELOAD"},
+                    SteeredCase{"SupervisorDown", "down", "nagle -p background env -u LD_PRELOAD"}),
+    [](const auto& test) { return test.param.name; });
 
 TEST_P(Background, FillsTheLinkWithoutAQueueAndGivesWay) {
   const Result result = lab(

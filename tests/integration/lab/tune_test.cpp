@@ -45,7 +45,7 @@ TEST_F(TuneInLab, FindsMarkingAndSavesItUnderTheRealNameOfAnAlias) {
   EXPECT_EQ(report["policy"], "tos=none") << result;
   EXPECT_EQ(report["causes"], json::array({"marking"}));
   EXPECT_GT(report["speedup"]["low"], 1);
-  EXPECT_THAT(result.out, AllOf(HasSubstr("nagle run -p tos=none -- rsync"), HasSubstr("Host backup\n      IPQoS none"),
+  EXPECT_THAT(result.out, AllOf(HasSubstr("nagle -p tos=none rsync"), HasSubstr("Host backup\n      IPQoS none"),
                                 HasSubstr("ControlMaster")));
   EXPECT_EQ(scratch.read("config/nagle/nagle.conf"),
             "# mine\n[match program=curl]\nnagle = off # stays\n\n[match program=ssh host=lab port=22]\ntos = none\n");

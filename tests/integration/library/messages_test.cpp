@@ -23,8 +23,8 @@ TEST(Messages, ABadConfigLineIsNamed) {
               testing::ContainsRegex("nagle.conf:2: .*'bulk'"));
 }
 
-TEST(Messages, AProgramWithoutTcpNeverReadsItsConfig) {
-  EXPECT_EQ(said("", "unix write:1 socket:udp connect:PORT say:done", {.config = "nonsense"}), "done");
+TEST(Messages, AProgramWithoutTcpOrUdpNeverReadsItsConfig) {
+  EXPECT_EQ(said("", "unix write:1 say:done", {.config = "nonsense"}), "done");
 }
 
 TEST(Messages, ARefusedSettingWarnsOnceWithItsRemedy) {
