@@ -97,6 +97,13 @@ cron_once() {
   kill $!
 }
 works cron cron_once
+# ssh waits for the file before it starts, so the backup is still there for each line.
+nagle borg create --rsh "sh -c 'until [ -e /run/paced ]; do sleep 0.1; done; exec ssh \"\$@\"' ssh" ssh://backup/./repo::paced /srv &
+sleep 1
+paces=$(block 'Slow by day, fast by night' | sed 's/.* root //; s/ >.*//' | sh)
+[[ $paces == *after*upload=4Mbit*after*upload=none* ]] || { echo "FAILED: slow by day: $paces" >&2 && exit 1; }
+touch /run/paced
+works 'slow by day, fast by night' wait $!
 works 'a history' bash -ec "$(block 'A history of a nightly job' 1)"
 bash -ec "$(block 'A history of a nightly job' 2)" | grep -q 'status 0'
 

@@ -20,9 +20,9 @@ std::string explain_drops(const BoundSocket& socket) {
                        format_bytes(socket.receive_buffer));
   }
   return fmt::format(
-      "{} has dropped {} of callers since it began to listen on {}, where its queue holds {}. Each makes its caller "
-      "wait a second or more.",
-      who, counted(socket.drops, "packet"), socket.local.print().view(), socket.backlog);
+      "{} listens on {} with a queue of {}. It has dropped {} since it began, and a caller that is dropped waits a "
+      "second or more.",
+      who, socket.local.print().view(), socket.backlog, counted(socket.drops, "handshake packet"));
 }
 
 Advice advice_on_drops(const BoundSocket& socket, std::optional<pid_t> pid) {
@@ -38,7 +38,7 @@ Advice advice_on_drops(const BoundSocket& socket, std::optional<pid_t> pid) {
 
   std::string text =
       is_udp ? "A larger buffer bridges the reader's pauses, though it cannot help one that is always too slow"
-             : "If that still happens, a longer queue lets callers wait their turn instead";
+             : "If the queue still overflows, a longer one lets callers wait their turn";
   if (wanted > most && most > 0) {
     text += fmt::format(". {} needs `sudo sysctl net.core.{}={}` first", is_udp ? "Without root, it" : "It", ceiling,
                         wanted);

@@ -1,35 +1,31 @@
 #!/usr/bin/env bash
-# The faults that backlog, idle_timeout, family and udp_rcvbuf cure: alone, under a key that seems to fit, and under the
-# one that does. Each cell lists RUNS runs (default 3), taken in turn.
-#
-# usage: tests/bench/keys.sh [RUNS]
+# The faults that backlog, idle_timeout, family and udp_rcvbuf cure: alone, under keys that only seem to fit, and under
+# the one that does. It lists RUNS runs of each, taken in turn. About four minutes.
+# usage: [RUNS=3] keys.sh
 set -euo pipefail
-
-root=$(cd "$(dirname "$0")/../.." && pwd)
-export PATH=$root/build/bin:$PATH NAGLE_CONFIG=/dev/null
-if [[ ! ${IN_LAB:-} ]]; then
-  IN_LAB=$(mktemp -d)
-  trap 'rm -rf "$IN_LAB"' EXIT
-  IN_LAB=$IN_LAB nagle lab -- "$root/tests/bench/keys.sh" "$@"
+here=$(cd "$(dirname "$0")" && pwd)
+if [[ ${1:-} != in-lab ]]; then
+  # shellcheck source=../../examples/support/common.sh
+  source "$here/../../examples/support/common.sh"
+  begin test
+  nagle lab -- "$here/keys.sh" in-lab
   exit
 fi
-cd "$IN_LAB"
-# shellcheck source=tests/programs/faults.sh
-source "$root/tests/programs/faults.sh"
+# shellcheck source=../programs/faults.sh
+source "$here/../programs/faults.sh"
 
 # usage: row FAULT UNIT POLICY...
 row() {
   local fault=$1 unit=$2 policy run
   shift 2
   local -A figures=()
-  for ((run = 0; run < runs; ++run)); do
+  for ((run = 0; run < ${RUNS:-3}; ++run)); do
     figures[alone]+=" $("$fault" env)"
-    for policy; do figures[$policy]+=" $("$fault" nagle -p "$policy" 2>/dev/null)"; done
+    for policy; do figures[$policy]+=" $("$fault" nagle -p "$policy" 2>>warnings)"; done
   done
-  for policy in alone "$@"; do printf '%-18s %-32s %-8s%s\n' "$fault" "$policy" "$unit" "${figures[$policy]}"; done
+  for policy in alone "$@"; do printf '%-18s %-35s %-8s%s\n' "$fault" "$policy" "$unit" "${figures[$policy]}"; done
 }
 
-runs=${1:-3}
 row crowded_server seconds backlog=128
 row stalled_download seconds keepalive=1s:1s:2,user_timeout=2s idle_timeout=2s
 row slow_lookup seconds prefer=ipv4 family=ipv4

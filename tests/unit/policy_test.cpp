@@ -138,7 +138,7 @@ TEST(PolicyMessages, NameThePlaceTheCauseAndTheNearestWord) {
 }
 
 TEST(PolicyMessages, NeverSuggestTheOppositeOfWhatWasTyped) {
-  for (const char* text : {"coalesce=on", "keepalive=on"}) {
+  for (const char* text : {"coalesce=on", "family=on"}) {
     EXPECT_THAT(of_strings({text}), AllOf(StartsWith("-p: "), Not(HasSubstr("did you mean"))));
   }
 }

@@ -22,9 +22,9 @@ class Faults : public testing::Test, public Scratch {
 // The server is stopped while they call, so that its speed does not matter.
 TEST_F(Faults, StatusAndTheSummaryNameBacklogAndTheAdviceEndsTheDrops) {
   const Result result = lab(R"sh(
-    nagle --json summary.json python3 -m http.server 8000 >/dev/null 2>&1 & job=$!
+    nagle --json summary.json sh -c 'python3 -m http.server 8000; :' >/dev/null 2>&1 & job=$!
     await_port 8000
-    server=$(pgrep -P $job python3)
+    server=$(pgrep -P "$(pgrep -P $job -x sh)")
     drops() { ss -Hltnm 'sport = 8000' | grep -oP ',d\K[0-9]+'; }
     call() { for _ in $(seq "$1"); do timeout 0.5 bash -c ': <>/dev/tcp/127.0.0.1/8000' & callers+=($!); done; wait "${callers[@]}"; callers=(); }
     kill -STOP $server; call 20; kill -CONT $server
@@ -32,11 +32,10 @@ TEST_F(Faults, StatusAndTheSummaryNameBacklogAndTheAdviceEndsTheDrops) {
     $(grep -o 'nagle attach.*' status) >/dev/null
     before=$(drops); kill -STOP $server; call 64; kill -CONT $server
     echo "new drops: $(($(drops) - before))"
-    kill $job; wait $job
+    kill $server; wait $job
     jq -c '.drops[0] | [.key, .dropped > 0]' summary.json)sh");
-  EXPECT_THAT(result.out,
-              AllOf(HasSubstr("where its queue holds 5"), ContainsRegex("nagle attach -p backlog=[0-9]+ [0-9]+"),
-                    HasSubstr("new drops: 0\n[\"backlog\",true]")))
+  EXPECT_THAT(result.out, AllOf(HasSubstr("with a queue of 5"), ContainsRegex("nagle attach -p backlog=[0-9]+ [0-9]+"),
+                                HasSubstr("new drops: 0\n[\"backlog\",true]")))
       << result;
 }
 

@@ -1,7 +1,9 @@
 // Writes that collide with threads, signals, forks and cancellation.
 #include <sstream>
+#include <thread>
 
 #include "session.hpp"
+#include "supervise/page.hpp"
 #include "support/stream.hpp"
 
 namespace nagle::test {
@@ -10,8 +12,9 @@ namespace {
 using testing::Values;
 
 /// Each writer's bytes came in its own order, and as many as the host says were accepted.
-void expect_every_writer_whole(const std::string& policy, const std::string& storm, bool nodelay = true) {
-  Session session(policy, (nodelay ? "connect:PORT set:nodelay:1 " : "connect:PORT ") + storm);
+void expect_every_writer_whole(const std::string& policy, const std::string& storm, bool nodelay = true,
+                               Launch launch = {}) {
+  Session session(policy, (nodelay ? "connect:PORT set:nodelay:1 " : "connect:PORT ") + storm, std::move(launch));
   session.peer().receive_all();
   std::array<std::uint64_t, 8> counts{};
   for (const char byte : session.peer().bytes()) {
@@ -66,6 +69,60 @@ TEST_P(Concurrency, AForkMeetsNoLockHeldAndRepeatsNoByte) { expect_every_writer_
 TEST_P(Concurrency, ASocketPassesBetweenSharedAndPrivate) { expect_every_writer_whole(GetParam(), "heir-storm:100"); }
 
 TEST_P(Concurrency, AWritingThreadIsCancelled) { expect_every_writer_whole(GetParam(), "cancel-storm:50"); }
+
+/// Plays the supervisor of a job to which somebody attaches another policy every millisecond.
+class RestlessSupervisor {
+ public:
+  [[nodiscard]] Launch launch() const {
+    Launch launch;
+    publisher_.announce(launch.environment);
+    return launch;
+  }
+
+  void settle_on(const char* policy) {
+    changer_ = {};
+    publisher_.page()->publish_changes(ChangesText::of(policy));
+  }
+
+ private:
+  void change_until(const std::stop_token& stop) const {
+    constexpr std::array kChanges{"upload=1Gbit",
+                                  "auto",
+                                  "background,congestion=reno",
+                                  "off",
+                                  "bulk,idle_timeout=1h",
+                                  "auto,max_rate=2Gbit,IP_TTL=9",
+                                  "interactive,download=1Gbit"};
+    for (std::size_t turn = 0; !stop.stop_requested(); ++turn) {
+      publisher_.page()->publish_changes(ChangesText::of(kChanges.at(turn % kChanges.size())));
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  PagePublisher publisher_;
+  std::jthread changer_{[this](const std::stop_token& stop) { change_until(stop); }};
+};
+
+TEST_P(Concurrency, ThePolicyChangesAllTheWhile) {
+  const RestlessSupervisor supervisor;
+  for (const char* storm : {"thread-storm:20000", "signal-storm:300", "jump-storm:100", "fork-storm:30",
+                            "heir-storm:30", "cancel-storm:20"})
+    expect_every_writer_whole(GetParam(), storm, true, supervisor.launch());
+}
+
+TEST(ConcurrencyOfChanges, TheLastOneLeavesNothingOfTheOthers) {
+  RestlessSupervisor supervisor;
+  Session session("auto",
+                  "connect:PORT set:nodelay:1 set:rate:900000000 thread-storm:20000 pause write:1 sleep:300 "
+                  "kernel:rate kernel:congestion",
+                  supervisor.launch());
+  std::jthread reader([&peer = session.peer()] { peer.receive_all(); });
+  EXPECT_THAT(session.line(), testing::MatchesRegex("[0-9 ]+"));
+  session.await_pause();
+  supervisor.settle_on("off,congestion=reno");
+  session.resume();
+  EXPECT_TRUE(ended_saying(session, "rate=900000000 congestion=reno"));
+}
 
 }  // namespace
 }  // namespace nagle::test
