@@ -18,6 +18,13 @@ bool awaits_peer(TcpState state, std::uint32_t unread, bool has_output) {
   }
 }
 
+/// Under a low ceiling, seconds can pass between two segments that the peer would take at once.
+bool awaits_pacing(const Sample& sample) {
+  const tcp_info& info = sample.info;
+  return sample.max_rate() != kUnlimited && info.tcpi_notsent_bytes > 0 && info.tcpi_unacked == 0 &&
+         info.tcpi_snd_wnd > 0;
+}
+
 int disconnect(int fd) {
   // Its counters are those of one subflow, so the others may be busy.
   if (kernel::get_option(fd, SOL_SOCKET, SO_PROTOCOL) == IPPROTO_MPTCP) return EOPNOTSUPP;
@@ -33,7 +40,8 @@ bool IdleWatch::has_expired(const Sample& sample, Duration limit) {
                           info.tcpi_unacked > 0 || info.tcpi_notsent_bytes > 0};
   const bool has_moved = std::exchange(last_, progress) != progress;
   if (has_moved || since_ == Time{}) since_ = sample.time;
-  if (!awaits_peer(TcpState{info.tcpi_state}, progress.unread, progress.has_output)) since_ = Time{};
+  if (!awaits_peer(TcpState{info.tcpi_state}, progress.unread, progress.has_output) || awaits_pacing(sample))
+    since_ = Time{};
   return since_ != Time{} && sample.time - since_ >= limit;
 }
 

@@ -109,6 +109,13 @@ struct Settings {
   }
 };
 
+/// Whether an open connection goes on with its `old` value when its policy changes to give this one. Nobody knows what
+/// an option would have been if it had never been forced.
+constexpr bool stays_on_open_connection(const Option& option, const Value& old, const Value& given) {
+  const bool ends_by_itself = is_watched(option.key) || option.key == Key::max_rate || option.key == Key::quickack;
+  return is_fixed_at_opening(option) || (old.is_set() && !given.is_set() && !ends_by_itself);
+}
+
 /// Whether they differ in a key that governs the pacing rate or the receive window.
 constexpr bool pace_differently(const Settings& one, const Settings& other) {
   return std::ranges::any_of(std::array{Key::max_rate, Key::upload, Key::download, Key::max_delay},

@@ -48,11 +48,10 @@ std::vector<std::string> explain_late_keys(const Settings& before, const Setting
   for (const Option& option : kOptions) {
     const Value& old = before[option.key];
     const Value& given = after[option.key];
-    const bool ends_by_itself = is_watched(option.key) || option.key == Key::max_rate || option.key == Key::quickack;
-    if (old == given || (!old.is_set() && !given.is_set()) || ends_by_itself) continue;
+    if (old == given || (!old.is_set() && !given.is_set())) continue;
     if (is_fixed_at_opening(option)) {
       sentences.push_back(fmt::format("{} comes too late for the connections that are open.", option.name));
-    } else if (!given.is_set()) {
+    } else if (stays_on_open_connection(option, old, given)) {
       sentences.push_back(fmt::format("The sockets that are open keep {0}={1}; give {0} a value to change that.",
                                       option.name, print_value(option, old).view()));
     } else if (option.key == Key::rcvbuf) {

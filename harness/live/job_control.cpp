@@ -92,7 +92,12 @@ void JobControl::take_outer_changes() {
   if (!version) return;
   outer_version_ = *version;
   try {
-    amendments_.add(text);
+    // Those that were there before must not get above this job's own. The last is new even if it was given again.
+    const std::vector<std::string> known = std::exchange(outer_layers_, {});
+    for (std::string_view lines = text; !lines.empty();) {
+      const std::string& layer = outer_layers_.emplace_back(take_until(lines, "\n"));
+      if (lines.empty() || !contains(known, layer)) amendments_.add(layer);
+    }
     supervisor_.amend(amendments_.text());
   } catch (const Failure& failure) {
     warn(printable(fmt::format("the outer job's change does not reach {}: {}", title_, failure.what())));

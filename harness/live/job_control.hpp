@@ -48,6 +48,7 @@ class JobControl {
   std::list<Caller> callers_;
   const JobPage* outer_ = nullptr;
   std::uint32_t outer_version_ = 0;
+  std::vector<std::string> outer_layers_;
 };
 
 }  // namespace nagle

@@ -10,20 +10,22 @@ namespace {
 /// A program that is making calls needs no stand-in, and has shown that by then.
 constexpr auto kLibrarysTurn = 120ms;
 
-/// The options that `nagle attach` has given, and all that governs the pace.
+/// Only those that `nagle attach` has given, since the supervisor cannot match every rule as the library does. Steering
+/// must know `max_rate` to stay below it.
 Settings keys_to_carry_out(const Resolution& resolution) {
   Settings settings;
   for (const Option& option : kOptions) {
     const bool is_attached = resolution.origins.at(index_of(option.key)).place.source == kChangesSource;
-    if ((is_attached && suits_open_connection(option)) || is_watched(option.key) || option.key == Key::max_rate)
+    if (is_attached && (suits_open_connection(option) || is_watched(option.key)))
       settings[option.key] = resolution.settings[option.key];
   }
+  if (settings.steers()) settings[Key::max_rate] = resolution.settings[Key::max_rate];
   return settings;
 }
 
 }  // namespace
 
-void StandIns::policy_changed(Connection& connection, const Resolution& resolution, std::int64_t old_max_rate) {
+void StandIns::policy_changed(Connection& connection, const Resolution& resolution, std::int64_t old_ceiling) {
   const Settings wanted = keys_to_carry_out(resolution);
   auto settings = std::ranges::find(settings_, wanted);
   if (settings == settings_.end()) settings = settings_.insert(settings, wanted);
@@ -31,7 +33,8 @@ void StandIns::policy_changed(Connection& connection, const Resolution& resoluti
       connection.cookie,
       Entry{OutsideDriver(*settings, access_, OutsideDriver::Part::stand_in), &*settings, now() + kLibrarysTurn});
   entry->second.settings = &*settings;
-  entry->second.lifted_rate = wanted[Key::max_rate].is_set() ? kUnlimited : old_max_rate;
+  entry->second.lifted_rate =
+      resolution.settings[Key::max_rate].is_set() || resolution.settings.steers() ? kUnlimited : old_ceiling;
   if (!is_new) entry->second.driver.change_settings(connection, *settings);
 }
 
@@ -50,7 +53,8 @@ void StandIns::end(Connection& connection) {
 }
 
 void StandIns::lift_rate(Connection& connection, std::int64_t rate) const {
-  if (rate != kUnlimited && connection.last.sample.max_rate() == rate)
+  const std::int64_t found = connection.last.sample.max_rate();
+  if (found != kUnlimited && found <= rate)
     apply_option(access_.borrow(connection).get(), option_of(Key::max_rate), Value::of(kUnlimited));
 }
 

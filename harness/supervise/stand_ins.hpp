@@ -14,9 +14,9 @@ class StandIns {
   /// `access` must outlive it.
   explicit StandIns(const OutsideDriver::Access& access) : access_(access) {}
 
-  /// The policy of a connection that the library drives has just become this, from one with `old_max_rate`. Throws
-  /// Unreachable.
-  void policy_changed(Connection& connection, const Resolution& resolution, std::int64_t old_max_rate);
+  /// The policy of a connection that the library drives has just become this. `old_ceiling` is the pacing rate that the
+  /// last one may have left on it. Throws Unreachable.
+  void policy_changed(Connection& connection, const Resolution& resolution, std::int64_t old_ceiling);
   /// Acts on the connection's last reading, if it has a stand-in. Throws Unreachable.
   void advance(Connection& connection, const Shares& shares);
   /// Takes back the ceilings. Throws Unreachable.
@@ -28,7 +28,7 @@ class StandIns {
     OutsideDriver driver;
     const Settings* settings;
     Time start;
-    std::int64_t lifted_rate = kUnlimited;  ///< a `max_rate` that the policy no longer gives
+    std::int64_t lifted_rate = kUnlimited;  ///< a ceiling that the policy no longer gives
   };
 
   void lift_rate(Connection& connection, std::int64_t rate) const;

@@ -12,6 +12,11 @@ bool may_steer(const Policy& policy) {
   return false;
 }
 
+/// No pacing rate that these settings leave on a connection is higher.
+std::int64_t ceiling_under(const Settings& settings) {
+  return settings.number_or(settings.limits(Key::max_rate) ? Key::max_rate : Key::upload, kUnlimited);
+}
+
 }  // namespace
 
 Supervisor::Supervisor(pid_t root, const Policy& policy, JobPage* page, Listener listener)
@@ -149,8 +154,7 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
                                     [&] { return borrow_socket(*connection.owner, connection.descriptor); });
   const Resolution resolution = resolve(connection, program);
   connection.has_auto = resolution.settings.leaves_to_auto(Key::max_rate);
-  const std::int64_t old_max_rate =
-      std::exchange(entry.max_rate, resolution.settings.number_or(Key::max_rate, kUnlimited));
+  const std::int64_t old_ceiling = std::exchange(entry.ceiling, ceiling_under(resolution.settings));
   if (program.has_driver && !may_steer_) return;
   if (program.has_nearer_supervisor || (program.has_driver && !limits_.reaches_library())) {
     limits_.remove(connection);
@@ -167,7 +171,7 @@ void Supervisor::choose_driver(Connection& connection, Entry& entry) {
               {fmt::format("{} (pid {}) has the library or a nagle of its own, and keeps its policy", program.name,
                            entry.owner)});
   } else if (is_amended && program.has_driver && !program.has_nearer_supervisor) {
-    stand_in(connection, [&] { stand_ins_.policy_changed(connection, resolution, old_max_rate); });
+    stand_in(connection, [&] { stand_ins_.policy_changed(connection, resolution, old_ceiling); });
   }
   if (program.has_driver) return;
   drives_from_outside_ = true;

@@ -71,7 +71,7 @@ class Supervisor {
     pid_t owner = 0;                        ///< when the driver was chosen
     unsigned rules_seen = 0;                ///< the same for `rules_version_`
     unsigned amendments_seen = 0;           ///< and for `amendments_version_`
-    std::int64_t max_rate = kUnlimited;     ///< that its settings gave then
+    std::int64_t ceiling = kUnlimited;      ///< that its settings gave then
     Time next_choice{};
   };
 

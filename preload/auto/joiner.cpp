@@ -30,7 +30,8 @@ bool may_join(const Socket& socket) {
 }
 
 bool owes_nodelay(const Socket& socket) {
-  return socket.has(Fact::joined) && socket.has(Fact::asked_nodelay) && !socket.has(Fact::nodelay);
+  return socket.has(Fact::joined) && socket.has(Fact::asked_nodelay) && !socket.has(Fact::nodelay) &&
+         !socket.policy().is_on(Key::nagle);  // which a later change may have made it
 }
 
 /// Setting it also sends what is held. False if `fd` is not the socket, as in the child of a vfork.

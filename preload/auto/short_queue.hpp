@@ -33,7 +33,9 @@ class ShortQueue {
   void restore(const Socket& socket, int fd) {
     if (!is_short_) return;
     is_short_ = false;
-    if (!socket.has(Fact::own_low_water)) kernel::set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, 0);
+    // The policy may have changed during the wait.
+    const auto usual = static_cast<int>(socket.policy().number_or(Key::notsent_lowat, 0));
+    if (!socket.has(Fact::own_low_water)) kernel::set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, usual);
   }
 
  private:

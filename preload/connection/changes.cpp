@@ -12,28 +12,30 @@ namespace {
 
 constinit std::atomic<bool> is_adopting{false};
 
-void enforce_changes(Socket& socket, int fd, const Settings& before, bool (*applies)(const Option&)) {
+/// Another thread may close the socket meanwhile, and get its number for the next.
+void enforce_changes(Socket& socket, int fd, std::uint64_t identity, const Settings& before,
+                     bool (*applies)(const Option&)) {
   const Settings& policy = socket.policy();
   for (const Option& option : kOptions) {
     const bool differs = policy[option.key] != before[option.key] || policy.adaptive != before.adaptive;
-    if (differs && applies(option)) enforce(socket, fd, option);
+    if (differs && applies(option) && identity_of(fd) == identity) enforce(socket, fd, option);
   }
 }
 
-void change_listener(Socket& socket, int fd) {
+void change_listener(Socket& socket, int fd, std::uint64_t identity) {
   const Settings& before = socket.policy();
   socket.set_policy(rules::updated(before, /*is_open=*/false));
-  enforce_changes(socket, fd, before,
+  enforce_changes(socket, fd, identity, before,
                   [](const Option& option) { return suits_listener(option) && option.timing != Timing::before_bind; });
 }
 
-void change_connection(Connection& connection, int fd) {
+void change_connection(Connection& connection, int fd, std::uint64_t identity) {
   Socket& socket = connection.socket;
   const Settings& before = socket.policy();
   const Settings& policy = rules::updated(before, /*is_open=*/true);
   if (policy == before) {
     socket.set_policy(policy);
-    return steer::policy_changed(socket, fd, before);
+    return steer::policy_changed(socket, fd, identity, before);
   }
   socket.set(Fact::changed_live);
   adaptive::CallTracker* tracker = connection.tracker();
@@ -43,15 +45,20 @@ void change_connection(Connection& connection, int fd) {
   if (!socket.has(Fact::auto_joins)) connection.let_go(fd, "the policy changes");
   report::policy_changed(socket, fd, before);
   socket.set(Fact::marked);  // the supervisor may have set a mark
-  enforce_changes(socket, fd, before, suits_open_connection);
-  steer::policy_changed(socket, fd, before);
+  enforce_changes(socket, fd, identity, before, suits_open_connection);
+  steer::policy_changed(socket, fd, identity, before);
 }
 
 void change(Connection& connection, int fd) {
   Socket& socket = connection.socket;
-  if (socket.role() == Role::unconnected || !rules::is_outdated(socket.policy()) || !socket.retain()) return;
-  if (table::peek(fd).connection() == &connection && kind_of(fd) == FileKind::tcp)
-    socket.role() == Role::listener ? change_listener(socket, fd) : change_connection(connection, fd);
+  // Settings that are up to date for an open connection need not be so for a listener.
+  const bool is_listener = socket.role() == Role::listener;
+  const bool is_due = is_listener || (socket.role() == Role::connected && rules::is_outdated(socket.policy()));
+  if (!is_due || !socket.retain()) return;
+  // A close takes the number out of the table first, so this is the record's own socket if the table still has it.
+  const std::uint64_t identity = identity_of(fd);
+  if (kind_of(fd) == FileKind::tcp && table::peek(fd).connection() == &connection)
+    is_listener ? change_listener(socket, fd, identity) : change_connection(connection, fd, identity);
   socket.release();
 }
 

@@ -75,7 +75,8 @@ struct Loaded {
       resolution.origins[key] = {{}, base->from_profile[key] ? &kOff : nullptr};
     changes->amend(resolution);
     for (const Option& option : kOptions) {
-      if (is_open && is_fixed_at_opening(option)) resolution.settings[option.key] = old[option.key];
+      Value& value = resolution.settings[option.key];
+      if (is_open && stays_on_open_connection(option, old[option.key], value)) value = old[option.key];
     }
     const auto total = [this](Key key, TotalId of_base) {
       const bool is_the_bases =

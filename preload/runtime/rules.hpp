@@ -53,7 +53,7 @@ bool has_changed();
 
 /// Whether these settings, which must have come from here, are from before the last change.
 bool is_outdated(const Settings& settings);
-/// What they have become. An open connection keeps the keys that were fixed as it opened.
+/// What they have become. An open connection keeps some keys: see stays_on_open_connection.
 const Settings& updated(const Settings& settings, bool is_open);
 
 }  // namespace nagle::rules

@@ -153,8 +153,7 @@ Time next_step_of(const Socket& socket, Duration idle, Time time) {
   return next - next.time_since_epoch() % kStepEvery;
 }
 
-void begin(Socket& socket, Entry& entry, int fd) {
-  const std::uint64_t identity = identity_of(fd);
+void begin(Socket& socket, Entry& entry, int fd, std::uint64_t identity) {
   // After a fork, only the parent's record knows which pacing rate the program had set.
   const drive::Throttle throttle =
       entry.identity == identity
@@ -171,19 +170,25 @@ void begin(Socket& socket, Entry& entry, int fd) {
   has_steered = true;
 }
 
+void try_clamp_for(const Settings& policy) {
+  if (window_clamp == WindowClamp::untried && drive::narrows_window(policy)) window_clamp = try_window_clamp();
+}
+
 bool has_idled_out(Entry& entry, const Settings& policy, Sample& sample) {
   if (!policy.limits(Key::idle_timeout)) return false;
   sample.unread = static_cast<std::uint32_t>(unread_bytes(entry.fd));
   return entry.idle.has_expired(sample, drive::idle_limit(policy));
 }
 
-[[gnu::noinline]] void cut(Socket& socket, Entry& entry, const Settings& policy) {
-  const int fd = entry.fd;
+/// The report takes a while, in which bytes may come, or the program may close the socket and reuse its number.
+[[gnu::noinline]] void cut(Socket& socket, Entry& entry, const Settings& policy, int fd) {
   report::publish(socket, fd, report::Moment::end);
   SteeredSocket steered(socket, fd);
   {
     const LockGuard guard(socket.lock());
-    if (entry.fd != fd || !is_still_open(entry)) return;
+    if (entry.fd != fd || !is_still_open(entry) || &socket.policy() != &policy) return;
+    Sample sample = read_counters(fd).value_or(Sample{});
+    if (!has_idled_out(entry, policy, sample)) return;
     entry.idle = {};
     socket.set(Fact::timed_out);  // first, since the cut wakes the call that asks for it
     socket.set(Fact::timed_out, drive::cut_idle_connection(steered, policy, peer_endpoint(fd).value_or(Endpoint{})));
@@ -192,15 +197,15 @@ bool has_idled_out(Entry& entry, const Settings& policy, Sample& sample) {
   if (socket.has(Fact::timed_out)) report::note(socket, fd, "idle_timeout: cut");
 }
 
-/// Call it on the spare stack or in the thread. `own_fd` is the caller's descriptor, or -1 in the thread.
+/// Call it on the spare stack or in the thread. `own_fd` is the descriptor that the caller is using, or else -1.
 void step(Socket& socket, Entry& entry, int own_fd) {
   const Settings& policy = socket.policy();
-  if (window_clamp == WindowClamp::untried && drive::narrows_window(policy)) window_clamp = try_window_clamp();
+  try_clamp_for(policy);
   const Shares shares = shares_under(policy);
 
   std::optional<LockGuard> guard(std::in_place, socket.lock());
   if (own_fd >= 0 && (entry.generation != generation || entry.identity != identity_of(own_fd))) {
-    begin(socket, entry, own_fd);
+    begin(socket, entry, own_fd, identity_of(own_fd));
   } else if (!is_still_open(entry)) {
     entry.generation = 0;  // it was closed where no hook saw it
     return;
@@ -221,7 +226,7 @@ void step(Socket& socket, Entry& entry, int own_fd) {
   const bool is_idle = has_idled_out(entry, policy, sample);
   guard.reset();
 
-  if (is_idle) cut(socket, entry, policy);
+  if (is_idle) cut(socket, entry, policy, fd);
   steered.say_warning();
   if (gives_way != gave_way)
     report::note(socket, fd, "max_delay: ", gives_way ? "gives way, as the queue is another's" : "the link has room");
@@ -270,13 +275,10 @@ std::int64_t programs_rate(Socket& socket) {
   return requested_value(option_of(Key::max_rate), SO_MAX_PACING_RATE, &rate, sizeof rate).number;
 }
 
-/// The ceilings in force stay until the next step has others, so that no burst slips between.
-void restart_steerer(Socket& socket, Entry& entry, int fd) {
+/// The ceilings in force stay until the next step has others, so that no burst slips between. Hold the socket's lock.
+void restart_steerer(Socket& socket, Entry& entry, std::int64_t own_rate) {
   const Settings& policy = socket.policy();
-  if (window_clamp == WindowClamp::untried && drive::narrows_window(policy)) window_clamp = try_window_clamp();
-  const std::int64_t own_rate = programs_rate(socket);
-  const LockGuard guard(socket.lock());
-  if (entry.generation != generation || entry.identity != identity_of(fd)) begin(socket, entry, fd);
+  const int fd = entry.fd;
   drive::Throttle throttle = entry.steerer.throttle();
   throttle.change_policy(policy, own_rate, read_option(fd, option_of(Key::max_rate)).number);
   new (&entry.steerer) drive::Steerer(policy, throttle, window_clamp);
@@ -328,14 +330,21 @@ void attend(Socket& socket, int fd, std::size_t bytes) {
   plan_next_step(socket, *entry);
 }
 
-void policy_changed(Socket& socket, int fd, const Settings& before) {
+void policy_changed(Socket& socket, int fd, std::uint64_t identity, const Settings& before) {
   const Settings& policy = socket.policy();
   const bool paces_anew = pace_differently(before, policy);
   Entry* entry = paces_anew || policy.needs_watching() ? entries.at(socket.index()) : nullptr;
   if (entry == nullptr) return;
-  if (paces_anew) restart_steerer(socket, *entry, fd);
+  try_clamp_for(policy);
+  const std::int64_t own_rate = programs_rate(socket);
+  {
+    const LockGuard guard(socket.lock());
+    if (identity_of(fd) != identity) return;
+    if (!is_still_open(*entry) || entry->identity != identity) begin(socket, *entry, fd, identity);
+    if (paces_anew) restart_steerer(socket, *entry, own_rate);
+  }
   entry->last_traffic = now();  // a long write may be under way
-  step(socket, *entry, fd);
+  step(socket, *entry, -1);
   plan_next_step(socket, *entry);
 }
 

@@ -26,8 +26,9 @@ void opened(Socket& socket, int fd);
 void attend(Socket& socket, int fd, std::size_t bytes = kAnyAmount);
 /// The program has set a pacing rate of its own, in place of the steered one.
 void rate_was_set(Socket& socket, int fd);
-/// The connection has a new policy in place of `before`. Call it on the spare stack.
-void policy_changed(Socket& socket, int fd, const Settings& before);
+/// The connection has a new policy in place of `before`. Another thread may close it meanwhile, so it is known by
+/// its `identity`. Call it on the spare stack.
+void policy_changed(Socket& socket, int fd, std::uint64_t identity, const Settings& before);
 /// Data may now move where no hook sees it, so the connection cannot rest.
 void lost_sight(Socket& socket, int fd);
 

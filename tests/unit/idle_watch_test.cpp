@@ -44,6 +44,17 @@ TEST(IdleWatch, AReadersOwnPauseDoesNotCount) {
             25);
 }
 
+TEST(IdleWatch, NorDoesOurOwnPacingUnlessThePeersWindowIsShut) {
+  for (const std::uint32_t window : {65536U, 0U}) {
+    const auto paced = [window](int, Sample& sample) {
+      sample.info.tcpi_max_pacing_rate = 1000;
+      sample.info.tcpi_notsent_bytes = 100'000;
+      sample.info.tcpi_snd_wnd = window;
+    };
+    EXPECT_EQ(expiry(TcpState::established, paced), window != 0 ? 0 : 11);
+  }
+}
+
 TEST(IdleWatch, LeavesAHandshakeAndAStreamThatHasEnded) {
   EXPECT_EQ(expiry(TcpState::syn_sent), 0);
   EXPECT_EQ(expiry(TcpState::close_wait), 0);

@@ -80,6 +80,25 @@ os.wait())")
 
 using IdleStream = WithPeer;
 
+// strace holds the library's thread up in its report, between finding the connection idle and cutting it.
+TEST_F(IdleStream, ANewConnectionWithTheOldOnesNumberIsSpared) {
+  write("rules", "[match direction=out]\nidle_timeout = 300ms\n");
+  const Result result = with_peer(R"sh(
+    touch report; export NAGLE_REPORT=$PWD/report
+    strace -fo trace -P "$NAGLE_REPORT" -e inject=openat:delay_enter=1000000:when=1 nagle run --config rules -- $PYTHON
+    grep -c DELAYED trace)sh",
+                                  R"(
+client = socket.create_connection(listener.getsockname())
+time.sleep(0.8)
+client.close()
+client = socket.create_connection(listener.getsockname())
+for _ in range(100):
+    client.send(b"x")
+    time.sleep(0.01))");
+  EXPECT_GE(std::stoi(result.out), 2) << result;
+  EXPECT_EQ(result.err, "");
+}
+
 // socat takes a reset for the end of the stream.
 TEST_F(IdleStream, SocatFailsAndTheSummaryStillCountsTheBytes) {
   const Result result = with_peer(R"sh(

@@ -112,6 +112,59 @@ TEST_F(LiveJob, KeepsEachSectionsOtherKeys) {
       << result;
 }
 
+// The supervisor cannot match a pattern of hosts, so it must not carry out the config's keys in the library's place.
+TEST_F(LiveJob, LeavesAConnectionWhatOnlyTheLibraryKnowsToMatch) {
+  write("rules", "[match direction=out]\nidle_timeout = 200ms\n[match host=local*]\nidle_timeout = none\n");
+  const Result result = change("nagle --config rules $PYTHON", "nagle attach -p tos=ef $job >/dev/null; sleep 0.6", R"(
+client = socket.create_connection(("localhost", listener.getsockname()[1]))
+touch("ready")
+wait_for_file("changed")
+print(client.send(b"x")))");
+  EXPECT_EQ(result.out, "1\n") << result;
+}
+
+TEST_F(LiveJob, LiftsALimitThatAnEarlierProgramLeftOnTheSocket) {
+  const Result result = change("nagle -p upload=8Mbit $PYTHON", R"sh(
+    rate() { ss -Htni "dport = $(<ready)" | grep -c 'pacing_rate [0-9]*bps/'; }
+    rate; nagle attach -p upload=none $job >/dev/null; rate)sh",
+                               R"(
+client = socket.create_connection(listener.getsockname())
+client.send(b"x")
+for each in client, listener:
+    each.set_inheritable(True)
+os.execvp("sh", ["sh", "-c", f"echo {listener.getsockname()[1]} >ready; until [ -e changed ]; do sleep 0.02; done"]))");
+  EXPECT_EQ(result.out, "1\n0\n") << result;
+}
+
+TEST_F(LiveJob, NagleOnOutlastsAStreamThatAutoHadJoined) {
+  const Result result = change("nagle $PYTHON", "nagle attach -p nagle=on $job >/dev/null", R"(
+client, server = pair()
+client.setsockopt(*NODELAY, 1)
+assert wait_until(lambda: sum(client.send(b"x") for _ in range(50)) and held(client, *NODELAY) == 0)
+touch("ready")
+wait_for_file("changed")
+client.send(b"x")
+os.system("true")
+print(held(client, *NODELAY)))");
+  EXPECT_EQ(result.out, "0\n") << result;
+}
+
+TEST_F(LiveJob, AListenerTakesAKeyThatIsTooLateForItsConnections) {
+  const Result result =
+      change("nagle $PYTHON", "for key in keepalive=60s mss=1000; do nagle attach -p $key $job >/dev/null; done", R"(
+client, server = pair()
+touch("ready")
+assert wait_until(lambda: client.send(b"x") and os.path.exists("changed"))
+print(held(listener, 6, socket.TCP_MAXSEG)))");
+  EXPECT_EQ(result.out, "1000\n") << result;
+}
+
+TEST_F(LiveJob, AnOuterChangeLeavesAnInnerJobsOtherKeys) {
+  const Result result = change("nagle nagle $PYTHON", R"sh(
+    nagle attach -p tos=cs1 $job; nagle attach -p tos=ef $(pgrep -P $job -x nagle); nagle attach -p congestion=reno $job)sh");
+  EXPECT_THAT(result.out, testing::EndsWith("\n184 True -1\n184 True -1\n")) << result;
+}
+
 TEST_F(LiveJob, ChangesAServerThatIsFollowedByEitherPid) {
   const Result result = change("$PEER", R"(
     nagle attach --follow -p tos=cs1 $job >following & until [[ -s following ]]; do sleep 0.02; done

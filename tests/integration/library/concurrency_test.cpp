@@ -113,7 +113,7 @@ TEST_P(Concurrency, ThePolicyChangesAllTheWhile) {
 TEST(ConcurrencyOfChanges, TheLastOneLeavesNothingOfTheOthers) {
   RestlessSupervisor supervisor;
   Session session("auto",
-                  "connect:PORT set:nodelay:1 set:rate:900000000 thread-storm:20000 pause write:1 sleep:300 "
+                  "connect:PORT set:nodelay:1 set:rate:900000000 thread-storm:20000 pause write:1 sleep:300000 "
                   "kernel:rate kernel:congestion",
                   supervisor.launch());
   std::jthread reader([&peer = session.peer()] { peer.receive_all(); });
