@@ -4,12 +4,23 @@
 namespace nagle {
 namespace {
 
+/// One past the last key that some profile gives. Most of the table comes after it.
+constexpr std::size_t kEndOfProfileKeys = [] {
+  std::size_t end = 0;
+  for (std::size_t key = 0; key < kKeyCount; ++key) {
+    const auto gives_it = [key](const Profile& profile) { return profile.settings.values[key].is_set(); };
+    if (gives_it(kDefaultProfile) || std::ranges::any_of(kProfiles, gives_it)) end = key + 1;
+  }
+  return end;
+}();
+
 void apply_profile(const Profile& profile, Place place, Resolution& result) {
   result.profile = {place, &profile};
   result.settings.adaptive = profile.settings.adaptive;
-  for (std::size_t key = 0; key < kKeyCount; ++key) {
+  const bool clears_all = &profile == &kOff;
+  for (std::size_t key = 0; key < (clears_all ? kKeyCount : kEndOfProfileKeys); ++key) {
     const Value& value = profile.settings.values[key];
-    if (value.is_set() || &profile == &kOff || result.origins[key].profile != nullptr) {
+    if (value.is_set() || clears_all || result.origins[key].profile != nullptr) {
       result.settings.values[key] = value;
       result.origins[key] = value.is_set() ? result.profile : Origin{};
     }
@@ -18,8 +29,9 @@ void apply_profile(const Profile& profile, Place place, Resolution& result) {
 
 void apply_rule(const Rule& rule, Resolution& result) {
   if (rule.profile != nullptr) apply_profile(*rule.profile, {rule.place.source, rule.profile_line}, result);
-  for (std::size_t key = 0; key < kKeyCount; ++key) {
-    if (!rule.written[key]) continue;
+  KeySet rest = rule.written;
+  for (std::size_t key = 0; rest.any(); ++key, rest >>= 1) {
+    if (!rest[0]) continue;
     result.settings.values[key] = rule.keys.values[key];
     result.origins[key] = {{rule.place.source, rule.key_lines[key]}};
   }

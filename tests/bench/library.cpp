@@ -156,8 +156,9 @@ double per_call(const std::string& workload, const std::string& policy, const st
 }
 
 void left_alone() {
-  const std::string instructions =
-      R"(valgrind --tool=callgrind --callgrind-out-file=/dev/null "$@" 2>&1 | awk 'NR == 1 {own = $1} $1 == own && /Collected/ {print $NF}')";
+  const std::string instructions = "valgrind --tool=callgrind --callgrind-out-file='" NAGLE_BUILD_DIR
+                                   "/tests/callgrind.out'"
+                                   R"( "$@" 2>&1 | awk 'NR == 1 {own = $1} $1 == own && /Collected/ {print $NF}')";
   const std::string system_calls = R"(strace "$@" 2>&1 | wc -l)";
   double more = 0;
   double more_calls = 0;
