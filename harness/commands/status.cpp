@@ -8,7 +8,7 @@
 #include "remedy/remedy.hpp"
 #include "status/notes.hpp"
 #include "status/screen.hpp"
-#include "summary/drops_json.hpp"
+#include "summary/drops.hpp"
 #include "support/failure.hpp"
 #include "support/format.hpp"
 #include "support/json.hpp"

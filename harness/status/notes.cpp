@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "remedy/drops.hpp"
+#include "summary/drops.hpp"
 #include "support/format.hpp"
 
 namespace nagle::status {

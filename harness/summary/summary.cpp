@@ -5,7 +5,7 @@
 #include "launch/preflight.hpp"
 #include "policy/profiles.hpp"
 #include "summary/changes.hpp"
-#include "summary/drops_json.hpp"
+#include "summary/drops.hpp"
 #include "summary/time_json.hpp"
 #include "support/format.hpp"
 

@@ -1,4 +1,4 @@
-#include "remedy/drops.hpp"
+#include "summary/drops.hpp"
 
 #include "policy/values.hpp"
 #include "support/format.hpp"
@@ -48,6 +48,21 @@ Advice advice_on_drops(const BoundSocket& socket, std::optional<pid_t> pid) {
       text + ':',
       command_for({.cause = Cause::idle, .applies = always, .text = {}, .means = Remedy::Means::attach, .action = item},
                   pid)};
+}
+
+Json json_of_drops(const std::vector<BoundSocket>& sockets, bool is_running) {
+  Json list = Json::array();
+  for (const BoundSocket& socket : sockets) {
+    const Process& holder = socket.held.process;
+    list.push_back(
+        {{"pid", holder.pid},
+         {"program", holder.name},
+         {"local", socket.local.print().view()},
+         {"dropped", socket.drops},
+         {"key", option_of(socket.queue_key()).name},
+         {"advice", advice_on_drops(socket, is_running ? std::optional(holder.pid) : std::nullopt).sentence()}});
+  }
+  return list;
 }
 
 }  // namespace nagle

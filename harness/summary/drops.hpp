@@ -3,6 +3,7 @@
 
 #include "monitor/bound.hpp"
 #include "remedy/remedy.hpp"
+#include "support/json.hpp"
 
 namespace nagle {
 
@@ -10,5 +11,8 @@ std::string explain_drops(const BoundSocket& socket);
 
 /// For the running process or, with no pid, for the next run.
 Advice advice_on_drops(const BoundSocket& socket, std::optional<pid_t> pid = std::nullopt);
+
+/// The `drops` of the summary's JSON and of `status`'s.
+Json json_of_drops(const std::vector<BoundSocket>& sockets, bool is_running);
 
 }  // namespace nagle
