@@ -57,7 +57,7 @@ void change(Connection& connection, int fd) {
   if (!is_due || !socket.retain()) return;
   // A close takes the number out of the table first, so this is the record's own socket if the table still has it.
   const std::uint64_t identity = identity_of(fd);
-  if (kind_of(fd) == FileKind::tcp && table::peek(fd).connection() == &connection)
+  if (identity != 0 && kind_of_socket(fd) == FileKind::tcp && table::peek(fd).connection() == &connection)
     is_listener ? change_listener(socket, fd, identity) : change_connection(connection, fd, identity);
   socket.release();
 }

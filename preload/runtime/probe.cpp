@@ -44,18 +44,24 @@ FileKind kind_of_socket(int domain, int type, int protocol) {
   return is_tcp ? FileKind::tcp : FileKind::other;
 }
 
+FileKind kind_of_socket(int fd) {
+  const auto get = [fd](int name) { return get_option(fd, SOL_SOCKET, name).value_or(-1); };
+  return kind_of_socket(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL));
+}
+
 FileKind kind_of(int fd) {
   const auto status = status_of(fd);
   if (!status) return FileKind::closed;
   if (S_ISREG(status->st_mode) || S_ISBLK(status->st_mode) || is_memory_device(*status)) return FileKind::storage;
   if (S_ISFIFO(status->st_mode)) return FileKind::pipe;
-  if (!S_ISSOCK(status->st_mode)) return FileKind::other;
-  const auto get = [fd](int name) { return get_option(fd, SOL_SOCKET, name).value_or(-1); };
-  return kind_of_socket(get(SO_DOMAIN), get(SO_TYPE), get(SO_PROTOCOL));
+  return S_ISSOCK(status->st_mode) ? kind_of_socket(fd) : FileKind::other;
 }
 
 std::uint64_t identity_of(int fd) {
-  if (const auto cookie = get_option<std::uint64_t>(fd, SOL_SOCKET, SO_COOKIE)) return *cookie;
+  std::uint64_t cookie = 0;
+  socklen_t length = sizeof cookie;
+  const long result = kernel::call(SYS_getsockopt, fd, SOL_SOCKET, SO_COOKIE, &cookie, &length);
+  if (result == 0 || result == -EBADF || result == -ENOTSOCK) return cookie;
   const auto status = status_of(fd);  // before Linux 4.12, and under qemu-user
   return status && S_ISSOCK(status->st_mode) ? status->st_ino : 0;
 }

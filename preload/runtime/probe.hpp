@@ -24,6 +24,8 @@ enum class FileKind : std::uint8_t {
 FileKind kind_of(int fd);
 /// From the arguments of socket().
 FileKind kind_of_socket(int domain, int type, int protocol);
+/// `other` for whatever is no socket.
+FileKind kind_of_socket(int fd);
 
 /// A number that no other socket has; 0 if `fd` is not a socket.
 std::uint64_t identity_of(int fd);
