@@ -129,7 +129,9 @@ TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {
 }
 
 TEST(AutoInTheLab, KeepsCubicWhereAFullQueueDropsAndRemovesTheBulkMark) {
-  EXPECT_THAT(after_upload("dsl", "3M"), testing::AllOf(HasSubstr("cubic"), Not(HasSubstr("tos:0x20"))));
+  // The path holds fewer than 16 segments, so even a slow start that ends at its earliest has filled it.
+  EXPECT_THAT(after_upload("rate=16Mbit,rtt=8ms,queue=30", "3M"),
+              testing::AllOf(HasSubstr("cubic"), HasSubstr("retrans:"), Not(HasSubstr("tos:0x20"))));
 }
 
 /// Runs a Python `client` of the far end's port 7000 under `auto`, and returns what it printed.

@@ -80,7 +80,8 @@ TEST_F(QuietConnection, IsSteeredThroughOneLongWriteAfterItHasRested) {
 TEST_F(QuietConnection, LosesItsCeilingOnceTheNeighbourHasGone) {
   write_client(R"(
 start, rates = time.monotonic(), []
-while (age := time.monotonic() - start) < 16:
+# A stall of the machine looks like a queue, and renews the ceiling.
+while (age := time.monotonic() - start) < 8 or (age < 45 and rates[-1] != rates[0]):
     peer.sendall(bytes(20000 if age < 4 else 1000))
     rates.append(peer.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 120)[112:])
     time.sleep(0.1)
