@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(libnagle VERSION 0.1.0 LANGUAGES C CXX)
+project(libnagle VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(NAGLE_SLOW_TESTS "Also build the tests that need real servers and runtimes" OFF)
