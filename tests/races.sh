@@ -12,4 +12,5 @@ cmake --build build-races --parallel "$(nproc)" --target libnagle host
 # A report goes to the host's stderr, which fails the test. By default the sanitizer forbids a thread after a fork, and
 # sleeps for a second at an exit that leaves one running.
 NAGLE_TEST_TARGET=$PWD/build-races TSAN_OPTIONS=die_after_fork=0:atexit_sleep_ms=0 \
-  exec ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" --tests-regex '^Concurrency'
+  exec ctest --test-dir build --output-on-failure --no-tests=error --parallel "$((2 * $(nproc)))" \
+  --tests-regex '^Concurrency'

@@ -13,7 +13,11 @@
 
 namespace nagle::test {
 
-std::string build_path(const std::string& relative) { return NAGLE_BUILD_DIR "/" + relative; }
+std::string build_path(const std::string& relative) {
+  const std::string_view other = variable("NAGLE_TEST_BUILD");
+  return fmt::format("{}/{}", other.empty() ? NAGLE_BUILD_DIR : other, relative);
+}
+
 std::string source_path(const std::string& relative) { return NAGLE_SOURCE_DIR "/" + relative; }
 
 std::ostream& operator<<(std::ostream& stream, const Result& result) {

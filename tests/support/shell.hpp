@@ -8,6 +8,7 @@
 
 namespace nagle::test {
 
+/// In the build directory that made the tests, or in the one that NAGLE_TEST_BUILD names.
 std::string build_path(const std::string& relative);
 std::string source_path(const std::string& relative);
 inline std::string library_path() { return build_path("lib/libnagle.so"); }

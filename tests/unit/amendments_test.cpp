@@ -9,6 +9,7 @@
 namespace nagle {
 namespace {
 
+using namespace std::chrono_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -55,10 +56,11 @@ TEST(Amendments, NameWhatOpenConnectionsWillNotGet) {
 
 TEST(SharePage, APlaceThatIsGivenUpServesAnotherTotal) {
   SharePage page{};
+  const Time start{1h};
   for (TotalId total = 1; total < 1000; ++total) {
-    page.publish(total, Share{100, 50}, now());
-    ASSERT_TRUE(page.find(total, now())) << total;
-    page.publish(total, std::nullopt, now());
+    page.publish(total, Share{100, 50}, start);
+    ASSERT_TRUE(page.find(total, start)) << total;
+    page.publish(total, std::nullopt, start);
   }
 }
 

@@ -15,8 +15,8 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 
 /// A connection whose options follow the controller's decisions.
-struct Trace {
-  Trace() {
+struct ControlledPath {
+  ControlledPath() {
     sample.time = Time{1h};
     sample.congestion = CongestionName::of("cubic");
     sample.info.tcpi_rtt = sample.info.tcpi_min_rtt = 40'000;
@@ -46,7 +46,7 @@ struct Trace {
 
 /// The decisions on a connection with a fixed buffer of 128 KiB that moves so much in a round trip, before and after.
 std::vector<std::string> with_fixed_buffer(Key key, std::uint32_t before, std::uint32_t after) {
-  Trace trace;
+  ControlledPath trace;
   (key == Key::sndbuf ? trace.sample.send_buffer : trace.sample.receive_buffer) = {131072, true};
   auto& bytes = key == Key::sndbuf ? trace.sample.info.tcpi_bytes_acked : trace.sample.info.tcpi_bytes_received;
   for (int round = 0; round < 100; ++round) {
@@ -66,7 +66,7 @@ TEST(Controller, UnlocksABufferOnlyIfItIsTheLimitAndRestoresItIfThatGainsNothing
 
 /// The decisions on a connection whose send buffer autotuning has taken to 4 MiB, on a path that holds so many bytes.
 std::vector<std::string> at_autotunings_ceiling(double path, bool grants_more = true) {
-  Trace trace;
+  ControlledPath trace;
   trace.grants_more = grants_more;
   trace.sample.send_buffer = {4 << 20, false};
   for (int round = 0; round < 200; ++round) {
@@ -87,7 +87,7 @@ TEST(Controller, DoublesASendBufferBeyondAutotuningOnlyWhileItIsTheLimit) {
 }
 
 TEST(Controller, ShortensTheQueueWhileThePeerTalksToAProgramThatListens) {
-  Trace trace;
+  ControlledPath trace;
   trace.sample.info.tcpi_notsent_bytes = 500'000;
   ++trace.sample.info.tcpi_data_segs_in;
   trace.step(8ms, false);
@@ -100,7 +100,7 @@ TEST(Controller, ShortensTheQueueWhileThePeerTalksToAProgramThatListens) {
 }
 
 TEST(Controller, ReportsEveryDecisionOfOneSample) {
-  Trace trace;
+  ControlledPath trace;
   trace.sample.send_buffer = trace.sample.receive_buffer = {65536, true};
   trace.step(8ms, true);
   tcp_info& info = trace.sample.info;

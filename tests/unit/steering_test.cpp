@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 using testing::DoubleNear;
 using End = Flow::End;
 
-constexpr double kMss = 1448;
+constexpr double kSegment = 1448;
 constexpr double kMbit = 125'000;
 constexpr Span kTick = 1ms;
 
@@ -25,7 +25,7 @@ Settings setting(Key key, std::int64_t number) {
   return settings;
 }
 
-class Path {
+class Bottleneck {
  public:
   double rate = 16 * kMbit;
   Span rtt = 20ms;
@@ -37,7 +37,7 @@ class Path {
   double losses_each_second = 0;  ///< they show in the counters, and slow nothing
   double neighbours_window = 0;
 
-  Path(End end, const Settings& settings, std::size_t connections = 1)
+  Bottleneck(End end, const Settings& settings, std::size_t connections = 1)
       : end_(end), settings_(settings), connections_(connections) {
     const Key key = end == End::sender ? Key::upload : Key::download;
     if (settings.limits(key)) limit_.emplace(static_cast<double>(settings[key].number));
@@ -79,7 +79,7 @@ class Path {
     double credit = 0;
     double sent = 0;
     double delivered = 0;
-    double window = 10 * kMss;
+    double window = 10 * kSegment;
     double most = kNoCeiling;
     std::uint32_t segments = 0;
     Span smoothed{};
@@ -100,8 +100,9 @@ class Path {
 
   void send(Stream& stream, double window) {
     const double pace = std::min({stream.ceilings.rate, stream.most, 2 * window / rtt.count()});
-    stream.credit = std::min(stream.credit, kMss) + pace * kTick.count();
-    const double bytes = kMss * std::floor(std::min(window - (stream.sent - stream.delivered), stream.credit) / kMss);
+    stream.credit = std::min(stream.credit, kSegment) + pace * kTick.count();
+    const double bytes =
+        kSegment * std::floor(std::min(window - (stream.sent - stream.delivered), stream.credit) / kSegment);
     if (bytes <= 0) return;
     stream.credit -= bytes;
     busy_until_ = time_ + wait() + Span(bytes / (rate * strength_));
@@ -115,7 +116,7 @@ class Path {
       const Parcel& parcel = stream.on_path.front();
       stream.delivered += parcel.bytes;
       stream.last_delivery = time_;
-      for (; stream.segments < stream.delivered / kMss; ++stream.segments) {
+      for (; stream.segments < stream.delivered / kSegment; ++stream.segments) {
         const Span sample = parcel.back - parcel.sent + jitter * std::uniform_real_distribution(-1.0, 1.0)(random_);
         stream.smoothed = stream.smoothed == Span{} ? sample : stream.smoothed + (sample - stream.smoothed) / 8;
       }
@@ -128,7 +129,7 @@ class Path {
   [[nodiscard]] Sample sample_of(const Stream& stream) const {
     Sample sample{.time = Time{} + 1h + std::chrono::duration_cast<Duration>(time_)};
     tcp_info& info = sample.info;
-    info.tcpi_snd_mss = info.tcpi_advmss = info.tcpi_rcv_mss = static_cast<std::uint32_t>(kMss);
+    info.tcpi_snd_mss = info.tcpi_advmss = info.tcpi_rcv_mss = static_cast<std::uint32_t>(kSegment);
     info.tcpi_rtt = info.tcpi_min_rtt = static_cast<std::uint32_t>(first_rtt_ / 1us);
     info.tcpi_last_ack_recv = info.tcpi_last_data_recv =
         static_cast<std::uint32_t>((time_ - stream.last_delivery) / 1ms);
@@ -206,14 +207,14 @@ class EitherEnd : public testing::TestWithParam<End> {
 INSTANTIATE_TEST_SUITE_P(, EitherEnd, testing::Values(End::sender, End::receiver),
                          [](const auto& test) { return test.param == End::sender ? "Sender" : "Receiver"; });
 
-void expect_full_with_short_queue(Path& path) {
-  const Path::Means means = path.run(10s);
+void expect_full_with_short_queue(Bottleneck& path) {
+  const Bottleneck::Means means = path.run(10s);
   EXPECT_GT(means.mbit, 0.9 * path.rate / kMbit);
   EXPECT_LT(means.queue_ms, 15);
 }
 
 TEST_P(EitherEnd, APlainTransferFillsTheModelsQueue) {
-  Path path(GetParam(), {});
+  Bottleneck path(GetParam(), {});
   EXPECT_GT(path.run(10s).queue_ms, 250);
 }
 
@@ -221,7 +222,7 @@ TEST_P(EitherEnd, MaxDelayFillsAnyLinkWithAShortQueue) {
   for (const double mbit : {2, 20, 200}) {
     for (const Span rtt : {5ms, 40ms, 150ms}) {
       SCOPED_TRACE(testing::Message() << mbit << " Mbit/s, " << rtt / 1ms << " ms");
-      Path path(GetParam(), kTenMilliseconds);
+      Bottleneck path(GetParam(), kTenMilliseconds);
       path.rate = mbit * kMbit;
       path.rtt = rtt;
       path.run(5s);
@@ -231,14 +232,14 @@ TEST_P(EitherEnd, MaxDelayFillsAnyLinkWithAShortQueue) {
 }
 
 TEST_P(EitherEnd, TheQueueOfEightConnectionsDoesNotCreep) {
-  Path path(GetParam(), kTenMilliseconds, 8);
+  Bottleneck path(GetParam(), kTenMilliseconds, 8);
   path.run(300s);
   expect_full_with_short_queue(path);
 }
 
 TEST_P(EitherEnd, GivesWayToANeighbourWhicheverCameFirstAndComesBack) {
   for (const Span alone_for : {0s, 5s}) {
-    Path path(GetParam(), kTenMilliseconds);
+    Bottleneck path(GetParam(), kTenMilliseconds);
     if (alone_for > 0s) path.run(alone_for);
     path.neighbours_window = 400'000;
     path.run(3s);
@@ -251,7 +252,7 @@ TEST_P(EitherEnd, GivesWayToANeighbourWhicheverCameFirstAndComesBack) {
 }
 
 TEST_P(EitherEnd, FollowsANewRateAndANewRoute) {
-  Path path(GetParam(), kTenMilliseconds);
+  Bottleneck path(GetParam(), kTenMilliseconds);
   path.run(5s);
   for (const auto& [mbit, rtt] : {std::pair(4, 20ms), {40, 20ms}, {40, 90ms}, {40, 10ms}}) {
     SCOPED_TRACE(testing::Message() << mbit << " Mbit/s, " << rtt.count() << " ms");
@@ -263,15 +264,15 @@ TEST_P(EitherEnd, FollowsANewRateAndANewRoute) {
 }
 
 TEST_P(EitherEnd, DoesNotTakeJitterForAQueue) {
-  Path path(GetParam(), kTenMilliseconds);
+  Bottleneck path(GetParam(), kTenMilliseconds);
   path.rtt = 60ms;
   path.jitter = 20ms;
   path.run(5s);
   EXPECT_GT(path.run(30s).mbit, 0.8 * 16);
 }
 
-Path radio(End end, const Settings& settings) {
-  Path path(end, settings);
+Bottleneck radio(End end, const Settings& settings) {
+  Bottleneck path(end, settings);
   path.rate = 20 * kMbit;
   path.rtt = 60ms;
   path.pause = 10ms;
@@ -280,8 +281,8 @@ Path radio(End end, const Settings& settings) {
 }
 
 TEST_P(EitherEnd, KeepsARadioBusyWithAPartOfAPlainTransfersQueue) {
-  const Path::Means plain = radio(GetParam(), {}).run(60s);
-  const Path::Means steered = radio(GetParam(), kTenMilliseconds).run(60s);
+  const Bottleneck::Means plain = radio(GetParam(), {}).run(60s);
+  const Bottleneck::Means steered = radio(GetParam(), kTenMilliseconds).run(60s);
   EXPECT_GT(steered.mbit, 0.85 * plain.mbit);
   EXPECT_LT(steered.queue_ms, plain.queue_ms / 4);
 }
@@ -289,7 +290,7 @@ TEST_P(EitherEnd, KeepsARadioBusyWithAPartOfAPlainTransfersQueue) {
 TEST_P(EitherEnd, APauseInItsFirstRoundsDoesNotHoldItDownOnARadio) {
   std::vector<double> rates;
   for (unsigned seed = 0; seed < 100; ++seed) {
-    Path path = radio(GetParam(), kTenMilliseconds);
+    Bottleneck path = radio(GetParam(), kTenMilliseconds);
     path.pause = 15ms;
     path.seed(seed);
     rates.push_back(path.run(10s).mbit);
@@ -303,7 +304,7 @@ TEST_P(EitherEnd, GivesWayOnARadioWhicheverCameFirst) {
   for (const Span alone_for : {0s, 5s}) {
     std::vector<double> rates;
     for (unsigned seed = 0; seed < 15; ++seed) {
-      Path path = radio(GetParam(), kTenMilliseconds);
+      Bottleneck path = radio(GetParam(), kTenMilliseconds);
       path.seed(seed);
       if (alone_for > 0s) path.run(alone_for);
       path.neighbours_window = 400'000;
@@ -317,20 +318,20 @@ TEST_P(EitherEnd, GivesWayOnARadioWhicheverCameFirst) {
 }
 
 TEST_P(EitherEnd, AllowsItselfNoLongerQueueOnARadioThatLosesPackets) {
-  Path lossy = radio(GetParam(), kTenMilliseconds);
+  Bottleneck lossy = radio(GetParam(), kTenMilliseconds);
   lossy.losses_each_second = 1;
   EXPECT_LT(lossy.run(60s).queue_ms, 0.7 * radio(GetParam(), kTenMilliseconds).run(60s).queue_ms);
 }
 
 TEST_P(EitherEnd, ALimitHoldsTheTotalAndPassesOnWhatOneLeaves) {
-  Path path(GetParam(), limit(8), 4);
+  Bottleneck path(GetParam(), limit(8), 4);
   EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
   for (const std::size_t connection : {0U, 1U, 2U}) path.slow_down(connection, 0.2 * kMbit);
   EXPECT_THAT(path.run(10s).mbit, DoubleNear(8, 0.4));
 }
 
 TEST_P(EitherEnd, APauseEarnsNoBurst) {
-  Path path(GetParam(), limit(8));
+  Bottleneck path(GetParam(), limit(8));
   path.run(2s);
   path.slow_down(0, 0);
   path.run(30s);
@@ -340,7 +341,7 @@ TEST_P(EitherEnd, APauseEarnsNoBurst) {
 
 TEST_P(EitherEnd, ACeilingEndsOnceAConnectionThatGaveWayGoesQuiet) {
   for (const double rate : {0.0, 5000.0}) {
-    Path path(GetParam(), kTenMilliseconds);
+    Bottleneck path(GetParam(), kTenMilliseconds);
     path.run(3s);
     path.neighbours_window = 400'000;
     path.run(5s);
@@ -352,7 +353,7 @@ TEST_P(EitherEnd, ACeilingEndsOnceAConnectionThatGaveWayGoesQuiet) {
 }
 
 TEST(Steering, AConnectionThatGaveWayIsNotLeftCrawling) {
-  Path path(End::sender, kTenMilliseconds);
+  Bottleneck path(End::sender, kTenMilliseconds);
   path.run(5s);
   path.neighbours_window = 400'000;
   path.run(5s);

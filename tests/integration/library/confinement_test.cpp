@@ -14,7 +14,7 @@ INSTANTIATE_TEST_SUITE_P(, Confined,
                          NameOfParameter{});
 
 /// Enough small writes for a batch, and for `auto` to join them.
-constexpr const char* kStream = " set:nodelay:1 write-for:10:100 ";
+constexpr const char* kSmallWrites = " set:nodelay:1 write-for:10:100 ";
 
 /// It has no processes but the host's, which is what RLIMIT_NPROC counts.
 std::string unused_user() { return std::to_string(2'000'000'000 + getpid()); }
@@ -46,7 +46,7 @@ TEST_P(Confined, AnUnseenSandboxNeedsOnlyTheCallsThatTheManualLists) {
   const std::string calls = allowed_calls("poll nanosleep clock_nanosleep exit_group dup");
   Session session(GetParam(),
                   "no-new-privileges sandbox-unseen" + calls + " socket set:tos:8 set:sndbuf:65536 connect:PORT" +
-                      kStream + "write:500000 dup write:10:3 poll-briefly:1 sleep:300000 write:10:3 pause read " +
+                      kSmallWrites + "write:500000 dup write:10:3 poll-briefly:1 sleep:300000 write:10:3 pause read " +
                       "write:10:3 close swap write:10:3 close say:alive",
                   {.environment = {{"NAGLE_LOG", "HERE/log"},
                                    {"NAGLE_REPORT", "HERE/report"},
@@ -60,7 +60,7 @@ TEST_P(Confined, AnUnseenSandboxNeedsOnlyTheCallsThatTheManualLists) {
 }
 
 TEST_P(Confined, UnshareFindsOneThread) {
-  Session session(GetParam(), std::string("connect:PORT") + kStream + "unshare" + kStream + "unshare");
+  Session session(GetParam(), std::string("connect:PORT") + kSmallWrites + "unshare" + kSmallWrites + "unshare");
   session.peer().receive_all();
   EXPECT_TRUE(ended_saying(session));
 }
@@ -68,7 +68,7 @@ TEST_P(Confined, UnshareFindsOneThread) {
 TEST_P(Confined, NoThreadKeepsAUserThatTheProgramDropped) {
   if (!may_change_user()) GTEST_SKIP() << "changing user needs root";
   const std::string user = unused_user();
-  Session session(GetParam(), fmt::format("connect:PORT {0} become:{1} say-users {0} say-users", kStream, user));
+  Session session(GetParam(), fmt::format("connect:PORT {0} become:{1} say-users {0} say-users", kSmallWrites, user));
   session.peer().receive_all();
   EXPECT_TRUE(ended_saying(session, user + ' ' + user));
 }
@@ -95,8 +95,8 @@ TEST_P(Confined, TheDeadlineThreadNeverTakesAChildsPlaceUnderRlimitNproc) {
   for (const std::string child : {"fork", "vfork", "spawn"}) {
     // vfork cannot be hooked, so only a policy that starts no thread under such a limit is safe there.
     if (child == "vfork" && std::string_view(GetParam()).starts_with("coalesce")) continue;
-    Session session(GetParam(),
-                    fmt::format("connect:PORT limit-processes:2 become:{} {} {}:1", unused_user(), kStream, child));
+    Session session(GetParam(), fmt::format("connect:PORT limit-processes:2 become:{} {} {}:1", unused_user(),
+                                            kSmallWrites, child));
     session.peer().receive_all();
     const Result result = session.finish();
     EXPECT_EQ(result.status, 0) << child << result;

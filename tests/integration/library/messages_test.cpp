@@ -8,8 +8,6 @@ namespace {
 
 using testing::HasSubstr;
 
-std::ptrdiff_t lines_in(const std::string& text) { return std::ranges::count(text, '\n'); }
-
 TEST(Messages, ABadPolicyWarnsOnceAndLeavesTheProgramUntouched) {
   const Result result =
       Session("bulk,congeston=bbr", "connect:PORT socket connect:PORT set:nodelay:1 kernel:nodelay").finish();

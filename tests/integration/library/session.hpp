@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <chrono>
 #include <optional>
 #include <string>
@@ -26,6 +27,8 @@ inline constexpr const char* kNagleIsEnough = "coalesce=cork,coalesce_delay=16us
 inline constexpr const char* kNoPolicy = "";
 
 std::string target_path(const std::string& relative);
+
+inline std::ptrdiff_t lines_in(const std::string& text) { return std::ranges::count(text, '\n'); }
 
 /// A test's name for a parameter that is a policy.
 std::string name_for(const std::string& text);

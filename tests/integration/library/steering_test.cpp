@@ -34,8 +34,6 @@ std::jthread flood(const Peer& peer) {
 
 long rate_in(const std::string& line) { return std::stol(line.substr(line.find('=') + 1)); }
 
-std::size_t lines_in(const std::string& text) { return static_cast<std::size_t>(std::ranges::count(text, '\n')); }
-
 TEST(Steering, UploadIsInForceBeforeTheFirstByte) {
   EXPECT_THAT(rate_in(said(kMegabyte, "connect:PORT kernel:rate")), AllOf(Ge(900'000), Le(1'101'000)));
 }
@@ -171,7 +169,7 @@ time.sleep(2)
 )");
   const Result result = scratch.sh("NAGLE_POLICY=upload=80Mbit LD_PRELOAD=$LIBNAGLE python3 two.py");
   EXPECT_THAT(result.err, AllOf(HasSubstr("holds for each connection"), HasSubstr("nagle -p upload=80Mbit CMD")));
-  EXPECT_EQ(lines_in(result.err), 1U) << result;
+  EXPECT_EQ(lines_in(result.err), 1) << result;
 }
 
 TEST(Steering, SaysOnceThatMaxRateDoesNothingToADownload) {
@@ -179,7 +177,7 @@ TEST(Steering, SaysOnceThatMaxRateDoesNothingToADownload) {
   const std::jthread sender = flood(session.peer());
   const Result result = session.finish();
   EXPECT_THAT(result.err, AllOf(HasSubstr("limits only what is sent"), HasSubstr("download=8Mbit")));
-  EXPECT_EQ(lines_in(result.err), 1U) << result;
+  EXPECT_EQ(lines_in(result.err), 1) << result;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// backlog, idle_timeout, family and udp_rcvbuf on the programs that people reported. tests/bench/keys.sh has the times.
+// backlog, idle_timeout, family and udp_rcvbuf on the programs that people reported. `bench/run keys` has the times.
 #include <gmock/gmock.h>
 
 #include "support/shell.hpp"

@@ -1,10 +1,10 @@
-// `nagle attach` on a job that runs, by what the receiver gets. The margins are wide; tests/bench has the figures.
+// `nagle attach` on a job that runs, by what the receiver gets. The margins are wide; bench/ has the figures.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <iterator>
 
-#include "steered_lab.hpp"
+#include "support/steered_lab.hpp"
 
 namespace nagle::test {
 namespace {
