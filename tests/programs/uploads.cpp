@@ -35,13 +35,17 @@ constexpr std::uint64_t kEndless = 1ULL << 50;
 
 struct Header {
   std::uint64_t size;  ///< of the file, with this header
-  std::uint64_t counter;
+  std::size_t counter;
 };
 
 void require(bool holds, const char* what) {
   if (holds) return;
   std::perror(what);
   _exit(1);
+}
+
+std::size_t at_most(std::size_t room, std::uint64_t bytes) {
+  return static_cast<std::size_t>(std::min<std::uint64_t>(room, bytes));
 }
 
 /// The bytes that have arrived, in a file that both ends map.
@@ -65,7 +69,7 @@ void receive_files(int fd) {
   std::vector<char> block(4 * kBlock);
   for (Header header{}; recv(fd, &header, sizeof header, MSG_WAITALL) == sizeof header;) {
     for (std::uint64_t left = header.size - sizeof header; left > 0;) {
-      const ssize_t count = recv(fd, block.data(), std::min<std::uint64_t>(left, block.size()), MSG_TRUNC);
+      const ssize_t count = recv(fd, block.data(), at_most(block.size(), left), MSG_TRUNC);
       if (count <= 0) return;
       received().at(header.counter) += static_cast<std::uint64_t>(count);
       left -= static_cast<std::uint64_t>(count);
@@ -89,7 +93,7 @@ void send_file(int fd, Header header) {
   std::array<char, kBlock> block{};
   std::memcpy(block.data(), &header, sizeof header);
   for (std::uint64_t left = header.size; left > 0;) {
-    const ssize_t count = write(fd, block.data(), std::min<std::uint64_t>(left, block.size()));
+    const ssize_t count = write(fd, block.data(), at_most(block.size(), left));
     require(count > 0, "write");
     left -= static_cast<std::uint64_t>(count);
   }

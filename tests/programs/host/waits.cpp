@@ -84,11 +84,11 @@ void add_wait_steps(Steps& steps) {
   };
   steps["read-stdin"] = [](auto&) { need(read(0, &input, 1), "read"); };
   // read-pipe:BYTES:READS
-  steps["read-pipe"] = [](const Arguments& counts) {
+  steps["read-pipe"] = [](const Arguments& numbers) {
     std::array<int, 2> ends{};
     need(pipe(ends.data()), "pipe");
-    for (long count = 0; count < counts.number(0); ++count) need(write(ends[1], "x", 1), "write");
-    for (long count = 0; count < counts.number(1); ++count) need(read(ends[0], &input, 1), "read");
+    for (long count = 0; count < numbers.number(0); ++count) need(write(ends[1], "x", 1), "write");
+    for (long count = 0; count < numbers.number(1); ++count) need(read(ends[0], &input, 1), "read");
   };
   steps["read-stdio"] = [](auto&) {
     static FILE* const stream = fdopen(dup(fd), "r");
