@@ -1,4 +1,28 @@
-"""The measurements of background.sh. Prints Markdown tables, and ends with 1 if a target was missed."""
+"""What `background` gets, and what it leaves to others.
+
+usage: bench/run background [GROUP]... [LINK]...
+
+  alone      20 s, with the start
+  neighbour  a plain cubic transfer starts later or earlier, and is measured from 3 s after the second of the two began
+  change     the link's rate changes fourfold and back, and its round trip by 40 ms and back
+  several    the worse of eight connections and two commands
+  lossy      beside `auto`, at 1% loss
+  jitter     beside `auto`, with an eighth of the round trip as jitter
+  radio      30 s on models of radios, compared with a plain transfer over the same seconds
+  shallow    a neighbour behind a queue of 5 ms
+  long       ten minutes, to see whether the queue creeps up
+  cost       idle and brief connections on loopback: medians of five runs
+
+A LINK keeps only those that begin so, such as `rate=16Mbit`, `rate=2Mbit,rtt=5ms` or `lte`.
+
+A cell is one run's "upload, download", each the worse of the library and the supervisor. On a wired link the queue
+holds 250 ms or two round trips, and at least 100 packets. Ping is the median added to the idle link's. Percentages are
+of a plain transfer's rate; at 200 Mbit/s and 150 ms the kernel's buffers hold that below the link's. On `lte` a plain
+upload is held back by loss, which `background` cures, so it can pass 100%.
+
+Misses at 2 Mbit/s come from the size of a packet and of the first window. At 200 Mbit/s and 150 ms, a later download
+that starts on a busy link is slow to grow, and until then builds no queue to give way to.
+"""
 import functools
 import itertools
 import math
@@ -9,9 +33,11 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
-from scene import PAYLOAD, WARM_UP, launcher, play, side_by_side, transfer
+import lab
+import tables
+from lab import PAYLOAD
+from scene import WARM_UP, launcher, play, side_by_side, transfer
 
 
 @dataclass(frozen=True)
@@ -223,24 +249,19 @@ def cell(target, values):
     """The worse of the two drivers, uploading and downloading."""
     worst = [target.worst([value for (way, _), value in values if way == direction]) for direction in ("up", "down")]
     text = ", ".join("never" if value == math.inf else f"{value:.{1 if value < 20 else 0}f}" for value in worst)
-    return text if all(map(target.is_met, worst)) else f"{text} **missed**"
+    return tables.judged(text, all(map(target.is_met, worst)))
 
 
-def markdown(rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
-
-
-def table(scenes, links, results):
+def table(name, scenes, links, results):
     columns = list(dict.fromkeys(key for scene in scenes for key in results[scene, links[0], *WAYS[0]]))
-    rows = [["upload, download", *(TARGETS[key].title for key in columns)], ["---"] * (len(columns) + 1)]
+    tables.heading(f"{name}: upload, download", *(TARGETS[key].title for key in columns))
     for link in links:
         found = [(way, results[scene, link, *way]) for scene in scenes for way in WAYS]
-        rows.append([link.title,
-                     *(cell(TARGETS[key], [(way, each[key]) for way, each in found if key in each]) for key in columns)])
-    return markdown(rows)
+        tables.row(link.title,
+                   *(cell(TARGETS[key], [(way, each[key]) for way, each in found if key in each]) for key in columns))
 
 
-CHATTER = shlex.join([sys.executable, "-S", str(Path(__file__).resolve().parent.parent / "programs/chatter.py")])
+CHATTER = shlex.join([sys.executable, "-S", str(lab.TEST_PROGRAMS / "chatter.py")])
 
 
 def spent(command):
@@ -263,30 +284,35 @@ def cost():
                      for name, under in launchers.items()} for _ in range(5)]
         finally:
             server.terminate()
-    rows = [["under", "900 nearly idle connections for 5 s: ms of CPU", "5,000 brief ones: ms"], ["---"] * 3]
-    rows += [[name, *(f"{1000 * statistics.median(column):.0f}" for column in zip(*(run[name] for run in runs)))]
-             for name in launchers]
-    return markdown(rows)
+    tables.heading("under", "900 nearly idle connections for 5 s: ms of CPU", "5,000 brief ones: ms")
+    for name in launchers:
+        tables.row(name, *(f"{1000 * statistics.median(column):.0f}" for column in zip(*(run[name] for run in runs))))
 
 
-def in_labs(names):
-    groups = [GROUPS[name] for name in names]
+def in_labs(chosen):
+    groups = chosen.values()
     all_links = {link for _, links in groups for link in links}
     side_by_side(plain, [(link,) for link in all_links if isinstance(link, Link)])
     side_by_side(plain_on_radio, itertools.product(all_links & set(RADIOS), ("up", "down"), (0, 6)))
     cases = [(scene, link, *way) for scenes, links in reversed(groups) for link in links for scene in scenes for way in WAYS]
     results = dict(zip(cases, side_by_side(lambda scene, *rest: scene(*rest), cases)))
-    return {name: table(*group, results) for name, group in zip(names, groups)}
+    for name, group in chosen.items():
+        table(name, *group, results)
 
 
-def main(names):
-    tables = in_labs([name for name in names if name != "cost"])
+def main(words):
+    names = lab.chosen([*GROUPS, "cost"], words)
+    starts = tuple(word for word in words if word not in names)
+    chosen = {name: (scenes, kept) for name, (scenes, links) in GROUPS.items()
+              if name in names and (kept := [link for link in links if str(link).startswith(starts or "")])}
+    for start in starts:
+        if not any(str(link).startswith(start) for _, links in chosen.values() for link in links):
+            sys.exit(f"'{start}' is neither a group nor the beginning of a link of the chosen groups")
+    lab.require_bbr()
+    in_labs(chosen)
     if "cost" in names:
-        tables["cost"] = cost()
-    text = "\n\n".join(f"{name}:\n\n{rows}" for name, rows in tables.items())
-    print(text)
-    return "missed" in text
+        cost()
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])

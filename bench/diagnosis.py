@@ -1,4 +1,15 @@
-"""Runs and scores the cases of diagnosis.sh. Prints rows of a Markdown table, and ends with 1 if a target was missed."""
+"""How often the diagnosis names the limit that a connection was built to have.
+
+usage: [SIDE_BY_SIDE=2] bench/run diagnosis [SEED [CASES [status|summary|measure [REGEX]]]]
+
+It draws 100 links, or CASES, from the seed, builds one known limit on each, and asks `nagle status`, the summary of
+`nagle CMD`, or `nagle measure`. The cases cover sending and receiving, and every kind comes up once before any comes
+up again. REGEX keeps the kinds whose field, name or answer it matches. The targets are 19 in 20 right, and at most 1 in
+50 with a wrong cause; `idle` names no cause, and counts as unsure. Answers that are not right go to stderr.
+
+The known confusions: a writer that fills a core may be called `program`, a slow reader `buffer`, and a far writer that
+sends in bursts `link`.
+"""
 import json
 import random
 import re
@@ -9,7 +20,9 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import tables
 from diagnosis_cases import KINDS
+from lab import require_bbr, side_by_side_limit
 
 VERDICTS = ("right", "unsure", "wrong")
 UNITS = {"bit/s": 1, "kbit/s": 1e3, "Mbit/s": 1e6, "Gbit/s": 1e9}
@@ -51,7 +64,8 @@ def run_case(seed, number, kind, through):
     try:
         answer = answer_in(json.loads((folder / "answer").read_text()), through)
     except (OSError, ValueError, IndexError):
-        sys.exit(f"case {number} gave no answer: {shlex.join(command)}\n{lab.stderr}")
+        print(f"case {number} gave no answer: {shlex.join(command)}\n{lab.stderr}", file=sys.stderr)
+        return "failed"
     if answer[field] not in truth.split("|"):
         verdict = "unsure" if answer[field] == "idle" else "wrong"
     else:
@@ -62,27 +76,33 @@ def run_case(seed, number, kind, through):
     return verdict
 
 
-def main(seed, count, through, side_by_side, only):
+def main(seed="1", count="100", through="status", only=""):
+    if through not in ("status", "summary", "measure"):
+        sys.exit(f"'{through}' is not one of: status summary measure")
+    require_bbr()
     kinds = [kind for kind in KINDS if re.search(only, " ".join(kind[:3]))]
     if not (kinds and count.isdigit() and int(count) > 0):
-        sys.exit("there is no case to run: CASES must be a number above 0, and ONLY must match a field, case or word")
+        sys.exit("there is no case to run: CASES must be a number above 0, and REGEX must match a field, case or word")
     # Every kind comes up once before any comes up again.
     order = random.Random(seed).sample(kinds, len(kinds))
     drawn = [order[number % len(order)] for number in range(int(count))]
-    with ThreadPoolExecutor(int(side_by_side)) as pool:
+    with ThreadPoolExecutor(side_by_side_limit(2)) as pool:
         verdicts = list(pool.map(lambda number: run_case(seed, number, drawn[number], through), range(len(drawn))))
 
     counts = Counter(zip(drawn, verdicts))
+    tables.heading("field", "case", "right answer", *VERDICTS)
     for kind in sorted(set(drawn), key=lambda kind: (kind[0], kinds.index(kind))):
         field, name, truth, _ = kind
         words = " or ".join(f"`{word}`" for word in truth.split("|"))
-        print(f"| `{field}` | {name} | {words} | " + " | ".join(str(counts[kind, each]) for each in VERDICTS) + " |")
+        tables.row(f"`{field}`", name, words, *(counts[kind, each] for each in VERDICTS))
     right, unsure, wrong = (verdicts.count(each) for each in VERDICTS)
     least, most = -(-len(drawn) * 19 // 20), len(drawn) // 50
-    print(f"| all | {len(drawn)} cases from seed {seed} | | {right} | {unsure} | {wrong} |")
-    print(f"| target | | | at least {least} | | at most {most} |")
-    return 0 if right >= least and wrong <= most else 1
+    tables.row("all", f"{len(drawn)} cases from seed {seed}", "", tables.judged(str(right), right >= least), unsure,
+               tables.judged(str(wrong), wrong <= most))
+    tables.row("target", "", "", f"at least {least}", "", f"at most {most}")
+    if "failed" in verdicts:
+        sys.exit(f"{verdicts.count('failed')} of the cases gave no answer")
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    main(*sys.argv[1:])

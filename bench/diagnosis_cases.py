@@ -3,9 +3,10 @@ import math
 import shlex
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
-FLOW = shlex.join([sys.executable, str(Path(__file__).resolve().parents[1] / "programs" / "flow.py")])
+from lab import TEST_PROGRAMS
+
+FLOW = shlex.join([sys.executable, str(TEST_PROGRAMS / "flow.py")])
 MSS = 1448
 KINDS = []
 

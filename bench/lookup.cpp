@@ -1,4 +1,5 @@
 // What a big config costs: one connection's look-up (target: under 50 us at 1,000 sections), and parsing (linear).
+// `bench/run lookup` runs it.
 #include <benchmark/benchmark.h>
 
 #include <string>

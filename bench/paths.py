@@ -1,19 +1,49 @@
-"""The measurements of paths.sh, which runs this."""
+"""`auto` beside cubic and bbr on many paths, and what each leaves a cubic neighbour.
+
+usage: bench/run paths drawn|speed|crowds SEED PATHS
+       bench/run paths known|neighbours SEED RUNS [NAME OR PART OF ONE]...
+       bench/run paths     is `speed 1235 12`, `known 101 3`, `neighbours 101 6` and `crowds 1235 12`
+
+  drawn       paths drawn from the seed. Each of five jobs runs once for 15 s under cubic, bbr and `auto`
+  speed       the same, and the six paths that the Pantheon (Yan and others, 2018) calibrated to real ones
+  known       the median of RUNS long uploads, on links on which `auto` was tuned
+  neighbours  on those links, a long upload for 20 s beside a plain cubic one that starts 1 or 5 s earlier, or 3 s
+              later. "Keeps" holds the neighbour's rate against that beside cubic: the median, and the worst run
+  crowds      the same, six times on each drawn path of up to 40 Mbit/s. Every fourth has a policer for its queue
+
+  DRIVER=supervisor  runs `auto` from outside, in place of in the library
+  RESULTS=FILE       runs that it holds already are not made again, and new ones are added to it
+
+A drawn path has 0.5 to 300 Mbit/s, 5 to 600 ms, and a queue of a tenth of its round trip to ten times that. Half lose
+under 0.5%, and the rest up to 4%. A third are radios, and a sixth have CoDel. A seed is a fair test only if `auto` was
+not tuned on its paths. The far end counts the bytes of these jobs:
+
+  long, four          one endless upload, and four at once
+  files, connections  files of 0.1 to 1 s of the link, each awaiting its receipt; on one connection, or a new one each
+  bursts              such files with 1.5 s between them, which does not count as time
+
+`auto` runs with `sndbuf=keep`, since the other two cannot outgrow the send buffer. The first four figures for drawn
+paths are geometric means. A pair of path and job is one run, so a mean moves by some percent from seed to seed.
+
+`auto` gives up speed wherever a path alone looks like a shared one: it cuts its rate at a short queue, tests a path's
+own loss at a lower rate, and leaves a path of a few packets to cubic. A job of a few bursts also pays for the first,
+which cubic begins. A neighbour fares worst where a path has loss of its own as well as a short queue or a policer,
+since the loss that it suffers then passes for the path's.
+"""
 import json
 import math
 import os
 import random
 import statistics
-import subprocess
 import sys
-import tempfile
 import threading
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from scene import budget
+import lab
+import tables
+from tables import heading, row
 
 JOBS = ("long", "files", "connections", "bursts", "four")
 VARIANTS = ("cubic", "bbr", "auto")
@@ -115,14 +145,10 @@ class Result:
 
 
 def measure(run: Run) -> Result:
-    with tempfile.TemporaryDirectory(dir=".") as directory, budget.spend(run.most_mbit()):
-        command = ["nagle", "lab", "--link", f"{run.link.keys},seed={run.seed}", "--far", "uploads serve", "--",
-                   "sh", "-c", run.script()]
-        lab = subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
-    if lab.returncode != 0:
-        raise RuntimeError(f"{run.name()}: {lab.stderr}")
-    own, neighbour = map(float, lab.stdout.split())
-    return Result(own, neighbour, "could not keep up" in lab.stderr)
+    with lab.new_folder() as folder, lab.budget.spend(run.most_mbit()):
+        output = lab.in_lab(f"{run.link.keys},seed={run.seed}", ["sh", "-c", run.script()], folder, "uploads serve")
+    own, neighbour = map(float, output.text.split())
+    return Result(own, neighbour, output.was_late)
 
 
 def measure_all(runs: Iterable[Run]) -> dict[Run, Result]:
@@ -139,34 +165,18 @@ def measure_all(runs: Iterable[Run]) -> dict[Run, Result]:
             print(json.dumps([run.name(), result.own, result.neighbour, result.was_late]), file=file)
         return run, result
 
-    with ThreadPoolExecutor(40) as pool:
-        results = dict(pool.map(result_of, sorted(runs, key=Run.most_mbit, reverse=True)))
-    print(f"The emulator was late in {sum(each.was_late for each in results.values())} of {len(results)} runs.\n")
+    results = dict(lab.at_once(40, result_of, sorted(runs, key=Run.most_mbit, reverse=True)))
+    print(f"\nThe emulator was late in {sum(each.was_late for each in results.values())} of {len(results)} runs.")
     return results
 
 
-def row(*cells: object) -> None:
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|")
-
-
-def heading(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-misses: list[str] = []
-
-
 def judged(figure: float, least: float) -> str:
-    if figure >= least:
-        return f"{figure:.2f}"
-    misses.append(f"**{figure:.2f} missed**")
-    return misses[-1]
+    return tables.judged(f"{figure:.2f}", figure >= least)
 
 
-def speed(seed: int, count: int) -> None:
+def speed(seed: int, count: int, more: Iterable[Link]) -> None:
     chance = random.Random(seed)
-    pairs = [(each, job) for each in (*(draw(chance) for _ in range(count)), *PANTHEON) for job in JOBS]
+    pairs = [(each, job) for each in (*(draw(chance) for _ in range(count)), *more) for job in JOBS]
     results = measure_all(Run(each, seed, job, variant) for each, job in pairs for variant in VARIANTS)
     rates = {(each, job): {variant: results[Run(each, seed, job, variant)].own for variant in VARIANTS}
              for each, job in pairs}
@@ -185,7 +195,6 @@ def speed(seed: int, count: int) -> None:
             f"{statistics.geometric_mean(min(ratio, 1) for ratio in ratios):.2f}", judged(min(ratios), 0.85),
             f"{sum(ratio < 0.85 for ratio in ratios)} of {len(chosen)}", judged(min(gains), 0.97),
             sum(gain < 0.97 for gain in gains))
-    print()
     heading("the worst pairs: Mbit/s", "job", "cubic", "bbr", "`auto`")
     for pair in sorted(pairs, key=beside_best)[:5]:
         row(f"`{pair[0].keys}`", f"`{pair[1]}`", *rates[pair].values())
@@ -229,7 +238,6 @@ def crowds(seed: int, count: int) -> None:
         if chosen:
             row(f"{kind} ({len(chosen)})", f"{statistics.median(bbr):.2f}", judged(statistics.median(auto), 0.75),
                 judged(min(auto), 0.5), f"{sum(share < 0.5 for share in auto)} of {len(auto)}")
-    print()
     heading("the worst paths", "beside bbr", "beside `auto`", "at worst")
     for path in sorted(paths, key=lambda path: statistics.median(kept[path]["auto"]))[:3]:
         row(f"`{path.keys}`", *(f"{statistics.median(kept[path][variant]):.2f}" for variant in ("bbr", "auto")),
@@ -237,7 +245,15 @@ def crowds(seed: int, count: int) -> None:
 
 
 def among(paths: dict[str, Link], names: list[str]) -> dict[str, Link]:
-    return {name: path for name, path in paths.items() if not names or any(part in name for part in names)}
+    """A whole name chooses one link, and a part of one all that have it."""
+    titles = {title.strip("`"): title for title in paths}
+    chosen = set() if names else set(paths)
+    for name in names:
+        found = [titles[name]] if name in titles else [title for title in paths if name in title]
+        if not found:
+            sys.exit(f"'{name}' is in none of: {'; '.join(titles)}")
+        chosen.update(found)
+    return {title: path for title, path in paths.items() if title in chosen}
 
 
 def known(seed: int, count: int, paths: dict[str, Link]) -> None:
@@ -259,14 +275,26 @@ def neighbours(seed: int, count: int, paths: dict[str, Link]) -> None:
         row(name, f"{statistics.median(bbr):.2f}", judged(statistics.median(auto), 0.75), judged(min(auto), 0.5))
 
 
-if __name__ == "__main__":
-    part, numbers = sys.argv[1], (int(sys.argv[2]), int(sys.argv[3]))
-    if part == "speed":
-        speed(*numbers)
-    elif part == "crowds":
-        crowds(*numbers)
-    elif part == "known":
-        known(*numbers, among(KNOWN | HARD, sys.argv[4:]))
+def main(words: list[str]) -> None:
+    parts: dict[str, Callable[[int, int], None]] = {
+        "speed": lambda seed, count: speed(seed, count, PANTHEON),
+        "drawn": lambda seed, count: speed(seed, count, ()),
+        "crowds": crowds,
+        "known": lambda seed, count: known(seed, count, among(KNOWN | HARD, words[3:])),
+        "neighbours": lambda seed, count: neighbours(seed, count, among(KNOWN, words[3:])),
+    }
+    if not words:
+        calls = [("speed", 1235, 12), ("known", 101, 3), ("neighbours", 101, 6), ("crowds", 1235, 12)]
+    elif (words[0] in parts and len(words) >= 3 and words[1].isdecimal() and words[2].isdecimal()
+          and (int(words[2]) > 0 or words[0] == "speed") and (len(words) == 3 or words[0] in ("known", "neighbours"))):
+        calls = [(words[0], int(words[1]), int(words[2]))]
     else:
-        neighbours(*numbers, among(KNOWN, sys.argv[4:]))
-    sys.exit(1 if misses else 0)
+        sys.exit("these are not the arguments of `paths`; see bench/run paths --help")
+    lab.require_bbr()
+    os.environ["PATH"] += f":{lab.compile_program(lab.TEST_PROGRAMS / 'uploads.cpp').parent}"
+    for part, seed, count in calls:
+        parts[part](seed, count)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -2,19 +2,15 @@
 import re
 import shlex
 import statistics
-import subprocess
 import sys
 import tempfile
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-STREAM = shlex.join([sys.executable, "-S", str(Path(__file__).resolve().parent.parent / "programs/stream.py")])
+from lab import TEST_PROGRAMS, at_once, budget, in_lab
+
+STREAM = shlex.join([sys.executable, "-S", str(TEST_PROGRAMS / "stream.py")])
 WARM_UP = 3  # seconds from the start of a lab to that of its scene
-PAYLOAD = 1448 / 1500  # of a link's rate
 
 
 def launcher(driver, policy):
@@ -25,31 +21,6 @@ def launcher(driver, policy):
 
 def transfer(direction, name, start, end, under="", connections=1):
     return f"START=$((${{zero%.*}} + {WARM_UP + start})).${{zero#*.}} {under} {STREAM} {direction} {name} {end - start} {connections}"
-
-
-class Budget:
-    """Lets labs run side by side while their rates add up to what the machine can emulate."""
-
-    def __init__(self, mbit):
-        self.whole = self.left = mbit
-        self.changed = threading.Condition()
-
-    @contextmanager
-    def spend(self, mbit):
-        cost = min(mbit + 10, self.whole)
-        with self.changed:
-            self.changed.wait_for(lambda: self.left >= cost)
-            self.left -= cost
-            time.sleep(0.2)  # so that labs do not all start at once
-        try:
-            yield
-        finally:
-            with self.changed:
-                self.left += cost
-                self.changed.notify_all()
-
-
-budget = Budget(330)
 
 
 @dataclass
@@ -89,13 +60,9 @@ def play(link, mbit, *commands):
     script = "export zero=$(date +%s.%N | tee zero); ping -D -i 0.073 lab >ping & jobs=; "
     script += "".join(f'({command}) & jobs="$jobs $!"; ' for command in commands) + "for job in $jobs; do wait $job || exit; done"
     with budget.spend(mbit):
-        lab = subprocess.run(["nagle", "lab", "--link", link, "--far", f"{STREAM} serve", "--",
-                              "sh", "-c", script], cwd=directory, stderr=subprocess.PIPE, text=True, check=False)
-    if lab.returncode != 0:
-        raise RuntimeError(f"{link}: {commands}: {lab.stderr}")
-    return Scene(directory, float((directory / "zero").read_text()) + WARM_UP, lab.stderr)
+        output = in_lab(link, ["sh", "-c", script], directory, f"{STREAM} serve")
+    return Scene(directory, float((directory / "zero").read_text()) + WARM_UP, output.errors)
 
 
 def side_by_side(function, cases):
-    with ThreadPoolExecutor(64) as pool:
-        return list(pool.map(lambda case: function(*case), cases))
+    return at_once(64, lambda case: function(*case), cases)

@@ -1,7 +1,23 @@
-"""The measurements of supervisor.sh. Prints rows of a Markdown table, and ends with 1 if a target was missed."""
+"""What the supervisor of `nagle CMD` costs.
+
+usage: bench/run supervisor [RUNS] [start|beside|strangers|ended|brief|epoll]...
+
+`nagle --json` drives a program from outside, over loopback and as an ordinary user. Up to 100 of its connections carry
+traffic. It also has a listener, whose drops are read four times a second for the summary. CPU is a share of one core
+over 10 s, and a figure is the median of three runs, or of RUNS.
+
+The kernel counts opened connections for a whole network namespace, so other programs' new connections (`strangers`)
+make the supervisor search its own tree at every step. Every 10 s it reads all descriptors again; beside 10,000, a
+connection that opens just then is found late.
+
+`epoll` is the risk to an epoll server under `attach --follow`. For 20 s the server opens a connection each millisecond,
+closes each without EPOLL_CTL_DEL, and counts those that epoll reports after their `close`. `auto` finds nothing to
+change on them and takes no copy. `tos=ef` takes a copy of each one that it finds, and a run may see such a report.
+"""
 import os
 import random
 import resource
+import shutil
 import socket
 import statistics
 import subprocess
@@ -120,7 +136,7 @@ def stranger(count):
 
 
 def run(prefix, role, number):
-    output = subprocess.run([*prefix, sys.executable, __file__, role, str(number)], stdout=subprocess.PIPE, check=True)
+    output = subprocess.run([*prefix, sys.executable, "supervisor.py", "--role", role, str(number)], stdout=subprocess.PIPE, check=True)
     return [float(word) for word in output.stdout.split()]
 
 
@@ -135,7 +151,7 @@ def milliseconds_to_run(command):
 
 
 def beside_strangers(runs, count):
-    with subprocess.Popen([sys.executable, __file__, "stranger", str(count)], stdin=-1, stdout=-1) as others:
+    with subprocess.Popen([sys.executable, "supervisor.py", "--role", "stranger", str(count)], stdin=-1, stdout=-1) as others:
         others.stdout.readline()
         return medians(runs, NAGLE + OUTSIDE, "beside", 10)[0]
 
@@ -148,42 +164,61 @@ def reported_after_close(policy, gap):
     return 1e6 * int(late) / int(closed), int(closed)
 
 
-def main(runs):
-    missed = []
+def main():
+    import lab  # not in the roles, which run from a copy of this file that an ordinary user can reach
+    import tables
+
+    known = ("start", "beside", "strangers", "ended", "brief", "epoll")
+    runs, words = lab.arguments(3, known)
+    groups = lab.chosen(known, words)
+    if most_files < 20000:
+        sys.exit("18,000 connections need a higher limit on open files")
+    shutil.copy(__file__, ".")
+    if "epoll" in groups:
+        lab.compile_program(lab.TEST_PROGRAMS / "epoll_server.cpp")
+    lab.drop_root()
 
     def row(case, figure, unit, most=None):
-        missed.append(most is not None and figure >= most)
-        target = ["", "reported"] if most is None else [f"< {most:.3g}{unit}", "**missed**" if missed[-1] else "met"]
-        print("|", " | ".join([case, f"{figure:.3g}{unit}", *target]), "|", flush=True)
+        target = ["", "reported"] if most is None else [f"< {most:.3g}{unit}", tables.verdict(figure < most)]
+        tables.row(case, f"{figure:.3g}{unit}", *target)
 
-    added = [milliseconds_to_run(NAGLE + ["true"]) - milliseconds_to_run(["true"]) for _ in range(100 * runs)]
-    row("added to starting and ending", statistics.median(added), " ms", 10)
-    for count, most_cpu in ((10, 1), (10_000, 5)):
-        cpu, megabytes, slowest = medians(runs, NAGLE + OUTSIDE, "beside", count)
-        row(f"CPU beside {count:,} connections", cpu, "%", most_cpu)
-        row(f"memory beside {count:,} connections", megabytes, " MB", 30)
-        row(f"slowest of 20 to find a connection, beside {count:,}", slowest, " ms", 50)
-    crowd = [pair() for _ in range(9000)]
-    row("median time to find one among 18,000 of other processes", medians(runs, NAGLE + OUTSIDE, "find", 20)[0], " ms")
-    while crowd:
-        close(crowd.pop())
-    few = beside_strangers(runs, 10)
-    row("CPU beside 10 connections, among 10 other processes and 20 connections that keep changing", few, "%", 1)
-    row("the same among 1,000 and 2,000", beside_strangers(runs, 1000), "%", 1.25 * few + 0.1)
-    cpu, megabytes, later_cpu, later_megabytes = run(NAGLE + OUTSIDE, "ended", 20)
-    row("CPU while 400 connections end each second", cpu, "%")
-    row("the same, 10,000 connections later", later_cpu, "%", 1.25 * cpu + 0.1)
-    row("memory added by those", later_megabytes - megabytes, " MB", 0.3)
-    prefixes = {"`nagle run -p auto`": ["nagle", "run", "-p", "auto", "--"], "`nagle --json`": NAGLE}
-    times = [[run(prefix, "brief", 30_000)[0] for prefix in prefixes.values()] for _ in range(runs)]
-    for name, column in zip(prefixes, zip(*times)):
-        row(f"one of 30,000 brief connections under {name}", statistics.median(column), " µs")
-    for policy in ("auto", "tos=ef"):
-        late, closed = reported_after_close(policy, 1000)
-        row(f"a server followed with `{policy}` closes {closed:,} connections: reported afterwards", late, " in a million")
-    sys.exit(any(missed))
+    tables.heading("case", "figure", "target", "result")
+    if "start" in groups:
+        added = [milliseconds_to_run(NAGLE + ["true"]) - milliseconds_to_run(["true"]) for _ in range(100 * runs)]
+        row("added to starting and ending", statistics.median(added), " ms", 10)
+    if "beside" in groups:
+        for count, most_cpu in ((10, 1), (10_000, 5)):
+            cpu, megabytes, slowest = medians(runs, NAGLE + OUTSIDE, "beside", count)
+            row(f"CPU beside {count:,} connections", cpu, "%", most_cpu)
+            row(f"memory beside {count:,} connections", megabytes, " MB", 30)
+            row(f"slowest of 20 to find a connection, beside {count:,}", slowest, " ms", 50)
+    if "strangers" in groups:
+        crowd = [pair() for _ in range(9000)]
+        row("median time to find one among 18,000 of other processes", medians(runs, NAGLE + OUTSIDE, "find", 20)[0], " ms")
+        while crowd:
+            close(crowd.pop())
+        few = beside_strangers(runs, 10)
+        row("CPU beside 10 connections, among 10 other processes and 20 connections that keep changing", few, "%", 1)
+        row("the same among 1,000 and 2,000", beside_strangers(runs, 1000), "%", 1.25 * few + 0.1)
+    if "ended" in groups:
+        cpu, megabytes, later_cpu, later_megabytes = run(NAGLE + OUTSIDE, "ended", 20)
+        row("CPU while 400 connections end each second", cpu, "%")
+        row("the same, 10,000 connections later", later_cpu, "%", 1.25 * cpu + 0.1)
+        row("memory added by those", later_megabytes - megabytes, " MB", 0.3)
+    if "brief" in groups:
+        prefixes = {"`nagle run -p auto`": ["nagle", "run", "-p", "auto", "--"], "`nagle --json`": NAGLE}
+        times = [[run(prefix, "brief", 30_000)[0] for prefix in prefixes.values()] for _ in range(runs)]
+        for name, column in zip(prefixes, zip(*times)):
+            row(f"one of 30,000 brief connections under {name}", statistics.median(column), " µs")
+    if "epoll" in groups:
+        for policy in ("auto", "tos=ef"):
+            late, closed = reported_after_close(policy, 1000)
+            row(f"a server followed with `{policy}` closes {closed:,} connections: reported afterwards", late, " in a million")
 
 
 most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-{role.__name__: role for role in (main, beside, find, ended, brief, stranger)}[sys.argv[1]](int(sys.argv[2]))
+if sys.argv[1:2] == ["--role"]:
+    {role.__name__: role for role in (beside, find, ended, brief, stranger)}[sys.argv[2]](int(sys.argv[3]))
+else:
+    main()

@@ -1,20 +1,49 @@
-"""Runs the rows of programs.sh inside its lab, and prints their tables."""
+"""Real programs and hard cases under `auto`, no policy and both modes of coalescing, beside no library.
+
+usage: bench/run programs [ROUNDS] [loopback|lan|ROW]...
+
+A ROW can be a pattern such as 'redis-*'; `bench/run programs --list` describes them all. Each has its own number of
+rounds, unless ROUNDS is given.
+
+  RUN_SECONDS=0.1  the length of a run
+  OTHER_BUILD=DIR  also compares `auto` with that build's, whose speed it must keep within 15%
+  CONTROL=1        loads the library nowhere, which shows the machine's noise
+
+Runs are short, so they show what a connection pays early on. Client and server have a core each, and every run's data
+is checked. Servers and interpreters stay up for five rounds, since one process can be some percent faster than the
+next. Java uses only its first compiler.
+
+Of the streams, only Node and `c-lines` set TCP_NODELAY, so only they gain from `auto`; Nagle's algorithm joins the
+others' packets already. `auto` needs 8 ms of evidence, so it gains more on a longer stream. Where it has nothing to do,
+a loop of bare writes such as `python-lines` shows the cost of the hook. `dd`'s socket is inherited, so it is never
+buffered. socat makes about ten other system calls for each write. `ssh -L` joins what it reads by itself.
+
+On loopback a request costs nginx or Redis so little that the hooks around its calls show. A connection's first 32
+requests may also cost a system call each, to see whether Nagle's algorithm holds them, and `redis-1000` makes only six
+on each.
+
+`interactive` cannot cure `peer-nagle-stdio`, so that row's reference stalls too. System calls are counted by strace,
+for each connection that carries one request.
+"""
 import contextlib
 import fnmatch
 import math
 import os
 import random
-import statistics
 import subprocess
 import sys
 
+sys.path.append(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+import lab
+import tables
 import rows_cases  # each of these three adds to ROWS
 import rows_programs
 import rows_streams
 from bench import LINKS, ROWS, Bench, Failure, prepare
 
 RUN_SECONDS = float(os.environ.get("RUN_SECONDS", 0.1))
-ROUNDS = int(os.environ.get("ROUNDS", 0))
+WORDS = sys.argv[1:]
+ROUNDS = int(WORDS.pop(0)) if WORDS and WORDS[0].isdecimal() else 0
 ROUNDS_PER_START = 5  # one process of a server can be some percent faster than the next, for all its life
 OTHER = ["other"] if os.environ.get("OTHER_BUILD") else []
 MODES = ["coalesce=cork", "coalesce=buffer"]
@@ -61,20 +90,8 @@ def measure(row, link):
 
 
 def ratio(above, below, least=0, most=math.inf):
-    """The median of the rounds' ratios, with the order statistics that bound it at 95% (from six rounds on)."""
-    ratios = sorted(a / b for a, b in zip(above, below))
-    rounds, middle = len(ratios), statistics.median(ratios)
-    outside = sum(sum(math.comb(rounds, k) for k in range(n + 1)) <= 0.025 * 2**rounds for n in range(rounds))
-
-    def show(value):
-        return f"{value:.2f}" if value < 10 else f"{value:.0f}"
-
-    interval = f" ({show(ratios[outside - 1])} to {show(ratios[-outside])})" if outside else ""
-    return judge(show(middle) + interval, least <= middle <= most)
-
-
-def judge(text, met):
-    return text if met else f"**{text} missed**"
+    result = tables.ratio(above, below)
+    return tables.judged(result.text(), least <= result.value <= most)
 
 
 def speed_cells(_, speeds):
@@ -111,29 +128,28 @@ def cells_of(row, link):
             calls = row.start(Bench(link, [], stack))
             plain = calls("plain")
             added = [(round(calls(variant) - plain, 1), most) for variant, most in (("auto", 5), ("bare", 5))]
-        return [judge(f"{count + 0:g}", count <= most) for count, most in added]
+        return [tables.judged(f"{count + 0:g}", count <= most) for count, most in added]
     speeds = measure(row, link)
     return TABLES[row.table][2](row, speeds) + [ratio(speeds["auto"], speeds[other], least=0.87) for other in OTHER]
 
 
 def print_table(table, rows, link):
-    """Returns whether every target was met."""
+    """Returns whether every row ran."""
     title, columns, _ = TABLES[table]
     if OTHER and table != "calls":
         columns = [*columns, "`auto` / the other build's, ≥ 0.87"]
     heading = [f"{link}: {title}" if len(rows[0].rounds) > 1 else title, *columns]
-    print("|", " | ".join(heading), "|\n" + "| --- " * len(heading) + "|", flush=True)
-    all_met = True
+    tables.heading(*heading)
+    all_ran = True
     for row in rows:
         try:
             cells = cells_of(row, link)
         except (Failure, OSError, subprocess.SubprocessError) as failure:
             print(f"{row.name} on {link}: {failure}", file=sys.stderr)
             cells = ["**failed**"] * len(columns)
-        print(f"| `{row.name}` |", " | ".join(cells), "|", flush=True)
-        all_met &= not any(cell.startswith("**") for cell in cells)
-    print()
-    return all_met
+            all_ran = False
+        tables.row(f"`{row.name}`", *cells)
+    return all_ran
 
 
 def main(words):
@@ -145,16 +161,20 @@ def main(words):
     chosen = [row for row in ROWS if set(links) & set(row.rounds)]
     for pattern in patterns:
         if not fnmatch.filter([row.name for row in chosen], pattern):
-            print(f"programs.sh: no row on {' or '.join(links)} matches '{pattern}'; see --list", file=sys.stderr)
+            print(f"no row on {' or '.join(links)} matches '{pattern}'; see --list", file=sys.stderr)
             return 2
     chosen = [row for row in chosen if any(fnmatch.fnmatch(row.name, pattern) for pattern in patterns)]
+    if not os.path.exists("cases"):  # this is the first start, outside the lab
+        lab.compile_program(lab.BENCH / "programs/cases.cpp")
+        os.chmod(".", 0o755)  # PostgreSQL refuses to run as root, and the user that it gets must reach its files
+        os.execvp("nagle", ["nagle", "lab", "--link", "lan", "--", sys.executable, *sys.argv])
     prepare()
-    all_met = True
+    all_ran = True
     for table in TABLES:
         for link in links:
             if rows := [row for row in chosen if row.table == table and link in row.rounds]:
-                all_met &= print_table(table, rows, link)
-    return 0 if all_met else 1
+                all_ran &= print_table(table, rows, link)
+    return 0 if all_ran else 1
 
 
-sys.exit(main(sys.argv[1:]))
+sys.exit(main(WORDS))

@@ -10,7 +10,7 @@ class TuneIsRightOn : public testing::TestWithParam<std::string> {};
 
 TEST_P(TuneIsRightOn, Link) {
   const Result result =
-      Scratch().sh(source_path("tests/bench/tune-accuracy.sh") + " 1 " + GetParam(), {{"NAGLE_BUILD", build_path("")}});
+      Scratch().sh(source_path("bench/run") + " tune 1 " + GetParam(), {{"NAGLE_BUILD", build_path("")}});
   EXPECT_EQ(result.status, 0) << result;
   EXPECT_THAT(result.out, testing::HasSubstr("| 1 of 1 |"));
 }

@@ -1,15 +1,15 @@
-"""The jobs of time_accuracy.py. Each is sized to its path so that one part of the time is far larger than any other."""
+"""The jobs of job_diagnosis.py. Each is sized to its path so that one part of the time is far larger than any other."""
 import math
 import re
 import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
+from lab import TEST_PROGRAMS
 from paths import Link
 
-JOBS = shlex.quote(str(Path(__file__).resolve().parents[1] / "programs" / "jobs.sh"))
+JOBS = shlex.quote(str(TEST_PROGRAMS / "jobs.sh"))
 PYTHON = shlex.quote(sys.executable)
 RCLONE = "rclone -q --config rclone.conf --webdav-url http://lab:8080"
 

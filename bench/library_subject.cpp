@@ -1,4 +1,4 @@
-// The programs that library.cpp compares. Each prints one number, a cost.
+// The programs that library.py compares. Each prints one number, a cost.
 //
 //   stream CALL SIZE SOCKET      ns per write. CALL: write, writev, send, sendmsg, poll; batch, which joins them by
 //                                hand into 64 KiB, or segment, which stops at what one loopback packet holds.

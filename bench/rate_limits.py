@@ -1,12 +1,23 @@
-"""The measurements of limits.sh. Prints Markdown tables, and ends with 1 if a target was missed."""
+"""How exactly `upload` and `download` hold their rate, and what they cost beside trickle.
+
+usage: bench/run rates [RUNS] [accuracy|trickle]...
+
+`accuracy` runs each case once for 30 s on a link of 100 Mbit/s. A cell is "upload, download": how many percent the
+worst ten seconds were off the limit, as the receiver saw them. The target is 5. At 20 ms the smallest window lets each
+download have 0.6 Mbit/s, so several cannot be held to 1 Mbit/s, and a warning says so.
+
+`trickle` has rsync copy 8 MiB at 8 Mbit/s, and compares the copy. Its figures are medians of three runs, or of RUNS.
+"""
 import os
 import statistics
-import sys
 
+import lab
+import tables
 from scene import launcher, play, side_by_side, transfer
 
 SECONDS = 30
-RUNS = 3
+PARTS = ("accuracy", "trickle")
+RUNS, WORDS = lab.arguments(3, PARTS)
 KEYS = {"up": "upload", "down": "download"}
 
 
@@ -51,7 +62,7 @@ def accuracy(heading, errors):
     yield [heading, *(f"{mbit} Mbit/s, {rtt} ms" for mbit, rtt in LIMITS)]
     for title, *_ in CASES:
         pairs = [(next(errors), next(errors)) for _ in LIMITS]
-        yield [title, *(f"{up:+.1f}, {down:+.1f}" + (" **missed**" if max(abs(up), abs(down)) > 5 else "") for up, down in pairs)]
+        yield [title, *(tables.judged(f"{up:+.1f}, {down:+.1f}", max(abs(up), abs(down)) <= 5) for up, down in pairs)]
 
 
 def copy(under, direction):
@@ -84,14 +95,16 @@ def beside_trickle():
         yield [title, *medians(runs[:RUNS]), *medians(runs[RUNS:])]
 
 
-def markdown(heading, *rows):
-    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+def show(heading, *rows):
+    tables.heading(*heading)
+    for cells in rows:
+        tables.row(*cells)
 
 
-cases = [(command, driver, *limit, way) for _, command, driver in CASES for limit in LIMITS for way in KEYS]
-whole, later = zip(*side_by_side(worst_errors, cases))
-text = "\n\n".join([markdown(*accuracy("% off in the worst ten seconds, ≤ 5: upload, download", whole)),
-                    markdown(*accuracy("the same, without the first second", later))])
-print(text, end="\n\n", flush=True)
-print(markdown(*beside_trickle()))
-sys.exit("missed" in text)
+if "accuracy" in lab.chosen(PARTS, WORDS):
+    cases = [(command, driver, *limit, way) for _, command, driver in CASES for limit in LIMITS for way in KEYS]
+    whole, later = zip(*side_by_side(worst_errors, cases))
+    show(*accuracy("% off in the worst ten seconds, ≤ 5: upload, download", whole))
+    show(*accuracy("the same, without the first second", later))
+if "trickle" in lab.chosen(PARTS, WORDS):
+    show(*beside_trickle())
