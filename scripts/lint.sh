@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 scripts/install-deps.sh build test lint
 
 files=("$@")
-((${#files[@]} > 0)) || mapfile -t files < <(find .ci core examples harness packaging preload scripts tests -type f)
+((${#files[@]} > 0)) || mapfile -t files < <(find .ci bench core examples harness packaging preload scripts tests -type f)
 code=()
 shell=()
 python=()
@@ -15,7 +15,7 @@ typed=()
 for file in "${files[@]}"; do
   if [[ $file == *.[ch]pp ]]; then
     code+=("$file")
-  elif [[ $file == *.py ]]; then
+  elif [[ $file == *.py ]] || head -n1 "$file" | grep -qaE '^#!.*\bpython'; then
     if grep -qxF "$file" scripts/unlinted.txt; then continue; fi
     python+=("$file")
     if [[ $file != tests/* ]]; then typed+=("$file"); fi
@@ -36,7 +36,10 @@ tidy() {
 failed=()
 if ((${#shell[@]} > 0)); then shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}" || failed+=(shellcheck); fi
 if ((${#python[@]} > 0)); then flake8 --max-line-length 120 "${python[@]}" || failed+=(flake8); fi
-if ((${#typed[@]} > 0)); then mypy --strict --cache-dir build-lint/mypy "${typed[@]}" || failed+=(mypy); fi
+if ((${#typed[@]} > 0)); then
+  # A new file may import an older one, whose own faults are not reported.
+  mypy --strict --follow-imports=silent --scripts-are-modules --cache-dir build-lint/mypy "${typed[@]}" || failed+=(mypy)
+fi
 if ((${#code[@]} > 0)); then
   clang-format --dry-run --Werror "${code[@]}" || failed+=(clang-format)
   tidy "${code[@]}" || failed+=(clang-tidy)
