@@ -14,11 +14,13 @@ function(mark)
 endfunction()
 
 # tests/run.sh has two slots for each core, and a test takes two. These mostly sleep, so one is enough.
-mark(${library_tests_TESTS} MATCHING ConnectTimeout DeadlineThread Steering StuckBytes SET PROCESSORS 1)
+mark(${library_tests_TESTS} MATCHING Confined ConnectTimeout DeadlineThread Steering StuckBytes SET PROCESSORS 1)
 mark(${command_tests_TESTS}
      MATCHING AnyOption IdleStream IdleTimeout JobControl LiveJob LiveOwner MeasureCommand StaticNagle Status Supervising
      EXCEPT "MeasureCommand.CountsTheServersCpu.*"
      SET PROCESSORS 1)
+# These assert nothing about the link's timing.
+mark(${lab_tests_TESTS} MATCHING LabFiles Tools/Transfer SET PROCESSORS 2)
 # These fail if their programs must wait long for a core.
 mark(${library_tests_TESTS} ${command_tests_TESTS}
      MATCHING "Adaptive.AcknowledgesWhatThePeersNagle.*" "LiveJob.NagleOnOutlasts.*"
