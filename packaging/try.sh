@@ -44,6 +44,8 @@ try_in_overlays() {
     mkdir -p "$2"/{upper,work}/$folder
     mount -t overlay overlay -o "lowerdir=/$folder,upperdir=$2/upper/$folder,workdir=$2/work/$folder" /$folder
   done
+  # A package's scripts must not reach this machine's own systemd.
+  if [[ -d /run/systemd ]]; then mount -t tmpfs tmpfs /run/systemd; fi
   mkdir -p /etc/nagle.conf.d "$2/database"
   echo 'profile = lossy' >/etc/nagle.conf.d/mine.conf
   case $1 in
@@ -51,6 +53,7 @@ try_in_overlays() {
       printf 'path-include=/usr/share/%s/*\n' man doc >/etc/dpkg/dpkg.cfg.d/zz-docs # containers leave them out
       dpkg --install "$out/libnagle_${version}_"*.deb
       use
+      systemctl enable nagle@ssh
       dpkg --purge libnagle
       ;;
     recipes)
@@ -63,6 +66,7 @@ try_in_overlays() {
       local pacman=(pacman --config /dev/null --dbpath "$2/database" --noconfirm --nodeps --nodeps)
       "${pacman[@]}" --upgrade "$out/libnagle-$version-"*.pkg.tar.*
       use
+      systemctl enable nagle@ssh
       "${pacman[@]}" --remove libnagle
       ;;
     rpm)
@@ -72,6 +76,7 @@ try_in_overlays() {
       rpm --eval '%_libdir' >/etc/ld.so.conf.d/rpm.conf
       ldconfig
       use
+      systemctl enable nagle@ssh
       "${rpm[@]}" --erase libnagle
       ;;
     source)
@@ -84,7 +89,7 @@ try_in_overlays() {
       ;;
   esac
   local left
-  left=$(cd "$2/upper" && find usr etc var -name '*nagle*' ! -name nagle.conf.d ! -path 'var/cache/man/*' ! -path 'etc/systemd/*')
+  left=$(cd "$2/upper" && find usr etc var -name '*nagle*' ! -name nagle.conf.d ! -path 'var/cache/man/*' ! -path '*.service.d/*')
   [[ -z $left ]] || fail "$1 left behind: $left"
   [[ -f /etc/nagle.conf.d/mine.conf ]] || fail "$1 removed the user's config"
 }

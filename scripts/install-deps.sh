@@ -4,7 +4,7 @@
 set -euo pipefail
 
 usage() {
-  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, programs, fuzz, packaging, recipes, cross, kernel)" >&2
+  echo "usage: $0 [--list] GROUP...   (build, demo, test, lint, slow, bench, programs, fuzz, packaging, recipes, cross, machine)" >&2
   exit 2
 }
 
@@ -32,7 +32,7 @@ packages_of() {
     recipes) echo borgmatic cron sshfs sudo systemd ;;
     fuzz) echo clang libclang-rt-dev ;;
     cross) echo g++-aarch64-linux-gnu g++-arm-linux-gnueabihf g++-i686-linux-gnu qemu-user clang ;;
-    kernel) echo qemu-system-x86 busybox-static kmod ;;
+    machine) echo qemu-system-x86 mmdebstrap genext2fs e2fsprogs uidmap ;;
     *)
       echo "$0: unknown group '$1'" >&2
       usage

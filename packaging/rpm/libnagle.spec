@@ -32,6 +32,13 @@ DESTDIR=%{buildroot} cmake --install build
 %post
 modprobe --quiet tcp_bbr 2>/dev/null || :
 
+# Disabling the template disables each of its instances. An upgrade leaves them enabled.
+%preun
+if [ "$1" -eq 0 ]; then
+  systemctl stop 'nagle@*.service' 2>/dev/null || :
+  systemctl --quiet disable nagle@.service 2>/dev/null || :
+fi
+
 %files
 %license LICENSE
 %{_bindir}/nagle*

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs an instance of nagle@.service where no systemd runs: its ExecCondition and then its ExecStart, under the unit's
-# capabilities. A stand-in for systemctl gives MAIN_PID for that service. The status is 77 if the condition fails.
+# Runs an instance of nagle@.service where no systemd runs: its ExecStart, under the unit's capabilities.
+# A stand-in for systemctl gives MAIN_PID for that service.
 # usage: systemd-unit.sh UNIT_FILE INSTANCE MAIN_PID
 set -euo pipefail
 unit=$1
@@ -17,5 +17,4 @@ chmod +x "$stand_in/systemctl"
 
 capabilities=$(setting CapabilityBoundingSet "$2" | sed 's/ *CAP_/,+/g')
 confined=(env --ignore-environment "PATH=$stand_in:$PATH" setpriv --no-new-privs "--bounding-set=-all${capabilities,,}")
-"${confined[@]}" sh -c "$(setting ExecCondition "$2")" || exit 77
 exec "${confined[@]}" sh -c "exec $(setting ExecStart "$2")"

@@ -29,9 +29,10 @@ TEST_F(Service, SystemdFindsNoFaultInItAndEnablesItWithTheServer) {
   EXPECT_EQ(result.out, "root/etc/systemd/system/web.service.wants/nagle@web.service\n");
 }
 
-TEST_F(Service, IsSkippedWhileTheServerIsNotRunning) {
+TEST_F(Service, EndsWithoutARestartWhileTheServerIsNotRunning) {
   if (sh("unshare -r true").status != 0) GTEST_SKIP() << "this needs user namespaces";
-  EXPECT_EQ(run("unshare -r bash", R"sh("$RUN_UNIT" "$UNIT" web 0)sh").status, 77);
+  EXPECT_EQ(run("unshare -r bash", R"sh("$RUN_UNIT" "$UNIT" web 0)sh").status, 7);
+  EXPECT_EQ(run("bash", R"sh(grep -x 'RestartPreventExitStatus=.*\b7\b.*' "$UNIT")sh").status, 0);
 }
 
 TEST_F(Service, FollowsAGoServerAndLeavesItRunningWhenStopped) {
