@@ -33,6 +33,7 @@ LIMITS = {
     "program": {"program", "cpu"},
     "unconnected": set[str](),
 }
+DATABASE_PORTS = {"postgres": 5432, "mariadb": 3306}
 ENVIRONMENT = {"RESTIC_PASSWORD": "lab", "BORG_UNKNOWN_UNENCRYPTED_REPO_ACCESS_IS_OK": "yes",
                "BORG_RELOCATED_REPO_ACCESS_IS_OK": "yes"}
 
@@ -58,6 +59,10 @@ def run_case(seed: str, number: int, kind: Kind) -> tuple[bool, bool]:
     lab.execute(["bash", "-ec", job.prepare], folder, variables)
     with lab.budget.spend(job.mbit):
         command = ["nagle", "-v", "--json", "answer", "sh", "-c", job.near]
+        for database, port in DATABASE_PORTS.items():
+            if f"serve {database}" in job.far:  # it can take longer to start than the lab waits for it
+                wait = f'until nc -z lab {port} || ((SECONDS > 60)); do sleep 0.2; done; exec "$@"'
+                command = lab.shell(wait, *command)
         output = lab.in_lab(link, command, folder, job.far, variables)
     answer = json.loads((folder / "answer").read_text())
     shutil.rmtree(folder)

@@ -15,6 +15,8 @@ import json
 import os
 import shlex
 import sys
+import threading
+import time
 from collections import defaultdict
 from dataclasses import dataclass
 from statistics import median
@@ -30,8 +32,9 @@ class Link:
     labs_per_two_cores: int
 
 
-LINKS = {"wifi-qos": Link("marking", "tos=none", 10), "lossy": Link("loss", "congestion=bbr", 5),
-         "longfat": Link("ssh-window", "off", 3), "dsl": Link("link", "off", 10), "loopback": Link("cpu", "off", 0)}
+LINKS = {"wifi-qos": Link("marking", "tos=none", 5), "lossy": Link("loss", "congestion=bbr", 5),
+         "longfat": Link("ssh-window", "off", 3), "dsl": Link("link", "off", 5), "loopback": Link("cpu", "off", 0)}
+starting = threading.Lock()
 
 
 def fastest_ciphers() -> list[str | None]:
@@ -56,6 +59,8 @@ def tune_once(name: str, seed: int, ciphers: list[str | None]) -> tuple[bool, fl
     """Whether the answer was right, and its seconds if there was one."""
     command = ["nagle", "tune", "--ssh", shlex.join(lab.SSH), "--json", "answer.json",
                "localhost" if name == "loopback" else "lab"]
+    with starting:
+        time.sleep(0.5)  # labs in step would all log in at once, and `tune` would rightly blame the CPU
     with lab.new_folder() as folder:
         try:
             output = lab.in_lab(f"{name},seed={seed}", command, folder)
@@ -80,7 +85,7 @@ def main() -> None:
         width = lab.side_by_side_limit(link.labs_per_two_cores * len(os.sched_getaffinity(0)) // 2)
         results = lab.at_once(width, lambda seed: tune_once(name, seed, ciphers), range(1, runs + 1))
         right = sum(is_right for is_right, _ in results)
-        times = [time for _, time in results if time is not None]
+        times = [taken for _, taken in results if taken is not None]
         named = " or ".join(f"`{cipher}`" for cipher in ciphers if cipher)
         row(f"`{name}`", f"`{link.cause}`: `{link.policy}`" + (f", {named}" if named else ""),
             judged(f"{right} of {runs}", 20 * right >= 19 * runs),
