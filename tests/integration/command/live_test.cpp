@@ -140,7 +140,7 @@ TEST_F(LiveJob, NagleOnOutlastsAStreamThatAutoHadJoined) {
   const Result result = change("nagle $PYTHON", "nagle attach -p nagle=on $job >/dev/null", R"(
 client, server = pair()
 client.setsockopt(*NODELAY, 1)
-assert wait_until(lambda: sum(client.send(b"x") for _ in range(50)) and held(client, *NODELAY) == 0)
+assert wait_until(lambda: sum(client.send(b"x") for _ in range(5000)) and held(client, *NODELAY) == 0)
 touch("ready")
 wait_for_file("changed")
 client.send(b"x")
