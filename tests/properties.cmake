@@ -35,6 +35,6 @@ mark(${unit_tests_TESTS} MATCHING ".*" EXCEPT Driver Monitor Registry Steerer Th
 mark(${library_tests_TESTS} MATCHING Linking Messages Options ${untimed})
 mark(${command_tests_TESTS}
      MATCHING CheckCommand Help Installed Packages Released RunCommand
-     EXCEPT "CheckCommand.WarnsOfWhatThisMachine.*" "Released.(EveryCommand|Measure|Status).*"
+     EXCEPT "CheckCommand.WarnsOfWhatThisMachine.*" "Released.(EveryCommand.*|.*WritesEveryField)"
             "RunCommand.(AProgramBuiltWithAddressSanitizer|Stats).*"
      ${untimed})
