@@ -39,12 +39,21 @@ TEST_F(Released, TheExampleConfigGivesTheSameSettings) {
   EXPECT_EQ(loaded.out + loaded.err, "nodelay=1 tos=8\n");
 }
 
+TEST_F(Released, AConfigWithEveryKeyOpensWhole) {
+  const Result result = sh(R"(
+    set -o pipefail; cd "$RELEASED"
+    nagle check --config every-key.conf | grep '^every-key.conf:' | tr -s ' ' | diff every-key.sections -)",
+                           {{"RELEASED", source_path("tests/released")}});
+  EXPECT_EQ(result.status, 0) << result;
+}
+
 TEST_F(Released, EveryProfileSetsTheSameKeys) {
   EXPECT_EQ(settings("-p off"), "nothing");
   EXPECT_EQ(settings("-p bulk"), "nagle=on tos=none");
   EXPECT_EQ(settings("-p interactive"), "nagle=off notsent_lowat=16K quickack=on");
   EXPECT_EQ(settings("-p profile=lossy"), "tos=none congestion=bbr");
   EXPECT_EQ(settings("-p auto"), "auto");
+  EXPECT_EQ(settings("-p background"), "auto max_delay=10ms");
 }
 
 TEST_F(Released, EveryKeyTakesItsValues) {
@@ -111,6 +120,10 @@ TEST_F(Released, EveryCommandAndFlagEndsWithTheSameStatus) {
     const Result result = sh("PATH=$PWD/bin:$PATH\n" + call);
     EXPECT_EQ(result.status, status) << call << '\n' << result;
   }
+}
+
+TEST_F(Released, SummaryWritesEveryField) {
+  expect_released_fields("summary", with_sink("nagle -p tos=ef --json out transfer send port 1000 >&2 && cat out"));
 }
 
 TEST_F(Released, StatusWritesEveryField) {
