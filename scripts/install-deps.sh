@@ -97,7 +97,7 @@ wanted=$(for group; do packages_of "$group"; done | tr ' ' '\n' | sort -u)
 if [[ -n $list ]]; then echo "$wanted" && exit; fi
 
 # It goes into the source tree, so it comes before sudo. A failure leaves only the tests that need it to fail.
-if [[ " $* " == *" test "* ]]; then
+if [[ " $* " == *" slow "* ]]; then
   "$(dirname "$0")/fetch-openssh.sh" || echo "$0: could not fetch a current OpenSSH" >&2
 fi
 

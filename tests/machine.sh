@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Boots Debian 12 under qemu, with its own kernel and systemd and no network card. There it installs the Debian package of
 # the last commit, tries it as a user would, and purges it. It needs Debian 12 on x86-64, to build that package.
-# usage: [PACKAGE=FILE.deb] [ONLY=WORD] tests/machine.sh [6.1] [6.12]   (default: both kernels, side by side)
+# usage: [PACKAGE=FILE.deb] [ONLY=WORD] tests/machine.sh [6.1] [6.12]   (default: both, side by side, in half an hour)
 # ONLY picks the tests that have WORD in their names. The disk and each kernel's log stay in build-machine/.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -7,8 +7,9 @@ cd "$(dirname "$0")"
 readonly state=/var/lib/machine-test
 mkdir -p $state
 echo >>$state/boots
+echo '127.0.0.1 localhost machine' >/etc/hosts
 export HOME=/root TERM=dumb COLUMNS=120
-run() { python3 -B -m pytest -p no:cacheprovider --no-header --verbose --capture=no --tb=short "$@" || touch $state/failed; }
+run() { python3 -B -m pytest -p no:cacheprovider --no-header --verbose --capture=no --tb=short -rN "$@" || touch $state/failed; }
 
 echo "Linux $(uname -r), $(systemctl --version | head -n1)"
 case $(wc -l <$state/boots) in

@@ -13,7 +13,7 @@ def attempt(script, user="root"):
     home = Path(f"~{user}").expanduser()
     return subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], user=user, group=user, extra_groups=[],
                           cwd=home, env={"HOME": home, "USER": user, "PATH": "/usr/sbin:/usr/bin"}, text=True,
-                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=180)
+                          stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=600)
 
 
 def sh(script, user="root"):

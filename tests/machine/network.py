@@ -53,7 +53,7 @@ def build():
         sysctl net.ipv4.ping_group_range='0 65535'
         # Otherwise one run would teach the next.
         sysctl net.ipv4.tcp_no_metrics_save=1; ip netns exec far sysctl net.ipv4.tcp_no_metrics_save=1
-        printf '%s\\n' '127.0.0.1 localhost machine' '{NEAR} near' '{FAR} backup lab' >/etc/hosts""")
+        printf '%s\\n' '{NEAR} near' '{FAR} backup lab' >>/etc/hosts""")
 
 
 def shape(link):

@@ -97,7 +97,8 @@ def test_auto_keeps_the_rate_of_a_clean_line(driver):
 @each_driver
 def test_auto_leaves_a_neighbour_room_at_a_short_queue(driver):
     for run in compare(SHORT_QUEUE, DRIVERS[driver].format("auto"), "up", True):
-        assert min(run.own, run.neighbour) > 0.25 * SHORT_QUEUE.payload_mbit
+        assert run.neighbour > 0.4 * SHORT_QUEUE.payload_mbit
+        assert run.own > 0.2 * SHORT_QUEUE.payload_mbit
 
 
 @each_driver

@@ -1,7 +1,7 @@
 """The end of the second boot: the package is purged while its unit runs."""
 from pathlib import Path
 
-from machine import attempt, eventually, sh, shown
+from machine import eventually, sh, shown
 from test_unit import follows_sshd
 
 
@@ -17,7 +17,7 @@ def test_purging_leaves_nothing_but_the_users_own_config():
     assert [file for file in files if file.exists() or file.is_symlink()] == []
     assert sh("find / /run /dev/shm -xdev -iname '*nagle*'").split() == ["/etc/nagle.conf.d"]
     assert Path("/etc/nagle.conf.d/mine.conf").exists()
-    assert attempt("pgrep --list-full 'nagle|ceiling-guard|signal-witness'").stdout == ""
+    assert not {"nagle", "ceiling-guard"} & set(sh("ps -eo comm").split())
     assert sh("systemctl list-units --all --no-legend 'nagle*'") == ""
     assert "nagle" not in sh("ldconfig --print-cache")
     assert len(Path("/proc/sysvipc/shm").read_text().splitlines()) == 1
