@@ -119,6 +119,7 @@ def test_it_follows_a_new_sshd_while_a_session_of_a_dead_one_lasts(following, se
 def test_it_can_be_started_while_sshd_waits_for_its_socket():
     sh("systemctl stop ssh; systemctl start ssh.socket; systemctl start nagle@ssh")
     assert_rests()
+    assert "ssh.service has no main process" in sh("journalctl --unit nagle@ssh --lines 3")
     with socket.create_connection(("127.0.0.1", 22)):
         assert eventually(follows_sshd)
 
