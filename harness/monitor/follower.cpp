@@ -98,14 +98,16 @@ void Follower::finish() {
   for (Connection& connection : busy_) {
     if (connection.state < Connection::State::gone) registry_.read(connection);
   }
-  // A kernel thread sends the final counters, a moment after the close.
+  // A kernel thread sends the final counters, a moment after the close. On a busy machine it must wait for a core.
+  constexpr auto kLongestWait = 100ms;
   const auto awaited = [this](const Connection& each) {
     return each.state == Connection::State::gone && each.network == registry_.networks().own();
   };
-  for (int tries = 0; tries < 20; ++tries) {
+  for (const Time deadline = now() + kLongestWait;; std::this_thread::sleep_for(500us)) {
+    const bool is_last_try = now() >= deadline;
     take_final_counters();
-    if (!listener_.wants_final_counters || std::ranges::none_of(busy_, awaited)) break;
-    std::this_thread::sleep_for(500us);
+    const bool can_come = listener_.wants_final_counters && destroyed_ && destroyed_->is_listening();
+    if (is_last_try || !can_come || std::ranges::none_of(busy_, awaited)) break;
   }
   for (; !busy_.empty(); registry_.remove(busy_, busy_.begin())) listener_.ended(busy_.front());
 }

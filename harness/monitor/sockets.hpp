@@ -78,6 +78,7 @@ class DestroyedSockets {
   DestroyedSockets();
   /// Those since the last call. Only `cookie`, `timeouts` and the sample's counters are of use.
   [[nodiscard]] std::vector<TcpSocket> take();
+  [[nodiscard]] bool is_listening() const { return static_cast<bool>(netlink_); }
 
  private:
   void listen();
