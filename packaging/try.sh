@@ -85,7 +85,7 @@ try_in_overlays() {
       use
       umount "$out/source"
       xargs --arg-file="$out/source/clone/build/install_manifest.txt" --delimiter='\n' rm
-      rm -r /usr/local/share/doc/libnagle
+      rmdir /usr/local/{lib/nagle-filter,share/doc/libnagle/{commands,}}
       ;;
   esac
   local left
