@@ -1,15 +1,11 @@
-from pathlib import Path
-
 import network
 import pytest
-from machine import eventually, sh
+from machine import sh
 
 
 @pytest.fixture(scope="session")
 def far_end():
     """The path, an sshd beyond it that lets root and the ordinary user in, and 6 MiB to send in /srv/data."""
-    if Path("/run/netns/far").exists():
-        return
     network.build()
     for user in ("root", "user"):
         sh("""
@@ -19,8 +15,7 @@ def far_end():
             printf '%s\\n' 'StrictHostKeyChecking no' 'LogLevel error' 'KexAlgorithms curve25519-sha256' >.ssh/config
             """, user)
     sh("head -c 6M /dev/urandom >/srv/data")
-    network.serve("sshd", "/usr/sbin/sshd -D -o PidFile=none")
-    assert eventually(lambda: sh("ss -N far -Htln sport = :22"))
+    network.serve("sshd", 22, "/usr/sbin/sshd -D -o PidFile=none")
 
 
 @pytest.fixture

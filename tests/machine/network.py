@@ -6,7 +6,7 @@
 """
 from dataclasses import dataclass
 
-from machine import sh
+from machine import eventually, sh
 
 NEAR, FAR = "198.18.0.1", "198.18.0.2"
 
@@ -70,6 +70,7 @@ def narrow_own_device(mbit):
         tc qdisc add dev wan parent 1:1 fq_codel""")
 
 
-def serve(name, command, user="root"):
-    """Keeps a server running at the far end."""
+def serve(name, port, command, user="root"):
+    """Keeps a server running at the far end, and returns once it listens."""
     sh(f"systemd-run --unit far-{name} --uid {user} --property NetworkNamespacePath=/run/netns/far {command}")
+    assert eventually(lambda: sh(f"ss -N far -Htln sport = :{port}"))

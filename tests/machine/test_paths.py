@@ -2,13 +2,12 @@
 import re
 import statistics
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from tempfile import mkdtemp
 
 import network
 import pytest
-from machine import SOURCE, eventually, sh
+from machine import SOURCE, sh
 from network import LOSSY, Link
 
 HOME_LINE = Link(mbit=10, rtt_ms=30, queue=200)
@@ -31,8 +30,7 @@ class Run:
 @pytest.fixture(scope="module", autouse=True)
 def stream_server(far_end):
     sh(f"install -m 755 {SOURCE}/tests/programs/stream.py /tmp")
-    network.serve("stream", f"{STREAM} serve", "user")
-    assert eventually(lambda: sh("ss -N far -Htln sport = :9100"))
+    network.serve("stream", 9100, f"{STREAM} serve", "user")
     yield
     sh("systemctl stop far-stream")
 
@@ -56,14 +54,10 @@ def play(emulator, launcher="", direction="up", has_neighbour=False):
     return Run(rate(folder / "own", start), rate(folder / "neighbour", start), statistics.median(pings))
 
 
-@cache
-def on_both(link, *arguments):
-    network.shape(link)
-    return play("", *arguments), play(f"nagle lab --link {link.for_lab()} --far '{STREAM} serve' --", *arguments)
-
-
 def compare(link, launcher="", direction="up", has_neighbour=False):
-    netem, lab = on_both(link, launcher, direction, has_neighbour)
+    network.shape(link)
+    in_lab = f"nagle lab --link {link.for_lab()} --far '{STREAM} serve' --"
+    netem, lab = (play(emulator, launcher, direction, has_neighbour) for emulator in ("", in_lab))
     for name, run in ("netem", netem), ("lab", lab):
         beside = f", a neighbour {run.neighbour:.2f}" if has_neighbour else ""
         print(f"{name:5} {link.for_lab()}: {run.own:.2f} Mbit/s{beside}, ping {run.ping:.1f} ms")

@@ -3,7 +3,7 @@ import json
 
 import network
 import pytest
-from machine import attempt, eventually, sh, timed
+from machine import attempt, sh, timed
 
 COPY = "rclone --config= copy --ignore-times /srv/data :webdav: --webdav-url http://backup:8080"
 ARRIVED = "cmp /srv/data /home/user/served/data; rm /home/user/served/data"
@@ -12,8 +12,7 @@ ARRIVED = "cmp /srv/data /home/user/served/data; rm /home/user/served/data"
 @pytest.fixture(scope="module", autouse=True)
 def scope_1(far_end):
     sh("mkdir served", "user")
-    network.serve("webdav", "rclone --config= serve webdav --addr :8080 /home/user/served", "user")
-    assert eventually(lambda: sh("ss -N far -Htln sport = :8080"))
+    network.serve("webdav", 8080, "rclone --config= serve webdav --addr :8080 /home/user/served", "user")
     sh("sysctl kernel.yama.ptrace_scope=1")
     yield
     sh("sysctl kernel.yama.ptrace_scope=0; systemctl stop far-webdav")
