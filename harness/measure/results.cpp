@@ -96,7 +96,8 @@ std::vector<std::string> warnings_about(const Plan& plan, std::span<const Trial>
   const auto cut_short = [](const Run& run) { return run.command.unfinished_connections > 0; };
   if (std::ranges::any_of(trials, [&](const Trial& trial) { return std::ranges::any_of(trial.runs, cut_short); })) {
     warnings.emplace_back(
-        "a process was killed or still ran when the command ended, so its connections' counts are too low");
+        "the counts may be too low, since a connection's end was not seen: its process was killed or outlived the "
+        "command, or was out of the library's reach");
   }
   return warnings;
 }

@@ -90,6 +90,7 @@ class Tree {
   Pause step() {
     if (!supervisor_) return Supervisor::kUsualPause;
     supervisor_->step();
+    supervisor_->insist_on_final_counters();
     return supervisor_->pause();
   }
 

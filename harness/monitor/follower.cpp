@@ -10,8 +10,9 @@ void Follower::step(Vigilance vigilance) {
   constexpr std::size_t kMostBusy = 80;
   constexpr std::size_t kMostIdle = 48;
   take_final_counters();
-  read_some(idle_, kMostIdle);
+  // In this order, an idle one that has gone still has its turn to wait.
   read_some(busy_, kMostBusy);
+  read_some(idle_, kMostIdle);
   SocketFinder& finder = registry_.finder();
   const bool may_find = finder.is_worth_a_search() || vigilance == Vigilance::all_sockets ||
                         (vigilance == Vigilance::forks && finder.has_new_pids());
@@ -76,12 +77,21 @@ void Follower::find_new() {
         std::max(own_cpu() - start - listings.cost() - count * kCostOfAConnection, Seconds{}).count());
 }
 
+void Follower::insist_on_final_counters() {
+  std::vector<std::uint64_t> cookies;
+  for (const Connection* connection : registry_.all()) {
+    if (!connection->has_other_driver) cookies.push_back(connection->cookie);
+  }
+  if (destroyed_) destroyed_->insist_on(std::move(cookies));
+}
+
 void Follower::take_final_counters() {
   if (!destroyed_) return;
   for (const TcpSocket& socket : destroyed_->take()) {
     Connection* connection = registry_.with_cookie(socket.cookie);
+    if (connection == nullptr || connection->state == Connection::State::destroyed) continue;
     // A disconnect, such as `idle_timeout`'s, clears the counters.
-    if (connection == nullptr || socket.sample.info.tcpi_segs_in < connection->last.sample.info.tcpi_segs_in) continue;
+    if (socket.sample.info.tcpi_segs_in < connection->last.sample.info.tcpi_segs_in) continue;
     // The kernel does not say when it was destroyed, which may be at any time since the last reading.
     Sample sample = connection->last.sample;
     sample.time = socket.sample.time - std::min<Duration>((socket.sample.time - sample.time) / 2, 20ms);

@@ -31,6 +31,9 @@ class Follower {
   /// Of several processes that have a socket, the first is its owner until it closes it: a child may have inherited it
   /// by accident. Throws Failure.
   void step(Vigilance vigilance);
+  /// Makes sure of the final counters of the connections so far that have no library to report them. On a machine where
+  /// sockets close fast, other programs pay for that.
+  void insist_on_final_counters();
   /// Reads every connection once more, and ends it for the listener.
   void finish();
 

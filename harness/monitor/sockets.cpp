@@ -1,9 +1,11 @@
 #include "monitor/sockets.hpp"
 
 #include <libmnl/libmnl.h>
+#include <linux/filter.h>
 #include <linux/inet_diag.h>
 #include <linux/sock_diag.h>
 
+#include <algorithm>
 #include <array>
 
 #include "support/failure.hpp"
@@ -165,6 +167,30 @@ std::vector<TcpSocket> all_sockets(Detail detail) {
   return sockets;
 }
 
+/// Closed if the kernel refuses.
+Descriptor listen_for_destroyed() {
+  Descriptor netlink = open_netlink();
+  sockaddr_nl address{};
+  address.nl_family = AF_NETLINK;
+  address.nl_groups = 1U << (SKNLGRP_INET_TCP_DESTROY - 1) | 1U << (SKNLGRP_INET6_TCP_DESTROY - 1);
+  if (bind(netlink.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) netlink.close();
+  return netlink;
+}
+
+/// Has the kernel drop the messages about other sockets, which would overflow the queue. A cookie's lower half will do.
+bool pass_only(const Descriptor& netlink, const std::vector<std::uint64_t>& cookies) {
+  constexpr std::uint32_t kCookieAt = sizeof(nlmsghdr) + offsetof(inet_diag_msg, id.idiag_cookie);
+  std::vector<sock_filter> code{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, kCookieAt)};
+  for (const std::uint64_t cookie : cookies) {
+    // A filter loads words in network byte order.
+    code.push_back(BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ntohl(static_cast<std::uint32_t>(cookie)), 0, 1));
+    code.push_back(BPF_STMT(BPF_RET | BPF_K, kBufferSize));
+  }
+  code.push_back(BPF_STMT(BPF_RET | BPF_K, 0));
+  const sock_fprog filter{static_cast<std::uint16_t>(code.size()), code.data()};
+  return setsockopt(netlink.get(), SOL_SOCKET, SO_ATTACH_FILTER, &filter, sizeof filter) == 0;
+}
+
 }  // namespace
 
 std::vector<TcpSocket> tcp_sockets() { return all_sockets(Detail::counters); }
@@ -213,26 +239,32 @@ std::optional<TcpSocket> SockDiag::find(const SocketId& socket) {
   return found.front();
 }
 
-DestroyedSockets::DestroyedSockets() : buffer_(kBufferSize) { listen(); }
+DestroyedSockets::DestroyedSockets() : all_(listen_for_destroyed()), buffer_(kBufferSize) {}
 
-void DestroyedSockets::listen() {
-  netlink_ = open_netlink();
-  sockaddr_nl address{};
-  address.nl_family = AF_NETLINK;
-  address.nl_groups = 1U << (SKNLGRP_INET_TCP_DESTROY - 1) | 1U << (SKNLGRP_INET6_TCP_DESTROY - 1);
-  if (bind(netlink_.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) netlink_.close();
+void DestroyedSockets::insist_on(std::vector<std::uint64_t> cookies) {
+  constexpr std::size_t kMost = 128;  // two filters must fit net.core.optmem_max, which may be 20 KB
+  std::ranges::sort(cookies);
+  cookies.resize(std::min(cookies.size(), kMost));
+  if (cookies == cookies_) return;
+  cookies_ = std::move(cookies);
+  if (!chosen_) chosen_ = listen_for_destroyed();
+  if (cookies_.empty() || !pass_only(chosen_, cookies_)) chosen_.close();
 }
 
 std::vector<TcpSocket> DestroyedSockets::take() {
   constexpr auto kPause = 10s;
-  if (!netlink_ && Clock::now() >= pause_end_) listen();
+  if (!all_ && Clock::now() >= pause_end_) all_ = listen_for_destroyed();
   std::vector<TcpSocket> sockets;
-  for (; netlink_; allowance_.spend(1)) {
-    if (receive(netlink_, MSG_DONTWAIT, buffer_, sockets) == MNL_CB_ERROR && errno != ENOBUFS) break;
+  const auto hears = [&](const Descriptor& netlink) {
+    return netlink && (receive(netlink, MSG_DONTWAIT, buffer_, sockets) != MNL_CB_ERROR || errno == ENOBUFS);
+  };
+  while (hears(all_)) {
+    allowance_.spend(1);
     if (allowance_.remains()) continue;
-    netlink_.close();
+    all_.close();
     pause_end_ = Clock::now() + kPause;
   }
+  while (hears(chosen_)) continue;
   return sockets;
 }
 

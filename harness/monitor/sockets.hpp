@@ -71,21 +71,23 @@ class SockDiag {
   std::vector<char> buffer_;
 };
 
-/// Hears the last counters of each TCP socket that the kernel destroys, in any program. That makes each close a
-/// little dearer, so it stops listening for a while when they come fast.
+/// Hears the last counters of each TCP socket that the kernel destroys, in any program. That makes every close on the
+/// machine a few microseconds dearer, so it stops listening for a while when they come fast.
 class DestroyedSockets {
  public:
   DestroyedSockets();
-  /// Those since the last call. Only `cookie`, `timeouts` and the sample's counters are of use.
+  /// These sockets, in place of earlier ones, are heard however fast others close. Only the first 128 count.
+  void insist_on(std::vector<std::uint64_t> cookies);
+  /// Those since the last call, some of them twice. Only `cookie`, `timeouts` and the sample's counters are of use.
   [[nodiscard]] std::vector<TcpSocket> take();
-  [[nodiscard]] bool is_listening() const { return static_cast<bool>(netlink_); }
+  [[nodiscard]] bool is_listening() const { return all_ || chosen_; }
 
  private:
-  void listen();
-
   Allowance allowance_{1000, 2000};
   Clock::time_point pause_end_{};
-  Descriptor netlink_;
+  Descriptor all_;
+  Descriptor chosen_;  ///< the kernel filters it by `cookies_`
+  std::vector<std::uint64_t> cookies_;
   std::vector<char> buffer_;
 };
 

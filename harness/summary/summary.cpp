@@ -17,8 +17,9 @@ std::string what_moved(const RunSummary& summary) {
   const auto sent = static_cast<double>(totals.bytes_sent - std::min(totals.bytes_queued, totals.bytes_sent));
   const auto queued = static_cast<double>(totals.bytes_queued);
   const auto received = static_cast<double>(totals.bytes_received);
-  return fmt::format("Sent {} and received {} ({}), over {}{}.{}", format_bytes(sent), format_bytes(received),
-                     format_rate(std::max(sent, received) / summary.elapsed.count()),
+  const std::string_view bound = totals.unfinished > 0 ? "at least " : "";
+  return fmt::format("Sent {}{} and received {}{} ({}), over {}{}.{}", bound, format_bytes(sent), bound,
+                     format_bytes(received), format_rate(std::max(sent, received) / summary.elapsed.count()),
                      counted(static_cast<double>(totals.connections), "connection"),
                      summary.complete ? "" : " and brief ones that were not counted",
                      queued > sent / 100 ? fmt::format(" {} more is still queued.", format_bytes(queued)) : "");
@@ -179,7 +180,7 @@ Json summary_json(const RunSummary& summary) {
           {"bytes_received", totals.bytes_received},
           {"connections", totals.connections},
           {"peers", totals.peers},
-          {"complete", summary.complete && totals.unreported == 0},
+          {"complete", summary.complete && totals.unreported == 0 && totals.unfinished == 0},
           {"changes", changes},
           {"limit", limit_word(judgement.limits.sending)},
           {"receive_limit", limit_word(judgement.limits.receiving)},

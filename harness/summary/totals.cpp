@@ -38,6 +38,7 @@ void Accountant::read(Connection& connection) {
   const Sample& sample = connection.last.sample;
   Account& account = accounts_[connection.descriptor.inode];
   account.monitored = true;
+  account.has_final_counts |= connection.state == Connection::State::draining;
   if (account.first_congestion.empty()) account.first_congestion = sample.congestion;
   count(account, sample, connection.peer);
   programs_.read(connection);
@@ -67,6 +68,7 @@ void Accountant::ended(Connection& connection, const ChangesFromOutside& changes
   totals_.last_counters = connection.last.sample.info;
   Account& account = accounts_[connection.descriptor.inode];
   account.monitored = false;
+  account.vanished = connection.state == Connection::State::gone;
   if (connection.state < Connection::State::gone)
     totals_.bytes_queued += connection.last.sample.info.tcpi_notsent_bytes;
   account.has_other_driver = connection.has_other_driver;
@@ -90,6 +92,7 @@ void Accountant::add(const Report& report) {
   Account& account = accounts_[report.inode];
   count(account, sample_of(report), report.peer);
   account.reported = true;
+  account.has_final_counts |= report.final;
   account.pushes = std::max(account.pushes, report.pushes);
   account.quick_acks = std::max(account.quick_acks, report.quick_acks);
   history_.add(report);
@@ -129,6 +132,7 @@ void Accountant::close_account(const Account& account) {
   totals_.connections += 1;
   const bool unreported = account.has_other_driver && !account.reported;
   totals_.unreported += unreported ? 1 : 0;
+  totals_.unfinished += account.vanished && !account.has_final_counts ? 1 : 0;
   totals_.bytes_sent += account.sent;
   totals_.bytes_received += account.received;
   totals_.pushes += account.pushes;

@@ -36,6 +36,7 @@ struct Totals {
   std::uint64_t bytes_queued = 0;  ///< the part of `bytes_sent` that had not left when the command ended
   std::uint64_t connections = 0;
   std::uint64_t unreported = 0;  ///< connections whose driver did not say what it changed
+  std::uint64_t unfinished = 0;  ///< connections that ended unseen, so that their last bytes may not be counted
   /// How many connections had each key set to each value.
   std::map<std::pair<Key, std::string>, std::uint64_t> changes;
   bool had_bulk_mark = false;  ///< the program marked some connection as bulk
@@ -74,6 +75,8 @@ class Accountant {
     bool monitored = false;
     bool has_other_driver = false;
     bool reported = false;
+    bool vanished = false;          ///< the kernel's final counters were not heard
+    bool has_final_counts = false;  ///< from a report or a reading after the program had closed it
     bool chose_congestion = false;  ///< the program did, so no move to bbr is ours
     std::vector<std::pair<Key, std::string>> changes;
     std::vector<Key> refused;  ///< steered keys that the library could not hold

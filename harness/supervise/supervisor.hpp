@@ -44,6 +44,8 @@ class Supervisor {
 
   /// A failure ends the supervision with a note, and is not thrown: the command must go on.
   void step();
+  /// As Follower's, after each step.
+  void insist_on_final_counters() { follower_.insist_on_final_counters(); }
   /// How long to wait for the next step.
   [[nodiscard]] std::chrono::milliseconds pause() const { return limits_.download_overruns() ? 4ms : kUsualPause; }
   /// Takes back the ceilings and the trials that are in progress, and ends every connection for the listener.
