@@ -26,6 +26,10 @@ mark(${library_tests_TESTS} ${command_tests_TESTS}
      MATCHING "Adaptive.AcknowledgesWhatThePeersNagle.*" "LiveJob.NagleOnOutlasts.*"
               "Supervising.StopsAskingABusyProgram.*"
      SET PROCESSORS 4)
+# These count on the kernel's notice of a closed socket, which is lost while another test closes hundreds.
+mark(${command_tests_TESTS}
+     MATCHING "Supervising.(CountsAKilledChild|CountsAnMptcp|MeasureKeepsTheCounts).*" "WithRclone.IsDrivenFromOutside.*"
+     SET RUN_SERIAL TRUE)
 
 # Package builds run the tests labelled `untimed`, on machines that may be loaded or emulated. Such a test asserts
 # nothing about real time, never sleeps in the hope that something has happened, and needs no namespace. Its only
