@@ -17,6 +17,7 @@ using testing::Lt;
 class LiveChange : public testing::TestWithParam<SteeredCase>, public SteeredLab {
  protected:
   /// Gives each policy to a running job in turn, and returns the rate of the second and third second after each.
+  /// The job then goes on for a while, since a download can take seven seconds to drain a full queue.
   [[nodiscard]] std::vector<double> rates_under(const std::string& start, const std::string& changes) const {
     const Result result =
         lab("rate=40Mbit,rtt=20ms,queue=400", fmt::format(R"sh(
@@ -27,8 +28,8 @@ class LiveChange : public testing::TestWithParam<SteeredCase>, public SteeredLab
         nagle attach -p $policy $job >&2
         sleep 2.8
         awk -v from="$start" '$1 > from + 1 && $1 <= from + 3 {{ bytes += $3 }} END {{ print bytes * 4e-6 }}' record
-        grep -oP 'time=\K[0-9.]+' ping | tail -n 20 | sort -n | sed -n 10p >>pings
       done
+      sleep 6
       kill $job)sh",
                                                           start, GetParam().launcher, GetParam().direction, changes));
     std::istringstream lines(result.out);
@@ -45,7 +46,7 @@ TEST_P(LiveChange, SetsRaisesAndLiftsALimitAndGoesToTheBackground) {
   const std::string key = std::string(GetParam().direction) + "load=";
   EXPECT_THAT(rates_under("congestion=cubic", fmt::format("{0}4Mbit {0}20Mbit {0}none background", key)),
               testing::ElementsAre(AllOf(Gt(2.5), Lt(5.5)), AllOf(Gt(15), Lt(24)), Gt(30), Gt(5)));
-  EXPECT_LT(std::stod(sh("tail -n 1 pings").out), 70) << read("pings");
+  EXPECT_LT(final_ping(), 70);
 }
 
 // The program never returns from its one call, so the library does not learn of any change.
