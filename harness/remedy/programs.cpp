@@ -1,5 +1,5 @@
-// What is known of particular programs. A row stays only while its test in the lab, which has its name, finds that the
-// advice makes the job at least 1.5 times as fast.
+// What is known of particular programs. A row stays only while `bench/run advice` finds that it makes a job at least
+// 1.5 times as fast.
 #include <numeric>
 
 #include "remedy/remedy.hpp"

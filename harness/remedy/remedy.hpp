@@ -51,7 +51,7 @@ struct Remedy {
 
 /// An option of one program, or another way to use it.
 struct ProgramRemedy {
-  std::string_view name;      ///< for its test in the lab
+  std::string_view name;      ///< for its trial in the lab
   std::string_view programs;  ///< their names, with a space between
   bool (*suits)(const Invocation&);
   Remedy remedy;
