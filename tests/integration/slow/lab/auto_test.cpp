@@ -129,8 +129,9 @@ TEST(AutoInTheLab, MovesToBbrWhereLossComesWithoutQueueing) {
 }
 
 TEST(AutoInTheLab, KeepsCubicWhereAFullQueueDropsAndRemovesTheBulkMark) {
-  // The path holds fewer than 16 segments, so even a slow start that ends at its earliest has filled it.
-  EXPECT_THAT(after_upload("rate=16Mbit,rtt=8ms,queue=30", "3M"),
+  // Even a slow start that ends at its earliest, with 16 segments, queues for over 40 ms. A shorter queue would pass
+  // for jitter after a stall of the machine.
+  EXPECT_THAT(after_upload("rate=3Mbit,rtt=8ms,queue=22", "1500K"),
               testing::AllOf(HasSubstr("cubic"), HasSubstr("retrans:"), Not(HasSubstr("tos:0x20"))));
 }
 
