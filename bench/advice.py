@@ -6,8 +6,8 @@ Each piece of advice has a job and a link that call for it, in tests/programs/ad
 ROUNDS, the job runs in a new lab as a user would have it and then as advised, always in that order. Both runs are under
 `nagle`, and their times include the login. The target is 1.5 times the speed, with the same work done.
 
-Compression is tried on text; data that is already compressed gains nothing. What leaving it out gains depends on the
-processor: a faster one gains less.
+Compression is tried on text; data that is already compressed gains nothing. Without it the link becomes the limit, so
+leaving it out gains less on a faster processor, and can fall short of the target there.
 """
 import json
 from statistics import median

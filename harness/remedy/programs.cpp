@@ -1,5 +1,5 @@
-// What is known of particular programs. A row stays only while `bench/run advice` finds that it makes a job at least
-// 1.5 times as fast.
+// What is known of particular programs. Each row has a trial in the lab, and `bench/run advice` compares what it gains
+// with the target of 1.5 times the speed.
 #include <numeric>
 
 #include "remedy/remedy.hpp"
