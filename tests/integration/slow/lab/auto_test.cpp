@@ -184,16 +184,14 @@ probe = socket.socket()
 probe.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, ceiling)
 size = lambda end: end.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)
 peer = socket.create_connection(("lab", 7000))
+# Unpaced, a whole buffer can leave as one burst, whose queue `auto` takes for a full path.
+peer.setsockopt(socket.SOL_SOCKET, 47, 22_000_000)  # SO_MAX_PACING_RATE
 for _ in range(3000):
     peer.sendall(bytes(65536))
     if size(peer) > ceiling: break
 print(size(peer) > ceiling or (size(peer) == ceiling and size(probe) < 2 * ceiling)))py";
   const std::string sink = "peer = listener.accept()[0]\nwhile peer.recv(1 << 20): pass";
-  // A busy machine may not emulate this link fast enough for the buffer to become the limit.
-  std::string printed;
-  for (int tries = 0; tries < 3 && printed != "True\n"; ++tries)
-    printed = printed_by(client, "rate=200Mbit,rtt=250ms,queue=10000", sink);
-  EXPECT_EQ(printed, "True\n");
+  EXPECT_EQ(printed_by(client, "rate=200Mbit,rtt=250ms,queue=10000", sink), "True\n");
 }
 
 TEST(AutoInTheLab, AProgramMayGoBackToBlockingWritesWhileItsPeerWritesToo) {
